@@ -1,0 +1,33 @@
+"""The built-in checks, by the name that a rubric row gives."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from pydantic import JsonValue
+
+from cnngrader.checks.verdict import Verdict
+
+Check = Callable[..., Verdict]
+Cases = list[dict[str, JsonValue]]
+AnyCheck = TypeVar("AnyCheck", bound=Check)
+
+BUILT_IN: dict[str, Check] = {}
+
+
+def check(function: AnyCheck) -> AnyCheck:
+    """Offer `function(work, *, options...)` to rubrics, with hyphens for underscores.
+
+    An option called `variable` names a notebook variable, which is then collected.
+    """
+    BUILT_IN[function.__name__.replace("_", "-")] = function
+    return function
+
+
+def tries(cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:
+    """Have the examiner call the function named by the check's `function` option on `cases()`."""
+
+    def attach(function: AnyCheck) -> AnyCheck:
+        vars(function)["cases"] = cases
+        return function
+
+    return attach

@@ -1,0 +1,5 @@
+"""The one exception that the doors show as a line of text instead of a traceback."""
+
+
+class UserError(Exception):
+    """Something the person running the grader can fix. The message names the cause and the fix."""

@@ -1,0 +1,360 @@
+"""What a submission did and what was measured: the only input to scoring besides the rubric.
+
+Most of it is written by confined children, so every field is bounded and validated. Each record
+says who wrote it. The probe shares a process with the student; the examiner does not.
+
+Accuracies and shares run from 0 to 1. `cell` counts code cells from 1, so that editing prose moves
+nothing. `error`, `fit`, `feed` and `model` fields are positions in the lists of `Evidence`.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+MAX_TEXT = 4_000
+MAX_ERRORS = 200
+MAX_FITS = 200
+MAX_MODELS = 24
+MAX_FEEDS = 64
+MAX_EPOCHS = 5_000
+
+Name = Annotated[str, Field(max_length=200)]
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
+Count = Annotated[int, Field(ge=0, le=10**15)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Base64 = Annotated[str, Field(max_length=2_000_000, pattern=r"^[A-Za-z0-9+/=]*$")]
+Shape = Annotated[list[Count | None], Field(max_length=8)]  # without the batch axis
+Curve = Annotated[list[float | None], Field(max_length=MAX_EPOCHS)]  # None is NaN or infinity
+Mode = Literal["full", "quick", "submitted-model"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+# The notebook and how it ran
+
+
+class Output(Record):
+    kind: Literal["text", "stderr", "error", "image/png", "image/jpeg"]
+    content: str  # plain text, or base64 for an image
+
+
+class Cell(Record):
+    kind: Literal["code", "markdown"]
+    source: str
+    number: Count | None = None  # None for markdown
+    outputs: list[Output] = []  # always fresh, never the stored ones
+
+
+class Halt(Record):
+    """Why a child was ended, or died, before it had finished. Written by the grader."""
+
+    kind: Literal["time", "memory", "disk", "processes", "crash"]
+    cell: Count | None = None
+    detail: Text  # such as "it used more than 6 GB of memory"
+
+
+class Error(Record):
+    """A top-level statement that failed. Written by the probe."""
+
+    cell: Count
+    line: Count
+    statement: Text
+    kind: Name  # the exception's class
+    message: Text
+    traceback: Text  # the student's frames only
+    spoiled: Annotated[list[Name], Field(max_length=100)] = []  # what it should have set
+    caused_by: Count | None = None  # the earlier error that made this one inevitable
+    missing: Name | None = None  # the module or name that was not found
+    after_cut: bool = False  # training had been cut short by then
+
+
+class Answer(Record):
+    """A variable, or what a function returned, as a plain value."""
+
+    type_name: Name
+    plain: bool = True  # False when it is no number, text, None or nest of those
+    value: JsonValue = None  # tuples, arrays and TensorShapes become lists; `...` becomes None
+
+
+class Call(Record):
+    """One try of a student's function. Written by the examiner."""
+
+    arguments: dict[Name, JsonValue]
+    returned: Answer | None = None
+    raised: Text | None = None
+
+
+# What the model was fed
+
+
+class Preprocessing(Record):
+    """How served images became the model's inputs. Worked out by the examiner."""
+
+    description: Text  # such as "resized to 96x96, divided by 255"
+    gain: float  # input units per pixel level: 1 for raw pixels, 1/255 for 0 to 1
+    offset: float  # the input value of a black pixel
+    reversed_channels: bool = False
+    centred_on: Literal["training", "test", "other"] | None = None  # whose mean was subtracted
+
+
+class Picture(Record):
+    png: Base64
+    caption: Name = ""
+
+
+class Augmentation(Record):
+    """What an augmenter was seen to do to test patterns. Measured by the examiner."""
+
+    rotation: float = 0  # the largest turn, in degrees
+    shift: float = 0  # the largest move, as a share of the image's side
+    zoom: float = 0  # the largest change of size: 0.2 is 20% larger or smaller
+    horizontal_flip: bool = False
+    vertical_flip: bool = False
+    lighting: float = 0  # the largest change of mean brightness, as a share of it
+    previews: Annotated[list[Picture], Field(max_length=4)] = []  # an image, then its variants
+
+
+class Content(Record):
+    """What a sample of a feed holds. Worked out by the examiner."""
+
+    sampled: Count
+    minimum: float
+    maximum: float
+    mean: float
+    deviation: float
+    # The served images behind the sample, by position in the served set, before any augmenter.
+    training_images: Annotated[list[Count], Field(max_length=4096)] = []
+    test_images: Annotated[list[Count], Field(max_length=4096)] = []
+    variants: Count = 0  # turned, flipped or shifted copies of served images
+    foreign: Count = 0  # images that are neither served ones nor variants of them
+    altered: bool = False  # most of what reached the model was not a plain served image
+    preprocessing: Preprocessing | None = None
+    classes_seen: Count = 0
+    augmentation: Augmentation | None = None
+
+
+class Feed(Record):
+    """One source of images given to `fit`, `evaluate` or `predict`. Written by the probe."""
+
+    kind: Literal["arrays", "image-generator", "generator", "tf.data", "other"]
+    size: Count | None = None  # images in one pass, where known
+    image_shape: Shape = []
+    labels: Literal["sparse", "one-hot", "none"] = "none"
+    label_width: Count = 0
+    # A tf.data pipeline from its source on: "map", "random-map", "cache", "prefetch" and so on.
+    stages: Annotated[list[Name], Field(max_length=100)] = []
+    augmenter: Count | None = None  # the ImageDataGenerator that it flows from
+    content: Content | None = None
+
+
+class Augmenter(Record):
+    """An ImageDataGenerator or random layer that the notebook made. Written by the probe."""
+
+    kind: Name
+    cell: Count
+    used_in_training: bool = False
+    called_directly: bool = False  # outside any fit, as when previewing it
+
+
+class Folder(Record):
+    """A folder of class folders that the notebook loaded. Written by the probe."""
+
+    cell: Count
+    path: Text
+    classes: Annotated[list[Name], Field(max_length=1000)]
+
+
+# Models and their training
+
+
+class Compilation(Record):
+    """Written by the probe."""
+
+    loss: Name  # Keras' name in snake case, or "custom"
+    from_logits: bool = False
+    optimizer: Name
+    learning_rate: float | None = None  # None for a schedule
+    weight_decay: float = 0
+
+
+Ending = Literal["finished", "early-stopping", "quick", "too-slow", "time-limit", "error"]
+
+
+class Fit(Record):
+    """Written by the probe."""
+
+    cell: Count
+    model: Count
+    compilation: Compilation
+    training: Count | None  # a feed
+    validation: Count | None = None  # a feed
+    batch_size: Count | None = None
+    epochs_asked: Count
+    steps_asked: Count | None = None
+    epoch_steps: Annotated[list[Count], Field(max_length=MAX_EPOCHS)] = []
+    history: Annotated[dict[Name, Curve], Field(max_length=8)] = {}  # loss, accuracy and val_...
+    continues: Count | None = None  # the fit whose weights this one started from
+    callbacks: Annotated[list[Name], Field(max_length=30)] = []
+    ending: Ending = "finished"
+    error: Count | None = None
+
+
+class Evaluation(Record):
+    """A call of `evaluate` or `predict`. Written by the probe."""
+
+    cell: Count
+    call: Literal["evaluate", "predict"]
+    model: Count
+    feed: Count
+    fits_before: Count
+
+
+Role = Literal[
+    "convolution",
+    "pooling",
+    "global-pooling",
+    "dense",
+    "batch-normalization",
+    "dropout",
+    "activation",
+    "augmentation",
+    "scaling",
+    "flatten",
+    "other",
+]
+
+
+class Layer(Record):
+    """One application of a layer, with nested models unfolded. Written by the examiner."""
+
+    name: Name
+    kind: Name  # Keras' class
+    role: Role
+    active: bool = True  # False when it changes nothing, as Dropout(0) or a 1x1 pool
+    inputs: Annotated[list[Count], Field(max_length=100)] = []  # earlier layers; none is the image
+    output_shape: Shape = []
+    parameters: Count = 0  # 0 on a shared layer's later applications
+    trainable_parameters: Count = 0
+    activation: Name = "linear"
+    weight_penalty: bool = False
+    settings: Annotated[dict[Name, JsonValue], Field(max_length=20)] = {}  # filters, rate...
+    inside: Name = ""  # the outermost nested model or custom layer that holds it
+    pretrained: Name | None = None  # the allowed weights that it was loaded with
+
+
+class Network(Record):
+    """The layers that act on the output, in the order they run. Written by the examiner."""
+
+    style: Literal["sequential", "functional", "subclassed"]
+    input_shape: Shape
+    output_shape: Shape
+    output_activation: Name  # "softmax", "sigmoid", "linear" or another
+    layers: Annotated[list[Layer], Field(max_length=3000)]
+    augmentation: Augmentation | None = None
+
+    def having(self, *roles: Role) -> list[Layer]:
+        return [layer for layer in self.layers if layer.active and layer.role in roles]
+
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
+
+
+class Mistake(Record):
+    """A served test image that the model got wrong. Sealed images are never shown."""
+
+    png: Base64
+    actual: Count
+    predicted: Count
+
+
+class Examination(Record):
+    """What the examiner found out about one model."""
+
+    network: Network | None = None
+    problem: Text | None = None  # why there is no network, or no accuracy
+    own_code: bool = False  # student code ran in the examiner
+    preprocessing: Text = ""  # what was done to the sealed images
+    input_range: tuple[float, float] | None = None  # what the first layer with weights receives
+    training_accuracy: Share | None = None  # with dropout and augmentation on
+    starting_accuracy: Share | None = None  # before its first fit
+    served_test_accuracy: Share | None = None
+    mistakes: Annotated[list[Mistake], Field(max_length=12)] = []
+    # Sealed images by actual and predicted class. The grader counts it: only it has the labels.
+    confusion: list[list[Count]] | None = None
+
+    @property
+    def accuracy(self) -> float | None:
+        if self.confusion is None:
+            return None
+        correct = sum(row[index] for index, row in enumerate(self.confusion))
+        return correct / sum(map(sum, self.confusion))
+
+
+class Model(Record):
+    """A model that the notebook built. Written by the probe, but for the examination."""
+
+    cell: Count
+    names: Annotated[list[Name], Field(max_length=20)] = []  # variables that hold it, or last did
+    compilation: Compilation | None = None
+    compile_error: Count | None = None
+    fits: Annotated[list[Count], Field(max_length=MAX_FITS)] = []  # all that shaped its weights
+    outside_weights: bool = False  # it ended with weights that no watched fit produced
+    examination: Examination = Field(default_factory=Examination)
+
+
+class Observations(Record):
+    """Everything that the probe saw."""
+
+    errors: Annotated[list[Error], Field(max_length=MAX_ERRORS)] = []
+    answers: Annotated[dict[Name, Answer], Field(max_length=500)] = {}
+    models: Annotated[list[Model], Field(max_length=MAX_MODELS)] = []
+    roles: Annotated[dict[Name, Count], Field(max_length=20)] = {}  # asked-for variable: model
+    fits: Annotated[list[Fit], Field(max_length=MAX_FITS)] = []
+    evaluations: Annotated[list[Evaluation], Field(max_length=MAX_FITS)] = []
+    feeds: Annotated[list[Feed], Field(max_length=MAX_FEEDS)] = []
+    augmenters: Annotated[list[Augmenter], Field(max_length=100)] = []
+    folders: Annotated[list[Folder], Field(max_length=20)] = []
+    libraries: Annotated[list[Name], Field(max_length=200)] = []  # what the student imported
+    notes: Annotated[list[Text], Field(max_length=30)] = []  # such as a skipped `!pip install`
+    device: Name = "CPU"
+
+
+# The whole
+
+
+class Data(Record):
+    """The copy of the data set that was served and sealed."""
+
+    name: str
+    copy_name: str  # such as "official archive" or "cifar10.tar.xz (sha256 3fa1c2d4)"
+    classes: list[str]
+    training_size: int
+    sealed_size: int
+    stand_in: bool = False  # generated images took the place of a missing data set
+
+
+class Wanted(Record):
+    """What a rubric asks to be collected. Evidence serves any rubric that wants no more."""
+
+    variables: list[str] = []
+    models: list[str] = []  # variables that name a model's role
+    calls: dict[str, list[dict[str, JsonValue]]] = {}  # function name: keyword arguments to try
+
+
+class Evidence(Observations):
+    format: Literal[1] = 1
+    mode: Mode
+    confined: bool
+    backend: str
+    seconds: float
+    file_name: str
+    wanted: Wanted
+    data: Data | None = None
+    cells: list[Cell] = []
+    calls: dict[str, list[Call]] = {}
+    halt: Halt | None = None
+    submitted: Model | None = None  # the `.keras` file, in submitted-model mode
+    trouble: str | None = None  # the grader's own failure; nothing else here can be relied on

@@ -1,0 +1,1 @@
+"""Runs untrusted code in confined children, forked from a warm template."""
