@@ -1,0 +1,1 @@
+"""Find a class's submissions (`intake`) and read each one (`reader`)."""

@@ -1,0 +1,72 @@
+"""Which file of a folder or zip is the one to grade."""
+
+import re
+from collections.abc import Callable
+
+from cnngrader.submission.cells import read_cells
+from cnngrader.submission.imports import imported_by_file
+from cnngrader.submission.limits import HAND_IN, Unreadable, listed
+from cnngrader.submission.names import is_code, is_module, is_notebook, stem
+from cnngrader.submission.tree import File
+
+_SUPPORT = re.compile(
+    r"(^|/)(tests?/.*|(conftest|setup|noxfile|__init__|tests?|test_[^/]*|[^/]*_test)\.py)\Z",
+    re.IGNORECASE,
+)
+_USUAL_NAMES = ("submission", "main")
+_MAX_COMPARED = 50  # Beyond this many candidates, only their names are looked at.
+
+
+def is_candidate(path: str) -> bool:
+    return is_notebook(path) or (is_module(path) and not _SUPPORT.search(path))
+
+
+def choose_main(files: dict[str, File], prefer: str | None) -> str:
+    candidates = _narrowed(list(filter(is_candidate, files)), is_notebook)
+    candidates = _narrowed(candidates, lambda path: not _SUPPORT.search(path))
+    if not candidates:
+        if len(files) == 1 and not is_code(only := next(iter(files))):
+            return only  # Reading it says best what it is.
+        found = f"only {listed(files)}" if files else "nothing: it is empty"
+        raise Unreadable(f"There is no notebook or module to grade. It holds {found}. {HAND_IN}")
+    if 1 < len(candidates) <= _MAX_COMPARED:
+        candidates = _distinct_programs(candidates, files)
+    if prefer:
+        candidates = _narrowed(candidates, lambda path: _letters(prefer) in _letters(stem(path)))
+        candidates = _narrowed(candidates, lambda path: _letters(prefer) in _letters(path))
+    for usual in _USUAL_NAMES:
+        # `main (1).ipynb` may well be the newer one, so it stays in the running.
+        candidates = [path for path in candidates if _is_named(path, usual)] or candidates
+    if len(candidates) > 1:
+        raise Unreadable(
+            f"There are several files that could be the one to grade: {listed(candidates)}. "
+            "Hand in only one of them, or name it `submission`."
+        )
+    return candidates[0]
+
+
+def _distinct_programs(candidates: list[str], files: dict[str, File]) -> list[str]:
+    """Without the files that another one imports, and with exact copies counted once."""
+    imported = {
+        name for path in candidates for name in imported_by_file(files[path]) - {stem(path)}
+    }
+    programs: dict[object, str] = {}
+    for path in sorted(_narrowed(candidates, lambda path: stem(path) not in imported), key=len):
+        try:
+            content: object = tuple(cell.source for cell in read_cells(files[path]))
+        except Unreadable:  # It may be the real work, cut off: never grade another in its place.
+            content = path
+        programs.setdefault(content, path)
+    return list(programs.values())
+
+
+def _narrowed(paths: list[str], keep: Callable[[str], bool]) -> list[str]:
+    return list(filter(keep, paths)) or paths
+
+
+def _is_named(path: str, word: str) -> bool:
+    return word in re.findall("[a-z]+", stem(path).lower())
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.casefold())

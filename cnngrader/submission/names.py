@@ -1,0 +1,55 @@
+"""What a file's name says about it, and the ids made from names."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+_NOTEBOOK = re.compile(r"\.ipynb(\.json|\.txt)?\Z", re.IGNORECASE)
+_EXTENSION = re.compile(r"(\.ipynb|\.tar)?\.[a-z][a-z0-9]{0,7}\Z", re.IGNORECASE)
+# Windows' devices, and names like those of the files that stand beside the feedback folders.
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|com\d|lpt\d)|.*\.(csv|html|json|md|toml|zip|xlsx|lock|log|tmp)",
+    re.IGNORECASE,
+)
+_MAX_ID_BYTES = 120
+
+
+def is_notebook(name: str) -> bool:
+    return bool(_NOTEBOOK.search(name))
+
+
+def is_module(name: str) -> bool:
+    return name.lower().endswith(".py")
+
+
+def is_code(name: str) -> bool:
+    return is_notebook(name) or is_module(name)
+
+
+def is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
+def stem(name: str) -> str:
+    """A file's name without its folders and extension."""
+    return _EXTENSION.sub("", name.rpartition("/")[2])
+
+
+def composed(name: str) -> str:
+    """macOS stores an accent apart from its letter. Everyone else joins them."""
+    return unicodedata.normalize("NFC", name)
+
+
+def safe_id(name: str) -> str:
+    """`name`, changed as little as it takes to be one folder's name on any system."""
+    name = "".join(c if c.isprintable() and c not in '/\\:*?"<>|' else "_" for c in composed(name))
+    name = name.encode()[:_MAX_ID_BYTES].decode(errors="ignore").strip(". ")
+    if _RESERVED.fullmatch(name) or _RESERVED.fullmatch(name.partition(".")[0]):
+        return name.replace(".", "_") + "_"
+    return name or "submission"
+
+
+def submission_id(path: Path) -> str:
+    """A file's stem or a folder's name, safe as the name of one folder."""
+    name = path.resolve().name if path.name in ("", "..") else path.name
+    return safe_id(name if path.is_dir() else stem(name))
