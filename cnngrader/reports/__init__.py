@@ -1,0 +1,1 @@
+"""Everything that people read, rendered from one `Result`."""

@@ -1,0 +1,75 @@
+"""feedback.md: the report's words, for places that show Markdown, such as a CI summary."""
+
+from collections.abc import Iterable, Iterator
+
+from cnngrader.reports import wording
+from cnngrader.reports.text import markdown_block
+from cnngrader.reports.text import markdown_safe as safe
+from cnngrader.result import Result
+
+
+def render_markdown(result: Result) -> str:
+    steps = "\n".join(f"{n}. {safe(step)}" for n, step in enumerate(result.next_steps, 1))
+    blocks = [
+        *_summary(result),
+        *_section("What to do next", [steps]),
+        *_section("About this grading", ["\n".join(f"- {safe(n)}" for n in result.notices)]),
+        *_section("Criteria", _criteria(result)),
+        *_section("Findings", _findings(result)),
+        *_section("Statements that failed", _errors(result)),
+        *_section("How this was run", [_facts(wording.circumstances(result))]),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _section(title: str, blocks: Iterable[str]) -> list[str]:
+    body = list(filter(None, blocks))
+    return [f"## {title}", *body] if body else []
+
+
+def _facts(pairs: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- **{label}:** {safe(text)}" for label, text in pairs if text)
+
+
+def _summary(result: Result) -> Iterator[str]:
+    standing = wording.standing(result)
+    yield f"# {safe(result.title)}: feedback on {safe(result.file_name or result.id)}"
+    yield f"**{standing.label}: {standing.headline}.** {standing.detail}".rstrip()
+    yield safe(result.message)
+    yield _facts(wording.accuracies(result))
+
+
+def _criteria(result: Result) -> Iterator[str]:
+    rows = [
+        f"| {safe(each.title)} | {wording.status_label(each)} | {wording.marks(each)} |"
+        for each in result.criteria
+    ]
+    if rows:
+        yield "\n".join(["| Criterion | Status | Points |", "|---|---|--:|", *rows])
+    for criterion in result.criteria:
+        if criterion.status == "passed" and not criterion.written_answer:
+            continue
+        cause = wording.cause(criterion, result)
+        yield f"### {safe(criterion.title)} ({wording.marks(criterion)})"
+        yield safe(criterion.message)
+        yield _facts([*wording.particulars(criterion), ("Fix first", cause.title if cause else "")])
+        if criterion.written_answer:
+            yield "Your answer:"
+            yield markdown_block(criterion.written_answer)
+
+
+def _findings(result: Result) -> Iterator[str]:
+    for finding in result.findings:
+        yield f"### {safe(finding.title)}"
+        yield safe(finding.message)
+        yield _facts([("Where", finding.where), ("What to try", finding.advice)])
+
+
+def _errors(result: Result) -> Iterator[str]:
+    for error in result.errors:
+        yield f"### Code cell {error.cell}"
+        yield markdown_block(error.statement)
+        yield safe(error.explanation)
+        yield markdown_block(error.traceback) if error.traceback else ""
+        if error.consequences:
+            yield f"{wording.counted(error.consequences, 'later statement')} failed because of it."

@@ -1,0 +1,57 @@
+"""The Jinja2 environment behind every HTML page. A page extends `base.html`."""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
+from markupsafe import Markup, escape
+
+from cnngrader.home import home
+from cnngrader.reports import wording
+from cnngrader.reports.text import printable, split_code
+
+
+def render_page(template: str, **context: object) -> str:
+    return printable(_environment().get_template(template).render(context))
+
+
+def _prose(message: str) -> Markup:
+    return Markup(
+        "".join(
+            f"<code>{escape(part)}</code>" if is_code else escape(part)
+            for part, is_code in split_code(message)
+        )
+    )
+
+
+class _TemplateCache(FileSystemBytecodeCache):
+    """Compiling the templates costs far more than rendering them."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):  # a read-only home only costs time
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        bytecode_cache=_TemplateCache(str(home() / "templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["wording"] = wording
+    environment.filters.update(
+        prose=_prose,
+        points=wording.points,
+        percent=wording.percent,
+        counted=wording.counted,
+        thousands="{:,}".format,
+    )
+    return environment
