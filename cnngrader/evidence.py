@@ -7,9 +7,10 @@ Accuracies and shares run from 0 to 1. `cell` counts code cells from 1, so that 
 nothing. `error`, `fit`, `feed` and `model` fields are positions in the lists of `Evidence`.
 """
 
-from typing import Annotated, Literal
+from collections.abc import Sized
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 MAX_TEXT = 4_000
 MAX_ERRORS = 200
@@ -65,8 +66,9 @@ class Error(Record):
     message: Text
     traceback: Text  # the student's frames only
     spoiled: Annotated[list[Name], Field(max_length=100)] = []  # what it should have set
-    caused_by: Count | None = None  # the earlier error that made this one inevitable
+    caused_by: Count | None = None  # the first error of the chain that made this one inevitable
     missing: Name | None = None  # the module or name that was not found
+    in_model_code: bool = False  # it ended a function that builds or trains a model
     after_cut: bool = False  # training had been cut short by then
 
 
@@ -186,7 +188,6 @@ class Fit(Record):
     """Written by the probe."""
 
     cell: Count
-    model: Count
     compilation: Compilation
     training: Count | None  # a feed
     validation: Count | None = None  # a feed
@@ -199,6 +200,7 @@ class Fit(Record):
     callbacks: Annotated[list[Name], Field(max_length=30)] = []
     ending: Ending = "finished"
     error: Count | None = None
+    planned_images: Count = 0  # shown over all epochs; for a cut fit, what it would have been
 
 
 class Evaluation(Record):
@@ -317,9 +319,38 @@ class Observations(Record):
     feeds: Annotated[list[Feed], Field(max_length=MAX_FEEDS)] = []
     augmenters: Annotated[list[Augmenter], Field(max_length=100)] = []
     folders: Annotated[list[Folder], Field(max_length=20)] = []
-    libraries: Annotated[list[Name], Field(max_length=200)] = []  # what the student imported
     notes: Annotated[list[Text], Field(max_length=30)] = []  # such as a skipped `!pip install`
     device: Name = "CPU"
+
+    def fits_of(self, model: Model) -> list[Fit]:
+        return [self.fits[index] for index in model.fits]
+
+    def main_fit(self, model: Model) -> Fit | None:
+        """The fit that showed the model the most images, rather than a throwaway last one."""
+        return max(reversed(self.fits_of(model)), key=lambda fit: fit.planned_images, default=None)
+
+    def content(self, feed: int | None) -> Content | None:
+        return None if feed is None else self.feeds[feed].content
+
+    def root(self, error: Error) -> Error:
+        return error if error.caused_by is None else self.errors[error.caused_by]
+
+    @model_validator(mode="after")
+    def _positions_exist(self) -> Self:
+        references: list[tuple[Sized, list[int | None]]] = [
+            (self.errors, [error.caused_by for error in self.errors]),
+            (self.errors, [fit.error for fit in self.fits]),
+            (self.errors, [model.compile_error for model in self.models]),
+            (self.models, [*self.roles.values(), *(use.model for use in self.evaluations)]),
+            (self.fits, [fit for model in self.models for fit in model.fits]),
+            (self.fits, [fit.continues for fit in self.fits]),
+            (self.feeds, [feed for fit in self.fits for feed in (fit.training, fit.validation)]),
+            (self.feeds, [use.feed for use in self.evaluations]),
+            (self.augmenters, [feed.augmenter for feed in self.feeds]),
+        ]
+        if any(at >= len(items) for items, ats in references for at in ats if at is not None):
+            raise ValueError("a record refers to one that does not exist")
+        return self
 
 
 # The whole

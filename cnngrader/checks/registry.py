@@ -23,6 +23,12 @@ def check(function: AnyCheck) -> AnyCheck:
     return function
 
 
+def architecture_rule(function: AnyCheck) -> AnyCheck:
+    """A check that also helps to decide which of a notebook's models is the one to grade."""
+    vars(function)["architecture_rule"] = True
+    return check(function)
+
+
 def tries(cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:
     """Have the examiner call the function named by the check's `function` option on `cases()`."""
 

@@ -1,0 +1,1 @@
+"""Loads and validates assignments, and makes their starters."""

@@ -1,0 +1,89 @@
+"""An assignment, as its `assignment.toml` describes it."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from cnngrader.checks.registry import Check
+from cnngrader.evidence import Wanted
+from cnngrader.sandbox.limits import Limits
+
+FINAL_MODEL = "final_model"
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Criterion(Table):
+    id: str = Field(pattern=r"^[A-Za-z0-9][\w-]*$")
+    title: str
+    points: float = Field(ge=0)
+    check: Check
+    options: dict[str, Any]  # the rest of the row: the check's keyword arguments
+    model: str | None = None  # the variable that holds the model to judge, in a comparison
+    requires: list[str] = []  # earlier criteria that must not have failed
+    hidden: bool = False
+    withhold_expected: bool = False
+
+
+class AugmentationBounds(Table):
+    """Past these, a changed image is no longer believable for the assignment's data."""
+
+    rotation: float = 45
+    shift: float = 0.3
+    zoom: float = 0.4
+    lighting: float = 0.7
+    horizontal_flip: bool = True
+    vertical_flip: bool = False
+
+
+class Assignment(Table):
+    format: Literal[1] = 1
+    name: str
+    folders: list[Path]  # its own, then those of the assignments it extends
+    title: str
+    summary: str = ""
+    dataset: str | None = None
+    gpu: bool = False
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    packages: list[str] = []  # allowed imports beyond the usual ones
+    weights: list[str] = []  # allowed pretrained weights
+    limits: Limits = Limits()
+    augmentation: AugmentationBounds = AugmentationBounds()
+    criteria: list[Criterion] = Field(min_length=1)
+
+    @property
+    def max_score(self) -> float:
+        return sum(criterion.points for criterion in self.criteria)
+
+    @property
+    def roles(self) -> list[str]:
+        """The variables that a comparison's models must be in."""
+        named = [(row.model, row.options.get("baseline")) for row in self.criteria]
+        return list(dict.fromkeys(name for pair in named for name in pair if name))
+
+    @property
+    def wanted(self) -> Wanted:
+        rows = self.criteria
+        return Wanted(
+            variables=sorted(
+                {row.options["variable"] for row in rows if "variable" in row.options}
+            ),
+            models=sorted({FINAL_MODEL, *self.roles}),
+            calls={
+                row.options["function"]: vars(row.check)["cases"]()
+                for row in rows
+                if "cases" in vars(row.check)
+            },
+        )
+
+    def file(self, name: str) -> Path | None:
+        """The assignment's own file of that name, or the one it inherits."""
+        return next((path for folder in self.folders if (path := folder / name).is_file()), None)
+
+    def option(self, check: str, name: str) -> Any:
+        """An option of the first criterion that uses a check, such as the accuracy target."""
+        rows = (row for row in self.criteria if row.check.__name__ == check)
+        return next((row.options.get(name) for row in rows), None)

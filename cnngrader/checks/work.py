@@ -1,0 +1,105 @@
+"""A submission's evidence as a check reads it.
+
+Asking for something that is not there raises `Missing` or `Ungraded` with the reason, so a check
+only has to describe the case where all went well.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from cnngrader.assignment.schema import Assignment
+from cnngrader.checks import causes
+from cnngrader.checks.verdict import Missing, Ungraded
+from cnngrader.evidence import Answer, Call, Compilation, Error, Evidence, Feed, Fit, Model, Network
+from cnngrader.result import Finding
+
+
+@dataclass(frozen=True)
+class Work:
+    assignment: Assignment
+    evidence: Evidence
+    chosen: Model | None = None  # the model being judged
+    role: str | None = None  # the variable that should have held it
+    findings: list[Finding] = field(default_factory=list)
+
+    def about(self, role: str) -> Self:
+        """The same work, judging the model in that variable."""
+        index = self.evidence.roles.get(role)
+        chosen = None if index is None else self.evidence.models[index]
+        return replace(self, role=role, chosen=chosen)
+
+    def answer(self, variable: str) -> Answer:
+        if variable not in self.evidence.answers:
+            raise self._undefined(variable)
+        return self.evidence.answers[variable]
+
+    def calls(self, function: str) -> list[Call]:
+        if function not in self.evidence.calls:
+            raise self._undefined(function)
+        if not self.evidence.calls[function]:
+            raise Ungraded("review", f"`{function}` could not be taken out of the notebook to try.")
+        return self.evidence.calls[function]
+
+    @property
+    def model(self) -> Model:
+        if self.chosen:
+            return self.chosen
+        if self.role:
+            raise self._undefined(self.role, "Keras model")
+        error = causes.what_prevented(self.evidence, causes.BUILDS)
+        raise self._blame(error) or Missing(
+            "no model",
+            "Your notebook builds no Keras model.",
+            "Build one with `keras.Sequential` or `keras.Model`, and make sure that code is run.",
+        )
+
+    @property
+    def network(self) -> Network:
+        examination = self.model.examination
+        if examination.network is None:
+            raise Ungraded("review", examination.problem or "Your model could not be examined.")
+        return examination.network
+
+    @property
+    def compilation(self) -> Compilation:
+        if self.model.compilation:
+            return self.model.compilation
+        if self.model.compile_error is not None:
+            error = self.evidence.errors[self.model.compile_error]
+            raise causes.from_error(self.evidence, self.assignment, error)
+        raise self._blame(None) or Missing(
+            "not compiled",
+            "Your model is never compiled.",
+            "Call `compile` with an optimizer, a loss and `metrics=['accuracy']`.",
+        )
+
+    @property
+    def fit(self) -> Fit:
+        """The model's main fit."""
+        if fit := self.evidence.main_fit(self.model):
+            return fit
+        if self.model.outside_weights:
+            raise Ungraded("review", "Your model was not trained by a call of `fit` in this run.")
+        raise self._blame(causes.what_prevented(self.evidence, causes.TRAINS)) or Missing(
+            "not trained", "Your model is never trained.", "Call `fit` on the training images."
+        )
+
+    @property
+    def feed(self) -> Feed:
+        """What the main fit was given to train on."""
+        if self.fit.training is None:
+            raise Ungraded("review", "What `fit` was given could not be watched.")
+        return self.evidence.feeds[self.fit.training]
+
+    def _undefined(self, name: str, kind: str = "value") -> Missing | Ungraded:
+        error = next((e for e in reversed(self.evidence.errors) if name in e.spoiled), None)
+        return self._blame(error) or Missing(
+            f"undefined {name}",
+            f"Your notebook leaves no {kind} in `{name}`.",
+            f"Define `{name}` at the top level, with exactly that name.",
+        )
+
+    def _blame(self, error: Error | None) -> Missing | Ungraded | None:
+        if error:
+            return causes.from_error(self.evidence, self.assignment, error)
+        return causes.from_halt(self.evidence.halt) if self.evidence.halt else None

@@ -1,0 +1,1 @@
+"""Diagnoses turn evidence into advice. A false accusation is worse than a missed one."""
