@@ -1,0 +1,53 @@
+"""Get a public set's official archive, and check that it is the one we expect."""
+
+import os
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from rich.console import Console
+from rich.progress import DownloadColumn, Progress
+
+from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.files import sha256
+from cnngrader.errors import UserError
+
+PATIENCE = 10  # seconds of silence from the server
+
+
+class Unavailable(UserError):
+    """There is no copy of the data set here, and none could be downloaded."""
+
+
+def official_archive(name: str, scratch: Path) -> Path:
+    source = SOURCES[name]
+    # Keras keeps what it downloads, under names that differ between versions but start alike.
+    keras_home = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser()
+    for kept in keras_home.glob(f"datasets/{source.url.rpartition('/')[2][:8]}*"):
+        if kept.is_file() and sha256(kept) == source.sha256:
+            return kept
+
+    archive = scratch / "download"
+    try:
+        _download(source.url, archive, f"Downloading {name}")
+        if sha256(archive) == source.sha256:
+            return archive
+        problem = "what arrived has the wrong checksum"
+    except (OSError, HTTPException) as error:
+        problem = str(getattr(error, "reason", error))
+    raise Unavailable(
+        f"Could not download {name} from {source.url} ({problem}). "
+        f"Try again, or get a copy and run `cnngrader data add {name} PATH`."
+    )
+
+
+def _download(url: str, target: Path, title: str) -> None:
+    columns = *Progress.get_default_columns(), DownloadColumn()
+    with (
+        urlopen(url, timeout=PATIENCE) as response,
+        target.open("wb") as file,
+        Progress(*columns, console=Console(stderr=True)) as progress,
+    ):
+        task = progress.add_task(title, total=response.length)
+        while chunk := response.read(2**18):
+            progress.advance(task, file.write(chunk))

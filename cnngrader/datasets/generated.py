@@ -1,0 +1,71 @@
+"""Data sets that need no download: `patterns`, and stand-ins for the public sets."""
+
+import io
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cnngrader.datasets import importing, patterns
+from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.files import File
+from cnngrader.datasets.images import SIDE, Labelled, Pixels
+from cnngrader.datasets.samples import Split, from_arrays
+
+PATTERNS_COPY = f"generated, revision {patterns.REVISION}"
+PHOTO_SIZES = [(80, 60), (60, 80), (72, 64)]  # Real photos differ in size, so code must resize.
+
+
+def patterns_set(secret: bytes) -> Split:
+    sealed = patterns.draw(patterns.SEALED_SIZE, list(secret))
+    training, test, withheld = map(from_arrays, (*patterns.served(), sealed))
+    return Split(
+        "patterns",
+        "arrays",
+        patterns.CLASSES,
+        PATTERNS_COPY,
+        training,
+        test,
+        withheld,
+        official_test_split=True,
+    )
+
+
+def stand_in_set(name: str, scratch: Path) -> Split:
+    source = SOURCES[name]
+    random = np.random.RandomState(0)
+    drawn = {part: _draw(size, len(source.classes), random) for part, size in source.sizes.items()}
+    if source.kind == "arrays":
+        split = importing.from_parts(name, list(map(from_arrays, drawn.values())))
+    else:
+        files = [
+            File(
+                (source.tree_name, *filter(None, [part]), source.classes[label], f"{index}.jpg"),
+                partial(_jpeg, images[index], PHOTO_SIZES[index % len(PHOTO_SIZES)]),
+            )
+            for part, (images, labels) in drawn.items()
+            for index, label in enumerate(labels)
+        ]
+        split = importing.from_files(name, files, scratch)
+    return replace(split, copy_name="generated stand-in", stand_in=True)
+
+
+def _draw(count: int, classes: int, random: np.random.RandomState) -> Labelled:
+    """Shapes and grain from a small stock, each on a patchwork that no other image resembles."""
+    stock_labels = np.arange(50 * classes) % classes
+    stock = (96 * patterns.masks(stock_labels, random)[..., None]).astype(np.uint8)
+    stock = stock + random.randint(0, 32, (len(stock), SIDE, SIDE, 3), dtype=np.uint8)
+    chosen = random.permutation(count) % len(stock)
+    patches = random.randint(0, 130, (count, 8, 8, 3), dtype=np.uint8)
+    images = stock[chosen]
+    rows = images.reshape(count, 8, SIDE // 8, SIDE, 3)
+    rows += patches.repeat(SIDE // 8, axis=2)[:, :, None]
+    return images, stock_labels[chosen].astype(np.uint8)
+
+
+def _jpeg(pixels: Pixels, size: tuple[int, int]) -> bytes:
+    content = io.BytesIO()
+    Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR).save(content, "JPEG")
+    return content.getvalue()

@@ -1,0 +1,74 @@
+"""Read a folder or archive as a data set, and seal part of it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from cnngrader.datasets import decoding, layout
+from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.files import File, files_of, sha256
+from cnngrader.datasets.samples import Sample, Split, digest_of, seal
+from cnngrader.errors import UserError
+
+
+def read(name: str, path: Path, scratch: Path) -> Split:
+    with files_of(path, scratch) as files:
+        split = from_files(name, files, scratch)
+    if path.is_dir():
+        samples = split.training + split.test + split.sealed
+        checksum = digest_of(b"".join(sample.digest for sample in samples)).hex()
+        return replace(split, copy_name=f"folder {path.name} (content {checksum[:8]})")
+    checksum = sha256(path)
+    if name not in SOURCES:
+        split.archive_names = list(dict.fromkeys([path.name, *split.archive_names]))
+    elif checksum == SOURCES[name].sha256:
+        return replace(split, copy_name="official archive")
+    return replace(split, copy_name=f"{path.name} (sha256 {checksum[:8]})")
+
+
+def from_files(name: str, files: list[File], scratch: Path) -> Split:
+    source = SOURCES.get(name)
+    if batches := decoding.cifar_batches(files):
+        if name != "cifar10":
+            raise UserError("it holds CIFAR-10, which goes by the name cifar10")
+        return from_parts(name, batches)
+
+    found = layout.arrange(files)
+    if source:
+        found = layout.conform(found, source)
+    kind = source.kind if source else "folder"
+    parts = [
+        decoding.decode(part, classes, found.classes, kind, scratch)
+        for part, classes in found.parts.items()
+    ]
+    if empty := set(range(len(found.classes))) - {sample.label for sample in parts[0]}:
+        raise UserError(f"no training image of {found.classes[min(empty)]!r} can be read")
+    offered = sum(len(files) for classes in found.parts.values() for files in classes.values())
+    left_out = found.strays + offered - sum(map(len, parts))
+    if source:
+        return replace(from_parts(name, parts), left_out=left_out)
+    return Split(
+        name,
+        kind,
+        found.classes,
+        "",
+        *seal(parts, found.classes, kind),
+        tree_name=found.wrapper or name,
+        archive_names=[f"{name}.{suffix}" for suffix in ("zip", "tgz", "tar.gz")],
+        official_test_split=len(parts) > 1,
+        left_out=left_out,
+    )
+
+
+def from_parts(name: str, parts: list[list[Sample]]) -> Split:
+    """Seal one of the public sets."""
+    source = SOURCES[name]
+    return Split(
+        name,
+        source.kind,
+        source.classes,
+        "",
+        *seal(parts, source.classes, source.kind),
+        tree_name=source.tree_name,
+        archive_names=source.archive_names,
+        official_test_split=len(parts) > 1,
+    )

@@ -1,0 +1,119 @@
+"""Work out, from paths alone, which part and class each image file belongs to."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cnngrader.datasets.catalogue import Source
+from cnngrader.datasets.files import File
+from cnngrader.errors import UserError
+
+IMAGE = re.compile(r".+\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|heic|p[pg]m)", re.IGNORECASE)
+PART = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:[-_ ]?(?:set|data|images))?", re.I)
+PART_ORDER = ["train", "val", "test"]
+
+Classes = dict[str, list[File]]  # each file's path starts inside its class folder
+
+
+@dataclass
+class Layout:
+    wrapper: str  # the folder that holds the parts or classes, if any
+    parts: dict[str, Classes]  # training first and the part to seal last; "" where there are none
+    strays: int  # images that lie in no class folder
+
+    @property
+    def classes(self) -> list[str]:
+        return list(next(iter(self.parts.values())))
+
+
+def arrange(files: list[File]) -> Layout:
+    images = [file for file in files if file.path and IMAGE.fullmatch(file.path[-1])]
+    wrapper, folders = _unwrap(images)
+    roles = {name: match[1].lower() for name in folders if (match := PART.fullmatch(name))}
+    if "train" not in roles.values():
+        parts = {"": folders}
+    elif others := folders.keys() - roles.keys():
+        raise UserError(f"{listed(others)} is not a train, validation or test folder. Move it out")
+    else:
+        names = sorted(roles, key=lambda name: PART_ORDER.index(roles[name]))
+        parts = {name: _unwrap(folders[name])[1] for name in names}
+        # An unlabelled test folder, as competitions have, is of no use.
+        parts = {name: part for name, part in parts.items() if part or name == names[0]}
+    _check(parts)
+    placed = sum(len(found) for part in parts.values() for found in part.values())
+    return Layout(wrapper, parts, len(images) - placed)
+
+
+def conform(layout: Layout, source: Source) -> Layout:
+    """Name and order the classes and parts as the official set does, or refuse another set."""
+    official = {_singular(name): name for name in source.classes}
+    if sorted(map(_singular, layout.classes)) != sorted(official):
+        raise UserError(f"its classes are {listed(layout.classes)}, not {listed(source.classes)}")
+    own = {official[_singular(name)]: name for name in layout.classes}
+    parts = [{name: part[own[name]] for name in source.classes} for part in layout.parts.values()]
+    if layout.wrapper == "PetImages" and len(parts) == 1:
+        parts = [_numbered(parts[0], range(1_000)), _numbered(parts[0], range(2_000, 2_500))]
+    if len(parts) < len(source.sizes):
+        raise UserError(f"it needs the folders {listed(source.sizes)}, each holding the classes")
+    while len(parts) > len(source.sizes):  # parts that the official set lacks join the training
+        parts[:2] = [{name: parts[0][name] + parts[1][name] for name in source.classes}]
+    return Layout(source.tree_name, dict(zip(source.sizes, parts, strict=True)), layout.strays)
+
+
+def listed(names: Iterable[str]) -> str:
+    names = sorted(names)
+    return ", ".join(map(repr, names[:10])) + (" and more" if len(names) > 10 else "")
+
+
+def _singular(name: str) -> str:
+    return name.strip().lower().removesuffix("s")
+
+
+def _numbered(pets: Classes, numbers: range) -> Classes:
+    """Cut a part of the usual extract from Microsoft's whole set, where `Cat/7.jpg` is `cat.7.jpg`."""
+    wanted = {f"{number}.jpg" for number in numbers}
+    return {
+        name: [
+            File((f"{_singular(name)}.{file.path[-1]}",), file.read)
+            for file in files
+            if file.path[-1] in wanted
+        ]
+        for name, files in pets.items()
+    }
+
+
+def _subfolders(files: list[File]) -> Classes:
+    folders = defaultdict(list)
+    for path, read in files:
+        if len(path) > 1:
+            folders[path[0]].append(File(path[1:], read))
+    return dict(folders)
+
+
+def _unwrap(files: list[File]) -> tuple[str, Classes]:
+    """Go down to the first folder that branches. Return its name and its branches."""
+    wrapper, folders = "", _subfolders(files)
+    while len(folders) == 1:
+        [(name, inside)] = folders.items()
+        if not (deeper := _subfolders(inside)):
+            break
+        wrapper, folders = name, deeper
+    return wrapper, folders
+
+
+def _check(parts: dict[str, Classes]) -> None:
+    (first, training), *others = parts.items()
+    if len(training) < 2:
+        raise UserError("it needs a folder of images for each class, and at least two classes")
+    for name, part in others:
+        if odd := part.keys() ^ training.keys():
+            raise UserError(f"{listed(odd)} must be in both {first!r} and {name!r}")
+    for name, files in training.items():
+        inner = _subfolders(files)
+        mostly_nested = 2 * sum(map(len, inner.values())) > len(files)
+        if len(inner) > 1 and mostly_nested:
+            raise UserError(
+                f"{name!r} holds the folders {listed(inner)}, so the classes are unclear. "
+                "Put each class's images straight into its folder"
+            )

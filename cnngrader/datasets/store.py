@@ -1,0 +1,134 @@
+"""The data sets on this machine.
+
+Each copy is built in a scratch folder and renamed into place, and then a one-line file is swapped
+to point at it. So readers need no lock, and a grading keeps its copy while another is being added.
+"""
+
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cnngrader.datasets import generated, importing
+from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.download import Unavailable, official_archive
+from cnngrader.datasets.files import sha256
+from cnngrader.datasets.images import DESCRIPTION
+from cnngrader.datasets.samples import Split
+from cnngrader.datasets.stored import FORMAT, Dataset, write
+from cnngrader.errors import UserError
+from cnngrader.home import home
+
+__all__ = ["Dataset", "Unavailable", "add", "fetch", "find", "names", "stand_in"]
+
+NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+def names() -> list[str]:
+    """The built-in sets, whether or not they are here yet, then the ones that were added."""
+    added = sorted(path.parent.name for path in _root().glob("*/current"))
+    return list(dict.fromkeys(["patterns", *SOURCES, *filter(NAME.fullmatch, added)]))
+
+
+def find(name: str) -> Dataset | None:
+    """The copy on this machine, if there is one. Never uses the network."""
+    found = _current(name) if NAME.fullmatch(name) else None
+    if name == "patterns" and (found is None or found.copy_name != generated.PATTERNS_COPY):
+        with _scratch() as scratch:
+            return _publish(name, generated.patterns_set(_secret(scratch)), scratch)
+    return found
+
+
+def fetch(name: str) -> Dataset:
+    """The copy on this machine, downloaded first if there is none."""
+    if found := find(name):
+        return found
+    _require_public(name)
+    with _scratch() as scratch:
+        return add(name, official_archive(name, scratch))
+
+
+def add(name: str, path: Path | str) -> Dataset:
+    """Import a folder or archive. It replaces an earlier copy only once it is complete."""
+    if not NAME.fullmatch(name):
+        raise UserError(f"{name!r} cannot name a data set. Use a-z, 0-9, - and _, as in my-birds.")
+    if name == "patterns":
+        raise UserError("patterns is generated, so it cannot be added. Choose another name.")
+    path = Path(path).expanduser()
+    with _scratch() as scratch:
+        try:
+            return _publish(name, importing.read(name, path.resolve(), scratch), scratch)
+        except (UserError, OSError) as error:
+            raise UserError(f"Cannot add {path} as {name}: {error}.") from error
+
+
+def stand_in(name: str) -> Dataset:
+    """Generated images in the shape of a public set, for a quick check where there is no copy."""
+    if name == "patterns":
+        return fetch(name)
+    _require_public(name)
+    shelf = f"{name}.stand-in"
+    if found := _current(shelf):
+        return found
+    with _scratch() as scratch:
+        return _publish(shelf, generated.stand_in_set(name, scratch), scratch)
+
+
+def _require_public(name: str) -> None:
+    if name not in SOURCES:
+        raise Unavailable(
+            f"There is no data set called {name!r} here, only {', '.join(names())}. "
+            "Add yours with `cnngrader data add NAME PATH`."
+        )
+
+
+def _root() -> Path:
+    return home() / f"data-v{FORMAT}"
+
+
+def _current(shelf: str) -> Dataset | None:
+    try:
+        return Dataset(_root() / shelf / (_root() / shelf / "current").read_text())
+    except FileNotFoundError:
+        return None
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    try:
+        _root().mkdir(parents=True, exist_ok=True)
+        scratch = TemporaryDirectory(prefix=".scratch-", dir=_root())
+    except OSError as error:
+        raise UserError(
+            f"Cannot keep data in {home()} ({error.strerror}). Set CNNGRADER_HOME to another folder."
+        ) from error
+    with scratch as folder:
+        yield Path(folder)
+
+
+def _publish(shelf: str, split: Split, scratch: Path) -> Dataset:
+    built = write(split, scratch / "copy").folder
+    target = _root() / shelf / sha256(built / DESCRIPTION)[:16]
+    _rename_unless_there(built, target)
+    (scratch / "current").write_text(target.name)
+    (scratch / "current").replace(target.with_name("current"))
+    return Dataset(target)
+
+
+def _secret(scratch: Path) -> bytes:
+    """The seed of the sealed `patterns`. Of two processes that make one at once, the first wins."""
+    (scratch / "secret").mkdir(mode=0o700)
+    (scratch / "secret" / "seed").write_text(secrets.token_hex(32))
+    _rename_unless_there(scratch / "secret", home() / "secret")
+    return (home() / "secret" / "seed").read_bytes().strip()
+
+
+def _rename_unless_there(folder: Path, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    try:
+        folder.rename(target)
+    except OSError:
+        if not target.is_dir():
+            raise
