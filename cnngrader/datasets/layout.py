@@ -71,7 +71,7 @@ def _singular(name: str) -> str:
 
 
 def _numbered(pets: Classes, numbers: range) -> Classes:
-    """Cut a part of the usual extract from Microsoft's whole set, where `Cat/7.jpg` is `cat.7.jpg`."""
+    """Cut a part of the usual extract from the whole set, where `Cat/7.jpg` is `cat.7.jpg`."""
     wanted = {f"{number}.jpg" for number in numbers}
     return {
         name: [

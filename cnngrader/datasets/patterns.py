@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from cnngrader.datasets.images import SIDE, Arrays, Labelled
 
-REVISION = 1  # Raise it with any change to the pixels, so that stored copies are drawn again.
+REVISION = 2  # Raise it with any change to the pixels, so that stored copies are drawn again.
 TRAINING_SIZE, TEST_SIZE, SEALED_SIZE = 1_500, 1_000, 5_000
 
 RADIUS = 6.0, 10.0  # pixels
-OFF_CENTRE = 6.0  # pixels
+OFF_CENTRE = 7.5  # pixels
 TILT = 0.18  # the tangent of half the largest turn: about 20 degrees
-CONTRAST = 25, 110  # pixel levels, in each channel
-NOISE = 40  # pixel levels
+BACKGROUND = 50, 130  # pixel levels, in each channel
+CONTRAST = 0, 120  # pixel levels, in each channel
+NOISE = 70  # pixel levels
 
 Field = NDArray[np.float32]
 
@@ -61,8 +62,8 @@ def draw(count: int, seed: Sequence[int]) -> Labelled:
     labels = random.permutation(count) % len(SHAPES)
     cover = masks(labels, random)[..., None]
     colour = (count, 1, 1, 3)
-    contrast = _uniform(random, *CONTRAST, colour) * np.sign(_uniform(random, -1, 1, colour))
-    images = _uniform(random, 70, 185, colour) + (cover - 0.5) * contrast
+    contrast = _uniform(random, *CONTRAST, colour)
+    images = _uniform(random, *BACKGROUND, colour) + cover * contrast
     images += random.randint(-NOISE, NOISE + 1, images.shape, dtype=np.int16)
     return images.clip(0, 255).astype(np.uint8), labels.astype(np.uint8)[:, None]
 
@@ -77,6 +78,7 @@ def masks(labels: NDArray[np.integer], random: np.random.RandomState) -> Field:
     tilt = _uniform(random, -TILT, TILT, each)
     cosine, sine = (1 - tilt * tilt) / (1 + tilt * tilt), 2 * tilt / (1 + tilt * tilt)
     x, y = cosine * right + sine * down, cosine * down - sine * right
+    x *= np.sign(_uniform(random, -1, 1, each))  # A mirrored image is as likely as its original.
     outside = np.empty_like(x)
     for label, shape in enumerate(SHAPES.values()):
         chosen = labels == label

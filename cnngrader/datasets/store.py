@@ -102,7 +102,7 @@ def _scratch() -> Iterator[Path]:
         scratch = TemporaryDirectory(prefix=".scratch-", dir=_root())
     except OSError as error:
         raise UserError(
-            f"Cannot keep data in {home()} ({error.strerror}). Set CNNGRADER_HOME to another folder."
+            f"Cannot keep data in {home()} ({error.strerror}). Set CNNGRADER_HOME elsewhere."
         ) from error
     with scratch as folder:
         yield Path(folder)
