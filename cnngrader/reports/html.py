@@ -1,8 +1,20 @@
 """report.html: one self-contained page with no script."""
 
+from cnngrader.reports import confusion, curves, network, notebook
 from cnngrader.reports.pages import render_page
 from cnngrader.result import Result
 
 
 def render_html(result: Result) -> str:
-    return render_page("report.html", result=result)
+    exhibits = result.exhibits
+    charts = [(each.label, curves.charts(each, exhibits)) for each in exhibits.curves]
+    return render_page(
+        "report.html",
+        result=result,
+        exhibits=exhibits,
+        layers=network.rows(exhibits.network) if exhibits.network else [],
+        trainings=[(label, drawn) for label, drawn in charts if drawn],
+        matrix=confusion.rows(exhibits),
+        confusion=confusion,
+        notebook=notebook,
+    )
