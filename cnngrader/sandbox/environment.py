@@ -1,0 +1,57 @@
+"""The environment variables that a child gets: a short list of the grader's, and its own."""
+
+import os
+import site
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+PASSED_ON = """
+    KERAS_BACKEND CUDA_* NVIDIA_VISIBLE_DEVICES LD_LIBRARY_PATH DYLD_LIBRARY_PATH XLA_*
+    JAX_PLATFORMS TF_XLA_FLAGS TF_ENABLE_ONEDNN_OPTS OPENBLAS_* LANG LANGUAGE LC_* TZ
+    PYTHONPATH PYTHONHOME PYTHONDONTWRITEBYTECODE SYSTEMROOT COMSPEC PATHEXT
+"""
+FIXED = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    # Its pool would be restarted in every fork and spin there. Keras does not use it.
+    "OPENBLAS_NUM_THREADS": "1",
+    # joblib's workers need /dev/shm, so scikit-learn's `n_jobs` runs in one process.
+    "JOBLIB_MULTIPROCESSING": "0",
+    "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+    "PYTHONUTF8": "1",
+}
+THREAD_CAPS = [
+    "TF_NUM_INTRAOP_THREADS",
+    "TF_NUM_INTEROP_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+    "NPROC",  # XLA, and so JAX
+]
+
+
+def starting_environment(folder: Path) -> dict[str, str]:
+    """For a new interpreter whose private files go in `folder`."""
+    passed = {
+        name: value
+        for name, value in os.environ.items()
+        if any(fnmatchcase(name, pattern) for pattern in PASSED_ON.split())
+    }
+    programs = [str(Path(sys.executable).parent), os.defpath]
+    user_packages = {"PYTHONUSERBASE": site.getuserbase()}  # its default would move with HOME
+    return passed | FIXED | user_packages | {"PATH": os.pathsep.join(programs)} | homes(folder)
+
+
+def homes(folder: Path) -> dict[str, str]:
+    """Make the folders that libraries write to, and name them."""
+    home, temporary = folder / "home", folder / "tmp"
+    home.mkdir(exist_ok=True)
+    temporary.mkdir(exist_ok=True)
+    return {
+        **dict.fromkeys(["HOME", "USERPROFILE"], str(home)),
+        **dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(temporary)),
+        "KERAS_HOME": str(home / ".keras"),
+        "MPLCONFIGDIR": str(home / ".matplotlib"),
+        "IPYTHONDIR": str(home / ".ipython"),
+    }

@@ -1,0 +1,28 @@
+"""What the grader asks of a child, and what comes of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cnngrader.evidence import Halt, Output
+from cnngrader.sandbox.limits import Limits
+
+
+class SandboxError(Exception):
+    """The sandbox or an entry point failed: our trouble, never the student's."""
+
+
+@dataclass(frozen=True)
+class Job:
+    entry: str  # "module:function"
+    scratch: Path
+    readable: Sequence[Path]
+    limits: Limits
+    threads: int | None = None
+    gpu: str | None = None  # CUDA_VISIBLE_DEVICES; None inherits it
+
+
+@dataclass(frozen=True)
+class Execution:
+    outputs: list[list[Output]]  # one list a source
+    halt: Halt | None

@@ -1,0 +1,174 @@
+"""Run cells and entry points in children that are confined and held to limits."""
+
+import json
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from cnngrader.evidence import Halt
+from cnngrader.home import home
+from cnngrader.sandbox.events import read_events
+from cnngrader.sandbox.job import Execution, Job, SandboxError
+from cnngrader.sandbox.launch import Child, PlainChild, TemplateProcess
+from cnngrader.sandbox.outputs import Transcript
+from cnngrader.sandbox.processes import in_group
+from cnngrader.sandbox.readable import shared_grants
+from cnngrader.sandbox.scratch import read_file, remove
+from cnngrader.sandbox.watch import GB, Watch, crash, out_of_memory
+
+__all__ = ["Execution", "Job", "Sandbox", "SandboxError", "read_file"]
+
+CAN_FORK = sys.platform == "linux"
+OnProgress = Callable[[dict[str, Any]], None]
+
+
+class Sandbox:
+    """Starts its template at once and waits for it on first use. Threads may share it."""
+
+    def __init__(self, *, preload: Sequence[str], confine: bool, hidden: Sequence[Path]) -> None:
+        if confine and not CAN_FORK:
+            raise SandboxError("This system cannot confine.")
+        temporary = Path(tempfile.gettempdir()).resolve()  # every sandbox's scratch is in it
+        setup = {
+            "preload": list(preload),
+            "grants": shared_grants([*hidden, temporary]) if confine else None,
+            "fonts": str(home() / "matplotlib"),
+        }
+        self._root = Path(tempfile.mkdtemp(prefix="cnngrader-", dir=temporary))
+        (self._root / "setup.json").write_text(json.dumps(setup))
+        self._confined = confine
+        self._template = TemplateProcess(self._root) if CAN_FORK else None
+        self._children: set[Child] = set()
+        self._closed = False
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End every child at once. The calls that were waiting for them raise SandboxError."""
+        with self._lock:
+            self._closed = True
+            for child in self._children:
+                child.kill()
+            if self._template:
+                self._template.stop()
+            remove(self._root)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with self._lock:
+            self._check_open()
+            folder = Path(tempfile.mkdtemp(prefix="", dir=self._root))
+        try:
+            yield folder
+        finally:
+            remove(folder)
+
+    def run_cells(
+        self, sources: Sequence[str], job: Job, on_progress: OnProgress | None = None
+    ) -> Execution:
+        """Call `entry(shell, scratch)` in a kernel, run the cells, then call what it returned."""
+        return self._run(job, list(sources), on_progress)
+
+    def call(self, job: Job) -> Halt | None:
+        """Call `entry(scratch)` in a child with no kernel."""
+        return self._run(job, None, None).halt
+
+    def _run(
+        self, job: Job, sources: list[str] | None, on_progress: OnProgress | None
+    ) -> Execution:
+        self._check_open()
+        child = self._template.fork() if self._template else PlainChild(self._root)
+        watch = Watch(child, job, confined=self._confined)
+        listener = _Listener(child, watch, len(sources or []), on_progress)
+        try:
+            watch.start()
+            with self._lock:
+                self._check_open()
+                self._children.add(child)
+            with suppress(BrokenPipeError):
+                child.request.write(_request(job, sources))
+                child.request.flush()
+            listener.listen()
+        finally:
+            watch.stop()
+            code = child.wait()
+            with self._lock:
+                self._children.discard(child)
+            child.events.close()
+            with suppress(BrokenPipeError):
+                child.request.close()
+        self._check_open()
+        halt = None
+        if listener.ending != "done":
+            halt = out_of_memory(job) if listener.ending == "memory" else watch.halt
+            if not halt and code is None:
+                raise SandboxError("The template died while a job was running.")
+            if not halt and sources and not listener.reached:
+                raise SandboxError(f"The kernel could not start (exit code {code}).")
+            halt = (halt or crash(code or 0)).model_copy(update={"cell": listener.cell})
+        return Execution(listener.transcript.outputs(), halt)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise SandboxError("The sandbox was closed.")
+
+
+def _request(job: Job, sources: list[str] | None) -> bytes:
+    request = {
+        "entry": job.entry,
+        "scratch": str(job.scratch),
+        "readable": [str(path.resolve()) for path in job.readable],
+        "memory": int(job.limits.memory_gb * GB),
+        "disk": int(job.limits.disk_gb * GB),
+        "threads": job.threads,
+        "gpu": job.gpu,
+        "sources": sources,
+    }
+    return json.dumps(request).encode() + b"\n"
+
+
+class _Listener:
+    """Follows a child's events. Student code could write any of them, so none is trusted."""
+
+    def __init__(self, child: Child, watch: Watch, cells: int, on_progress: OnProgress | None):
+        self._child, self._watch, self._cells, self._on_progress = child, watch, cells, on_progress
+        self.transcript = Transcript(cells)
+        self.cell: int | None = None
+        self.reached = 0
+        self.ending: str | None = None
+
+    def listen(self) -> None:
+        for position, event in enumerate(read_events(self._child.events)):
+            match event:
+                case ["started"] if position == 0 and isinstance(self._child, PlainChild):
+                    self._watch.restart_clock()  # its imports are not the student's time
+                case ["cell", int(number)] if number == self.reached + 1 <= self._cells:
+                    self.cell = self.reached = self.reached + 1
+                case ["cell", None]:
+                    self.cell = None
+                case ["output", str(kind), str(content)] if self.cell:
+                    with suppress(ValueError):
+                        self.transcript.add(self.cell, kind, content)
+                case ["clear"] if self.cell:
+                    self.transcript.clear(self.cell)
+                case ["progress", dict(progress)] if self._on_progress:
+                    self._on_progress(progress)
+                case ["signal", int(pid), int(number)] if pid > 0:
+                    with suppress(OSError, OverflowError):
+                        if in_group(pid, self._child.pid):
+                            os.kill(pid, number)
+                case ["trouble", str(trace)]:
+                    raise SandboxError(trace)
+                case ["done" | "memory" as ending]:
+                    self.ending = ending
+                    return

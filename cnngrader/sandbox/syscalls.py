@@ -1,0 +1,65 @@
+"""The seccomp filter: it closes what Landlock leaves open."""
+
+import errno
+import os
+import socket
+
+import pyseccomp as seccomp
+from pyseccomp import MASKED_EQ, NE, Arg
+
+REFUSED = """
+    connect ptrace process_vm_readv process_vm_writev process_madvise process_mrelease kcmp
+    pidfd_getfd pidfd_send_signal tkill rt_sigqueueinfo rt_tgsigqueueinfo
+    shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink
+    add_key keyctl request_key inotify_add_watch fanotify_init syslog
+    io_uring_setup bpf perf_event_open userfaultfd unshare setns migrate_pages move_pages
+"""
+# A filter cannot see paths, and copying or unpacking files makes these calls, so they succeed
+# without doing anything. So do scheduling, without which ZMQ aborts, and leaving the process
+# group, by which a job is ended.
+IGNORED = """
+    chmod fchmod fchmodat chown fchown lchown fchownat utime utimes futimesat utimensat
+    setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr setsid setpgid
+    setpriority ioprio_set sched_setattr sched_setparam sched_setscheduler sched_setaffinity
+"""
+# Newer than these lists, such as fchmodat2 and setxattrat. Libraries fall back on older calls.
+UNKNOWN = range(451, 480)
+INT = 0xFFFFFFFF  # Linux ignores the upper half of an `int` argument, so rules must too
+CLONE_NEWUSER, CLONE_PARENT = 0x10000000, 0x8000
+F_SETOWN, F_SETOWN_EX, F_SETLEASE, F_NOTIFY = 8, 15, 1024, 1026
+FIOSETOWN, SIOCSPGRP = 0x8901, 0x8902
+IOCTL_WRITES, IOCTL_FAMILY = 0x40000000, 0xFF00
+
+
+def restrict_syscalls() -> None:
+    rules = seccomp.SyscallFilter(seccomp.ALLOW)
+
+    def refuse(call: str | int, *conditions: Arg, code: int = errno.EPERM) -> None:
+        rules.add_rule(seccomp.ERRNO(code), call, *conditions)
+
+    for name in REFUSED.split():
+        refuse(name)
+    for name in IGNORED.split():
+        refuse(name, code=0)
+    for call in ["clone3", *UNKNOWN]:
+        refuse(call, code=errno.ENOSYS)
+    refuse("fallocate", code=errno.EOPNOTSUPP)  # it fills a disk faster than we can look
+    for flag in (CLONE_NEWUSER, CLONE_PARENT):
+        refuse("clone", Arg(0, MASKED_EQ, flag, flag))
+
+    # CUDA listens on a Unix socket. Only datagrams can reach an address without `connect`.
+    for name in ("socket", "socketpair"):
+        refuse(name, Arg(0, NE, socket.AF_UNIX))
+        for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
+            refuse(name, Arg(1, MASKED_EQ, 0xF, kind))
+
+    for name in ("kill", "tgkill"):
+        refuse(name, Arg(0, NE, os.getpid()))
+    refuse("prlimit64", Arg(0, NE, 0))
+    for command in (F_SETOWN, F_SETOWN_EX, F_SETLEASE, F_NOTIFY):
+        refuse("fcntl", Arg(1, MASKED_EQ, INT, command))
+    for command in (FIOSETOWN, SIOCSPGRP):
+        refuse("ioctl", Arg(1, MASKED_EQ, INT, command))
+    for family in b"fvX":  # the flags and attributes of files, as `chattr` sets them
+        refuse("ioctl", Arg(1, MASKED_EQ, IOCTL_WRITES | IOCTL_FAMILY, IOCTL_WRITES | family << 8))
+    rules.load()
