@@ -5,12 +5,14 @@ import stat
 import zipfile
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import IO, Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 from cnngrader.submission import limits
 from cnngrader.submission.limits import Unreadable, quoted
 from cnngrader.submission.names import composed
-from cnngrader.submission.tree import File, Folder, Node
+from cnngrader.submission.tree import Allowance, File, Folder, Node
 
 _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
@@ -29,12 +31,9 @@ class _BoundedReader(io.BufferedReader):
 
 def open_zip(file: File, stack: ExitStack) -> Folder:
     """The contents of `file`, which can be read until `stack` closes."""
+    path = file.path or _unpacked(file, stack)
     try:
-        # Seeking in a compressed stream starts it again, so a zip in a zip is read into memory.
-        stream: Any = io.FileIO(file.path) if file.path else io.BytesIO(file.read())
-        archive = zipfile.ZipFile(stack.enter_context(_BoundedReader(stream)))
-    except Unreadable:
-        raise
+        archive = zipfile.ZipFile(stack.enter_context(_BoundedReader(io.FileIO(path))))
     except Exception as error:  # A damaged zip raises almost anything.
         raise Unreadable(
             f"{quoted(file.name)} is damaged, cut off or not a zip: {quoted(str(error))}. "
@@ -42,6 +41,13 @@ def open_zip(file: File, stack: ExitStack) -> Folder:
         ) from error
     members = [(_parts(info), info) for info in archive.infolist()]
     return Folder(file.name, partial(_list, archive, members))
+
+
+def _unpacked(file: File, stack: ExitStack) -> Path:
+    """Seeking in a compressed stream starts it again, so a zip in a zip is copied out first."""
+    path = Path(stack.enter_context(TemporaryDirectory())) / "inner.zip"
+    Allowance().admit(file).copy_to(path)
+    return path
 
 
 def _parts(info: zipfile.ZipInfo) -> list[str]:

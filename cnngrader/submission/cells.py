@@ -68,7 +68,10 @@ def _module_text(data: bytes, label: str) -> str:
     try:
         return decode_source(data)
     except (SyntaxError, ValueError, LookupError):
-        raise Unreadable(f"{label} is not UTF-8 text. Save it as UTF-8 and hand it in.") from None
+        raise Unreadable(
+            f"{label} is not UTF-8 text, or a `coding:` comment in its first two lines names the "
+            "wrong encoding. Save it as UTF-8, without such a comment, and hand it in again."
+        ) from None
 
 
 def _without_pictures(kind: str, source: str) -> str:

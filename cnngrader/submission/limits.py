@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from cnngrader.submission.names import printable
+
 MB = 1_000_000
 MAX_TOTAL_BYTES = 1_000 * MB
 MAX_FILES = 100_000
@@ -28,8 +30,7 @@ class Unreadable(Exception):
 
 def quoted(name: str) -> str:
     """A file's name, fit for a message whatever it holds."""
-    shown = "".join(c if c.isprintable() and c != "`" else "?" for c in name[-120:])
-    return f"`{shown}`"
+    return "`" + printable(name[-120:]).replace("`", "'") + "`"
 
 
 def listed(names: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from cnngrader.submission.cells import read_cells
 from cnngrader.submission.imports import imported_by, neighbours_of
 from cnngrader.submission.limits import HAND_IN, Unreadable, quoted
 from cnngrader.submission.main_file import choose_main, is_candidate
-from cnngrader.submission.names import is_notebook, is_zip, stem, submission_id
+from cnngrader.submission.names import is_notebook, is_zip, printable, stem, submission_id
 from cnngrader.submission.tree import Allowance, File, Folder, on_disk
 
 __all__ = ["Submission", "Unreadable", "read_submission", "submission_id"]
@@ -48,12 +48,11 @@ def read_submission(
             if neighbours and isinstance(folder := on_disk(path.parent), Folder):
                 helpers = neighbours_of(main, cells, folder)
         contents = {name: file.read() for name, file in helpers.items()}
-    file_name = main.name.encode(errors="replace").decode()
-    return Submission(id or submission_id(path), file_name, cells, contents)
+    return Submission(id or submission_id(path), printable(main.name), cells, contents)
 
 
 def _contents(node: File | Folder, stack: ExitStack) -> dict[str, File]:
-    """All its files. Until a notebook turns up, a zip that holds code is opened like a folder."""
+    """All its files. Until a notebook turns up, zips are opened like folders, but for data."""
     allowance = Allowance()
     files = allowance.files_in(node if isinstance(node, Folder) else open_zip(node, stack))
     unopened = list(filter(is_zip, files))
@@ -63,7 +62,8 @@ def _contents(node: File | Folder, stack: ExitStack) -> dict[str, File]:
         paths, unopened = unopened, []
         for path in paths:
             inside = allowance.files_in(open_zip(files[path], stack), f"{path}/")
-            if any(is_candidate(name) or is_zip(name) for name in inside):
+            is_data = any(map(is_candidate, files)) and not any(map(is_candidate, inside))
+            if not is_data:
                 del files[path]
                 files |= inside
                 unopened += filter(is_zip, inside)

@@ -59,6 +59,11 @@ class File:
         content.writelines(self.chunks())
         return content.getvalue()
 
+    def copy_to(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as copy:
+            copy.writelines(self.chunks())
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -69,6 +74,9 @@ class Folder:
     def children(self) -> list["File | Folder"]:
         kept = (node for node in self.contents() if not _is_clutter(node.name))
         return sorted(kept, key=lambda node: node.name)
+
+    def is_repository(self) -> bool:
+        return any(node.name == ".git" for node in self.contents())
 
     def is_generated(self) -> bool:
         names = {node.name for node in self.contents()}
