@@ -91,6 +91,7 @@ UNREADABLE = {
     "digits": '{"cells":' + "1" * 9_000 + "}",
     "10,000 cells": json.dumps(notebook([("code", "1")] * 10_001)),
     "5 MB of code": json.dumps(notebook([("code", "1" * 5_000_001)])),
+    "200,000 lines": json.dumps(notebook([("code", "1\n" * 200_001)])),
     "10,000,000 values": "[" + "[]," * 5_000_001,
 }
 

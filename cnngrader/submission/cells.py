@@ -31,7 +31,7 @@ def read_cells(file: File) -> list[Cell]:
     blocks = [(kind, _without_pictures(kind, source)) for kind, source in _blocks(file, label)]
     if len(blocks) > limits.MAX_CELLS:
         raise Unreadable(f"{label} has more than {limits.MAX_CELLS:,} cells. Remove spare ones.")
-    _check_length(sum(len(source) for _, source in blocks), label)
+    _check_length("".join(source for _, source in blocks), label)
     if not any(kind == "code" and source.strip() for kind, source in blocks):
         raise Unreadable(f"{label} has no code in it. Save your work and hand it in again.")
     numbers = count(1)
@@ -60,7 +60,7 @@ def _blocks(file: File, label: str) -> list[Block]:
     if not is_module(file.name):
         raise Unreadable(f"{label} is neither a Python notebook nor a module. {HAND_IN}")
     source = _module_text(data, label)
-    _check_length(len(source), label)
+    _check_length(source, label)
     return list(islice(script_blocks(source), limits.MAX_CELLS + 1))
 
 
@@ -81,11 +81,11 @@ def _without_pictures(kind: str, source: str) -> str:
     )
 
 
-def _check_length(length: int, label: str) -> None:
-    if length > limits.MAX_SOURCE:
+def _check_length(text: str, label: str) -> None:
+    if len(text) > limits.MAX_SOURCE or text.count("\n") > limits.MAX_LINES:
         raise Unreadable(
-            f"{label} holds more than {limits.MAX_SOURCE // MB} MB of code and text. "
-            "Move pasted data into files beside it."
+            f"{label} holds more than {limits.MAX_SOURCE // MB} MB of code and text, or "
+            f"{limits.MAX_LINES:,} lines. Move pasted data into files beside it."
         )
 
 
