@@ -12,6 +12,8 @@ def load(name: str) -> "Arrays":
         from cnngrader.datasets import patterns
 
         return patterns.served()
+    if name != "cifar10":
+        raise ValueError(f"Only 'patterns' and 'cifar10' load as arrays, not {name!r}.")
 
     from cnngrader.datasets import images, store
 

@@ -3,6 +3,7 @@
 import hashlib
 import lzma
 import os
+import shutil
 import tarfile
 import unicodedata
 import zipfile
@@ -46,6 +47,8 @@ def files_of(path: Path, scratch: Path) -> Iterator[list[File]]:
             raise UserError("it is not a folder or a complete zip or tar archive")
     except DAMAGED as error:
         raise UserError(f"the archive is damaged or incomplete ({error})") from error
+    except NotImplementedError as error:  # as for the compression that Windows gives large zips
+        raise UserError(f"{error}. Unpack the archive and add the folder") from error
 
 
 def _visible(files: Iterator[File]) -> list[File]:
@@ -81,7 +84,7 @@ def _in_folder(top: Path) -> Iterator[File]:
         if here.is_symlink() and any(here.samefile(parent) for parent in here.parents):
             subfolders.clear()  # a link back to a folder that we are already in
             continue
-        inside = _split(str(top.name / here.relative_to(top)))[bool(top.name.startswith(".")) :]
+        inside = _split(f"{top.name.lstrip('.')}/{here.relative_to(top)}")
         for name in names:
             yield File((*inside, *_split(name)), (here / name).read_bytes)
 
@@ -111,4 +114,6 @@ def _in_tar(tar: tarfile.TarFile, spool: IO[bytes]) -> Iterator[File]:
         except (KeyError, RecursionError):
             raise UserError(f"the link {member.name!r} leads outside the archive") from None
         if content:
-            yield File(path, partial(read, spool.tell(), spool.write(content.read())))
+            start = spool.tell()
+            shutil.copyfileobj(content, spool)
+            yield File(path, partial(read, start, spool.tell() - start))

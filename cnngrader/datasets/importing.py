@@ -16,13 +16,20 @@ def read(name: str, path: Path, scratch: Path) -> Split:
     if path.is_dir():
         samples = split.training + split.test + split.sealed
         checksum = digest_of(b"".join(sample.digest for sample in samples)).hex()
-        return replace(split, copy_name=f"folder {path.name} (content {checksum[:8]})")
-    checksum = sha256(path)
-    if name not in SOURCES:
-        split.archive_names = list(dict.fromkeys([path.name, *split.archive_names]))
-    elif checksum == SOURCES[name].sha256:
-        return replace(split, copy_name="official archive")
-    return replace(split, copy_name=f"{path.name} (sha256 {checksum[:8]})")
+        split.copy_name = f"folder {path.name} (content {checksum[:8]})"
+    else:
+        checksum = sha256(path)
+        split.copy_name = f"{path.name} (sha256 {checksum[:8]})"
+        if name not in SOURCES:
+            split.archive_names = list(dict.fromkeys([path.name, *split.archive_names]))
+        elif checksum == SOURCES[name].sha256:
+            split.copy_name = "official archive"
+
+    # Notebooks hard-code these sizes, so every result should show that a copy has another.
+    usual = SOURCES[name].sizes.get("train") if name in SOURCES else None
+    if usual and usual != len(split.training):
+        split.copy_name += f", with {len(split.training):,} training images instead of {usual:,}"
+    return split
 
 
 def from_files(name: str, files: list[File], scratch: Path) -> Split:

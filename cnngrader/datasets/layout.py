@@ -31,9 +31,11 @@ def arrange(files: list[File]) -> Layout:
     images = [file for file in files if file.path and IMAGE.fullmatch(file.path[-1])]
     wrapper, folders = _unwrap(images)
     roles = {name: match[1].lower() for name in folders if (match := PART.fullmatch(name))}
-    if "train" not in roles.values():
+    training = [name for name, role in roles.items() if role == "train"]
+    others = folders.keys() - roles.keys()
+    if not training or (others and not _subfolders(folders[training[0]])):  # Trains can be a class.
         parts = {"": folders}
-    elif others := folders.keys() - roles.keys():
+    elif others:
         raise UserError(f"{listed(others)} is not a train, validation or test folder. Move it out")
     else:
         names = sorted(roles, key=lambda name: PART_ORDER.index(roles[name]))
