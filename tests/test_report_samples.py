@@ -7,6 +7,7 @@ import random
 
 import pytest
 from PIL import Image
+from pydantic import BaseModel
 
 from cnngrader.evidence import Cell, Layer, Mistake, Network, Output, Picture
 from cnngrader.reports.html import render_html
@@ -131,7 +132,7 @@ def graded():
             FailedStatement(
                 cell=2,
                 statement="plt.plot(history.history['acc'])",
-                traceback="code cell 2, line 1\n    plt.plot(history.history['acc'])\nKeyError: 'acc'",
+                traceback="code cell 2, line 1\nKeyError: 'acc'",
                 explanation="Keras 3 calls it `accuracy`.",
                 consequences=2,
             )
@@ -243,6 +244,20 @@ SAMPLES = {
     "trouble": lambda: bare(status="incomplete", message="The grader failed."),
     "unreadable": lambda: bare(status="unreadable", message="`hw3.ipynb` is a PDF."),
 }
+
+
+def saturated(value, text):
+    """A copy with `text` in every field that is free text."""
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields.items()
+        free = {name for name, field in fields if "Literal" not in str(field.annotation)}
+        free -= {"history", "png"}  # keyed by Keras' names, and validated as base64
+        return value.model_copy(update={n: saturated(getattr(value, n), text) for n in free})
+    if isinstance(value, list):
+        return [saturated(each, text) for each in value]
+    if isinstance(value, dict):
+        return {text: text}
+    return text if isinstance(value, str) else value
 
 
 def renderings(result):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from cnngrader.reports import wording
-from cnngrader.reports.text import markdown_block
+from cnngrader.reports.text import abridged, markdown_block
 from cnngrader.reports.text import markdown_safe as safe
 from cnngrader.result import Result
 
@@ -68,8 +68,8 @@ def _findings(result: Result) -> Iterator[str]:
 def _errors(result: Result) -> Iterator[str]:
     for error in result.errors:
         yield f"### Code cell {error.cell}"
-        yield markdown_block(error.statement)
+        yield markdown_block(abridged(error.statement, 16, 1_000))
         yield safe(error.explanation)
-        yield markdown_block(error.traceback) if error.traceback else ""
+        yield markdown_block(abridged(error.traceback, 20, 2_000)) if error.traceback else ""
         if error.consequences:
             yield f"{wording.counted(error.consequences, 'later statement')} failed because of it."

@@ -1,6 +1,7 @@
 """Turns a notebook's cells into HTML, at a cost that stays linear in their size."""
 
 import re
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
@@ -10,13 +11,45 @@ from markupsafe import Markup, escape
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Number, Operator, String
 
+from cnngrader.evidence import Cell
+from cnngrader.reports.text import abridged
+
 # Both parsers have patterns that slow down on long input, so past these it is shown plain.
+MAX_PARSED_NOTEBOOK = 200_000
 MAX_PARSED_CELL = 20_000
 MAX_HIGHLIGHTED_LINE = 500
 
 _STYLES = {Comment: "c", Keyword: "k", Operator.Word: "k", String: "s", Number: "n"}
 _EMBEDDED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{100,}")
 _BLANK_LINES = re.compile(r"^[^\S\n]+$", re.MULTILINE)
+
+
+def cells_html(cells: list[Cell]) -> Iterator[tuple[Cell, Markup]]:
+    budget = MAX_PARSED_NOTEBOOK
+    for cell in cells:
+        source = _EMBEDDED_FILE.sub("\N{HORIZONTAL ELLIPSIS}", cell.source)
+        budget -= min(len(source), MAX_PARSED_CELL)
+        html = code_html if cell.kind == "code" else _markdown_html
+        yield cell, html(source) if budget >= 0 else _plain(source)
+
+
+def code_html(source: str) -> Markup:
+    if len(source) > MAX_PARSED_CELL or max(map(len, source.split("\n"))) > MAX_HIGHLIGHTED_LINE:
+        return _plain(source)
+    return Markup('<pre class="code">{}</pre>').format(_highlighted(source))
+
+
+def _markdown_html(source: str) -> Markup:
+    lines = source.split("\n")
+    # The parser pads a table's short rows, which can make it far larger than its source.
+    table_cells = max(line.count("|") for line in lines) * len(lines)
+    if len(source) > MAX_PARSED_CELL or table_cells > len(source) + 100:
+        return _plain(source)
+    return _rendered(source)
+
+
+def _plain(source: str) -> Markup:
+    return Markup('<pre class="code">{}</pre>').format(abridged(source, 2_000, 100_000))
 
 
 # A class's notebooks share most of their starter's cells.
@@ -38,30 +71,6 @@ def _rendered(source: str) -> Markup:
         if token.type in ("heading_open", "heading_close"):  # stay below the report's own
             token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"
     return Markup(parser.renderer.render(tokens, parser.options, {}))
-
-
-def code_html(source: str) -> Markup:
-    source = source.strip("\n")
-    if len(source) > MAX_PARSED_CELL or max(map(len, source.split("\n"))) > MAX_HIGHLIGHTED_LINE:
-        return escape(abridged(source, lines=2_000, characters=100_000))
-    return _highlighted(source)
-
-
-def markdown_html(source: str) -> Markup:
-    source = _EMBEDDED_FILE.sub("\N{HORIZONTAL ELLIPSIS}", source)
-    if len(source) > MAX_PARSED_CELL:
-        return Markup("<pre>{}</pre>").format(abridged(source, lines=2_000, characters=100_000))
-    return _rendered(source)
-
-
-def abridged(text: str, lines: int = 60, characters: int = 8_000) -> str:
-    """The start and the end of a long text, with a line that says how much is left out."""
-    text = text.strip("\n")
-    if len(text) <= characters and text.count("\n") <= lines:
-        return text
-    head = "\n".join(text[: characters // 2].split("\n")[: lines // 2])
-    tail = "\n".join(text[-characters // 2 :].split("\n")[-lines // 2 :])
-    return f"{head}\n[{len(text) - len(head) - len(tail):,} characters left out]\n{tail}"
 
 
 @cache

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from cnngrader.home import home
 from cnngrader.reports import wording
-from cnngrader.reports.text import printable, split_code
+from cnngrader.reports.text import abridged, printable, split_code
 
 
 def render_page(template: str, **context: object) -> str:
@@ -49,6 +49,7 @@ def _environment() -> Environment:
     environment.globals["wording"] = wording
     environment.filters.update(
         prose=_prose,
+        abridged=abridged,
         points=wording.points,
         percent=wording.percent,
         counted=wording.counted,

@@ -27,6 +27,16 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
+def abridged(text: str, lines: int = 60, characters: int = 8_000) -> str:
+    """The start and the end of a long text, with a line that says how much is left out."""
+    text = text.strip("\n")
+    if len(text) <= characters and text.count("\n") <= lines:
+        return text
+    head = "\n".join(text[: characters // 2].split("\n")[: lines // 2])
+    tail = "\n".join(text[-characters // 2 :].split("\n")[-lines // 2 :])
+    return f"{head}\n[{len(text) - len(head) - len(tail):,} characters left out]\n{tail}"
+
+
 def log_safe(text: str) -> str:
     """Printable text with no workflow command for a GitHub runner. Wrap lines before, not after."""
     return _COMMAND_START.sub(r"\1 ", printable(text)).replace("##[", "## [")

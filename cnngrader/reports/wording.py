@@ -41,7 +41,7 @@ def standing(result: Result) -> Standing:
     still_open = max(round(result.max_score - judged, 2), 0)
     headline = "Nothing has been judged yet"
     if judged:
-        headline = f"{points(result.score)} of the {counted(judged, 'point')} judged so far"
+        headline = f"{points(result.score)} earned of the {counted(judged, 'point')} judged so far"
     detail = ""
     if still_open:
         verb = "is" if still_open == 1 else "are"
