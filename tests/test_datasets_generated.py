@@ -33,7 +33,7 @@ def distinct(*stacks):
 
 def test_patterns_are_the_same_on_every_machine_and_shaped_like_cifar10(home):
     arrays = datasets.load("patterns")
-    assert (patterns.REVISION, checksum(arrays)[:16]) == (2, "8c6cb6a1d932b73a")
+    assert (patterns.REVISION, checksum(arrays)[:16]) == (3, "01f6dae8825a29fb")
     for (x, y), size in zip(arrays, [1500, 1000], strict=True):
         assert (x.shape, y.shape, x.dtype, y.dtype) == ((size, 32, 32, 3), (size, 1), "u1", "u1")
         assert Counter(y.ravel()) == dict.fromkeys(range(10), size // 10)

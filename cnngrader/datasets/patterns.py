@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from cnngrader.datasets.images import SIDE, Arrays, Labelled
 
-REVISION = 2  # Raise it with any change to the pixels, so that stored copies are drawn again.
+REVISION = 3  # Raise it with any change to the pixels, so that stored copies are drawn again.
 TRAINING_SIZE, TEST_SIZE, SEALED_SIZE = 1_500, 1_000, 5_000
 
-RADIUS = 6.0, 10.0  # pixels
-OFF_CENTRE = 7.5  # pixels
-TILT = 0.18  # the tangent of half the largest turn: about 20 degrees
-BACKGROUND = 50, 130  # pixel levels, in each channel
-CONTRAST = 0, 120  # pixel levels, in each channel
-NOISE = 70  # pixel levels
+RADIUS = 7.0, 11.0  # pixels
+OFF_CENTRE = 4.0  # pixels
+TILT = 0.14  # the tangent of half the largest turn: about 16 degrees
+BACKGROUND = 60, 130  # pixel levels, in each channel
+CONTRAST = 0, 118  # pixel levels, in each channel
+BLOTCHES = 95  # pixel levels
+NOISE = 15  # pixel levels
 
 Field = NDArray[np.float32]
 
@@ -64,6 +65,7 @@ def draw(count: int, seed: Sequence[int]) -> Labelled:
     colour = (count, 1, 1, 3)
     contrast = _uniform(random, *CONTRAST, colour)
     images = _uniform(random, *BACKGROUND, colour) + cover * contrast
+    images += _blotches(count, random)
     images += random.randint(-NOISE, NOISE + 1, images.shape, dtype=np.int16)
     return images.clip(0, 255).astype(np.uint8), labels.astype(np.uint8)[:, None]
 
@@ -84,6 +86,16 @@ def masks(labels: NDArray[np.integer], random: np.random.RandomState) -> Field:
         chosen = labels == label
         outside[chosen] = shape(x[chosen], y[chosen])
     return (0.5 - outside * radius).clip(0, 1).astype(np.float32)
+
+
+def _blotches(count: int, random: np.random.RandomState) -> NDArray[np.int16]:
+    """Smooth colour to memorize. Unlike pixel noise, it looks the same after a turn or a zoom."""
+    knots = SIDE // 4 + 1
+    field = random.randint(-BLOTCHES, BLOTCHES + 1, (count, knots, knots, 3), dtype=np.int16)
+    for _ in range(2):  # Interpolate down the columns, then along the rows.
+        steps = [(4 - step) * field[:, :-1] + step * field[:, 1:] for step in range(4)]
+        field = np.stack(steps, axis=2).reshape(count, SIDE, -1, 3).swapaxes(1, 2)
+    return field // 16
 
 
 def _uniform(
