@@ -1,8 +1,7 @@
-"""The life of one child: move into its scratch folder, give up its rights, do its job."""
+"""The life of one child: give up its rights, move into its scratch folder, do its job."""
 
 import json
 import os
-import shutil
 import site
 import sys
 import tempfile
@@ -12,13 +11,16 @@ from pkgutil import resolve_name
 from typing import Any, TypedDict
 
 from cnngrader.sandbox.confinement import confine
+from cnngrader.sandbox.driver import run_notebook
 from cnngrader.sandbox.environment import THREAD_CAPS, homes
 from cnngrader.sandbox.events import Reporter
+from cnngrader.sandbox.kernel import forget_shell, prepare_shell
 from cnngrader.sandbox.readable import Grants
 
 # What a kernel would otherwise import anew in every child.
 KERNEL_MODULES = """
-    cnngrader.sandbox.driver
+    ipykernel.debugger tornado.platform.asyncio IPython.core.debugger
+    IPython.core.oinspect IPython.core.completerlib IPython.core.logger
 """
 # Address space that is reserved but never used, mostly for the stacks of threads.
 UNUSED_MEMORY = 4 * 10**9
@@ -42,13 +44,13 @@ def warm_up(setup: Setup) -> None:
         names.append("matplotlib.font_manager")
     for name in [*names, *setup["preload"]]:
         import_module(name)
+    prepare_shell()
 
 
 def live(setup: Setup, request: dict[str, Any], report: Reporter) -> None:
     with report.last_step():
         scratch, sources = Path(request["scratch"]), request["sources"]
-        _move_in(scratch, setup["fonts"])
-        _share_hardware(request["threads"], request["gpu"])
+        fonts = {path.name: path.read_bytes() for path in Path(setup["fonts"]).glob("*.json")}
         if sys.platform == "linux":
             _set_ceilings(request["memory"], request["disk"])
         if setup["grants"]:
@@ -56,12 +58,13 @@ def live(setup: Setup, request: dict[str, Any], report: Reporter) -> None:
 
             confine(setup["grants"], request["readable"], scratch)
             adapt_multiprocessing(report.send)
+        _move_in(scratch, fonts)  # only now, as the folder may already hold links
+        _share_hardware(request["threads"], request["gpu"])
         if sources is None:
+            forget_shell()
             sys.path.append(str(Path.cwd()))  # last, so that no file there replaces a library
             resolve_name(request["entry"])(scratch)
             return
-        from cnngrader.sandbox.driver import run_notebook
-
         # As in Jupyter: after the standard library, before the installed packages.
         packages = [index for index, path in enumerate(sys.path) if path in site.getsitepackages()]
         first = min(packages, default=len(sys.path))
@@ -82,14 +85,14 @@ def take_over_standard_streams() -> tuple[dict[str, Any], Reporter]:
     return request, report
 
 
-def _move_in(scratch: Path, fonts: str) -> None:
+def _move_in(scratch: Path, fonts: dict[str, bytes]) -> None:
     os.environ.update(homes(scratch))
     (scratch / "content").mkdir(exist_ok=True)
     os.chdir(scratch / "content")
     own_fonts = Path(os.environ["MPLCONFIGDIR"])
     own_fonts.mkdir(exist_ok=True)
-    for font_list in Path(fonts).glob("*.json"):
-        shutil.copyfile(font_list, own_fonts / font_list.name)
+    for name, content in fonts.items():
+        (own_fonts / name).write_bytes(content)
     # What libraries settled when the template imported them.
     tempfile.tempdir = None
     if keras_config := sys.modules.get("keras.src.backend.config"):

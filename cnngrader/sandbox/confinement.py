@@ -72,7 +72,7 @@ def _restrict_files(shared: Grants, readable: Sequence[str], scratch: Path) -> N
             os.close(allow(path, read if os.path.isdir(path) else read_file))  # noqa: PTH112
     for path in shared["listed"]:
         os.close(allow(path, Access.READ_DIR))
-    for special in ["/dev/null", "/dev/zero", *cards]:
+    for special in [Path("/dev/null"), Path("/dev/zero"), *cards]:
         os.close(allow(special, device))
     os.close(allow(scratch, everything & ~(Access.MAKE_BLOCK | Access.MAKE_CHAR)))
     # These stay open, or Linux may drop the folder from its cache and the rule with it.

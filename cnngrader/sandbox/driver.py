@@ -23,7 +23,7 @@ class _Connection(AsyncKernelClient):
     def _make_url(self, channel: str) -> str:
         return ADDRESS.format(getattr(self, f"{channel}_port"))
 
-    async def is_alive(self) -> bool:  # type: ignore[override]
+    async def is_alive(self) -> bool:
         return True
 
 

@@ -46,7 +46,7 @@ def starting_environment(folder: Path) -> dict[str, str]:
 def homes(folder: Path) -> dict[str, str]:
     """Make the folders that libraries write to, and name them."""
     home, temporary = folder / "home", folder / "tmp"
-    home.mkdir(exist_ok=True)
+    (home / ".keras").mkdir(parents=True, exist_ok=True)  # or Keras would turn to /tmp
     temporary.mkdir(exist_ok=True)
     return {
         **dict.fromkeys(["HOME", "USERPROFILE"], str(home)),

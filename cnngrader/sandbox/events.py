@@ -17,10 +17,11 @@ class Reporter:
     def __init__(self, descriptor: int) -> None:
         self._file = os.fdopen(descriptor, "wb")
         self._lock = threading.RLock()
-        self._pid = os.getpid()
+        if hasattr(os, "register_at_fork"):  # so that the pipe ends when this process does
+            os.register_at_fork(after_in_child=self._file.raw.close)
 
     def send(self, *event: object) -> None:
-        if os.getpid() == self._pid:  # a fork that runs on must not speak for the job
+        if not self._file.closed:
             with self._lock:
                 self._file.write(f"\n{json.dumps(event)}\n".encode())
                 self._file.flush()

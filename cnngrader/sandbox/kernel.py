@@ -1,84 +1,25 @@
-"""An ipykernel in the child's main thread, with sockets that never leave the process."""
+"""An ipykernel in the child's main thread, with sockets that never leave the process.
 
-import io
-import os
+The private parts of IPython and ipykernel are used only here.
+"""
+
 import subprocess
 import sys
-import threading
 from contextlib import nullcontext
-from itertools import groupby
-from operator import itemgetter
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import zmq
-from ipykernel import zmqshell
+from ipykernel import ipkernel, zmqshell
 from ipykernel.iostream import IOPubThread
 from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
 
-from cnngrader.sandbox.outputs import MAX_TEXT, as_shown, shorten
+from cnngrader.sandbox.outputs import MAX_TEXT
+from cnngrader.sandbox.streams import Printed, Stream
 
 ADDRESS = "inproc://kernel-{}"
-MAX_PENDING_WRITES = 50_000
-
-
-class Printed:
-    """Sends what is printed in batches, since a message for each flush slows training down."""
-
-    def __init__(self, app: "Kernel") -> None:
-        self.parent: Any = {}
-        self._pending: list[tuple[str, str]] = []
-        self._size = 0
-        self._lock = threading.RLock()
-        self._pid = os.getpid()
-        self._socket = app.iopub_socket
-        self._send = app.session.send
-
-    def write(self, name: str, text: str) -> None:
-        self._pending.append((name, shorten(text, 10 * MAX_TEXT)))
-        self._size += len(text)
-        if self._size > 50 * MAX_TEXT or len(self._pending) > MAX_PENDING_WRITES:
-            self.drain()
-
-    def drain(self) -> None:
-        if os.getpid() != self._pid:  # a worker cannot use the kernel's sockets
-            self._pending.clear()
-            return
-        with self._lock:
-            batch, self._size = self._pending[:], 0
-            del self._pending[: len(batch)]
-            for name, writes in groupby(batch, itemgetter(0)):
-                text = "".join(map(itemgetter(1), writes))
-                content = {"name": name, "text": shorten_stream(text)}
-                self._send(self._socket, "stream", content, parent=self.parent)
-
-    def send_in_order(self, *arguments: Any, **options: Any) -> Any:
-        self.drain()
-        return self._send(*arguments, **options) if os.getpid() == self._pid else None
-
-
-def shorten_stream(text: str) -> str:
-    """Progress bars are resolved first, so that they do not crowd out the lines between them."""
-    return text if len(text) <= MAX_TEXT else shorten(as_shown(text))
-
-
-class Stream(io.TextIOBase):
-    encoding = "UTF-8"
-
-    def __init__(self, name: str, printed: Printed) -> None:
-        self.name, self._printed = name, printed
-
-    def write(self, text: str) -> int:
-        if not isinstance(text, str):
-            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
-        self._printed.write(self.name, text)
-        return len(text)
-
-    def writable(self) -> bool:
-        return True
-
-    def set_parent(self, parent: Any) -> None:
-        self._printed.parent = parent
 
 
 class Kernel(IPKernelApp):
@@ -89,6 +30,7 @@ class Kernel(IPKernelApp):
 
     load_config_file = init_connection_file = write_connection_file = _skip
     log_connection_info = init_heartbeat = init_code = init_path = _skip
+    parse_command_line = init_config_files = init_extensions = _skip
 
     def _bind_socket(self, socket: Any, port: int) -> int:
         socket.bind(ADDRESS.format(port))
@@ -103,26 +45,51 @@ class Kernel(IPKernelApp):
         self.iopub_socket = self.iopub_thread.background_socket
 
     def init_io(self) -> None:
-        self.outstream_class = None
+        self.set_trait("outstream_class", None)
         super().init_io()
-        self.printed = Printed(self)
-        self.session.send = self.printed.send_in_order  # type: ignore[method-assign]
+        self.printed = Printed(self.session, self.iopub_socket)
+        self.session.send = self.printed.send_in_order
         sys.stdout, sys.stderr = Stream("stdout", self.printed), Stream("stderr", self.printed)
+
+    def reopen_streams(self) -> None:
+        """A kernel never answers for a cell that left it a closed file to print to."""
+        for name in ("stdout", "stderr"):
+            if getattr(getattr(sys, name), "closed", False):
+                setattr(sys, name, Stream(name, self.printed))
+
+
+def prepare_shell() -> None:
+    """Make the IPython shell, which is slow to make and is safe to fork."""
+    config = Config()
+    config.HistoryManager.enabled = False
+    shell: Any = zmqshell.ZMQInteractiveShell.instance(config=config, colors="nocolor")
+    shell.InteractiveTB.set_mode("Plain")
+    shell.db = {}  # a folder of the template's, which `%cd` would write to
+    shell.ask_exit = lambda: None  # `exit()` must not take the later cells with it
+    shell._tee = lambda channel: nullcontext()  # it would keep all that is ever printed
+    shell.transform_cell("x = 1")  # compiles the tokenizer's patterns
+    vars(zmqshell)["system"] = _run_shell_line
+    Kernel()  # fills the caches of its classes
+
+
+def forget_shell() -> None:
+    zmqshell.ZMQInteractiveShell.clear_instance()
 
 
 def start_kernel() -> Any:
-    config = Config()
-    config.HistoryManager.enabled = False
-    config.Session.key = b""
-    config.Kernel._execute_sleep = 0
-    config.InteractiveShell.colors = "nocolor"
-    config.InteractiveShell.xmode = "Plain"
     ports = {"shell_port": 1, "iopub_port": 2, "stdin_port": 3, "control_port": 4}
-    app: Any = Kernel.instance(config=config, transport="ipc", **ports)
+    shell: Any = zmqshell.ZMQInteractiveShell.instance()
+    app: Any = Kernel.instance(transport="ipc", profile_dir=shell.profile_dir, **ports)
+    app.session.key = b""
+    # For its debugger a kernel looks at every module, which would copy most of the template.
+    vars(ipkernel)["sys"] = SimpleNamespace(**vars(sys) | {"modules": {}})
     app.initialize([])
-    app.shell.ask_exit = lambda: None  # `exit()` must not take the later cells with it
-    app.shell._tee = lambda channel: nullcontext()  # it would keep all that is ever printed
-    zmqshell.system = _run_shell_line  # type: ignore[attr-defined]
+    vars(ipkernel)["sys"] = sys
+    app.log.disabled = True
+    app.kernel._execute_sleep = 0
+    shell.events.register("post_execute", app.reopen_streams)
+    shell.parent = shell.kernel = app.kernel
+    shell.user_ns["_dh"][:] = [Path.cwd()]
     return app
 
 

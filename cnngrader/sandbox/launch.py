@@ -112,6 +112,6 @@ class TemplateProcess:
     def stop(self) -> None:
         with self._lock:
             self._stopped = True
-            self._process.terminate()
-            self._process.wait()
             self._socket.close()
+            self._process.terminate()  # it may still be importing
+            self._process.wait()

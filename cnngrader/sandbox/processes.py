@@ -55,6 +55,14 @@ def memory_of(pids: set[int], *, exact: bool) -> int:
     return total
 
 
+def threads_of(pids: set[int]) -> int:
+    total = 0
+    for pid in pids:
+        with suppress(psutil.Error):
+            total += psutil.Process(pid).num_threads()
+    return total
+
+
 def nameless_files_of(pids: set[int]) -> int:
     """Bytes in files that are open but in no folder."""
     sizes = {}

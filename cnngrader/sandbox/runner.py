@@ -7,6 +7,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,7 +38,7 @@ class Sandbox:
         setup = {
             "preload": list(preload),
             "grants": shared_grants([*hidden, temporary]) if confine else None,
-            "fonts": str(home() / "matplotlib"),
+            "fonts": str(home() / f"matplotlib-{version('matplotlib')}"),
         }
         self._root = Path(tempfile.mkdtemp(prefix="cnngrader-", dir=temporary))
         (self._root / "setup.json").write_text(json.dumps(setup))
@@ -96,7 +97,7 @@ class Sandbox:
                 self._check_open()
                 self._children.add(child)
             with suppress(BrokenPipeError):
-                child.request.write(_request(job, sources))
+                child.request.write(_request(job, sources, self._root))
                 child.request.flush()
             listener.listen()
         finally:
@@ -108,6 +109,8 @@ class Sandbox:
             with suppress(BrokenPipeError):
                 child.request.close()
         self._check_open()
+        if watch.error:
+            raise SandboxError(f"The limits could not be watched: {watch.error!r}")
         halt = None
         if listener.ending != "done":
             halt = out_of_memory(job) if listener.ending == "memory" else watch.halt
@@ -123,11 +126,17 @@ class Sandbox:
             raise SandboxError("The sandbox was closed.")
 
 
-def _request(job: Job, sources: list[str] | None) -> bytes:
+def _request(job: Job, sources: list[str] | None, root: Path) -> bytes:
+    # In a scratch folder, a link may be an earlier child's, made to open what it points at.
+    readable = [
+        str(path.resolve())
+        for path in job.readable
+        if root not in path.parents or path.resolve() == path
+    ]
     request = {
         "entry": job.entry,
         "scratch": str(job.scratch),
-        "readable": [str(path.resolve()) for path in job.readable],
+        "readable": readable,
         "memory": int(job.limits.memory_gb * GB),
         "disk": int(job.limits.disk_gb * GB),
         "threads": job.threads,

@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+from typing import Any
 
 import pyseccomp as seccomp
 from pyseccomp import MASKED_EQ, NE, Arg
@@ -31,7 +32,7 @@ FIOSETOWN, SIOCSPGRP = 0x8901, 0x8902
 IOCTL_WRITES, IOCTL_FAMILY = 0x40000000, 0xFF00
 
 
-def restrict_syscalls() -> None:
+def _common_rules() -> Any:
     rules = seccomp.SyscallFilter(seccomp.ALLOW)
 
     def refuse(call: str | int, *conditions: Arg, code: int = errno.EPERM) -> None:
@@ -53,8 +54,6 @@ def restrict_syscalls() -> None:
         for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
             refuse(name, Arg(1, MASKED_EQ, 0xF, kind))
 
-    for name in ("kill", "tgkill"):
-        refuse(name, Arg(0, NE, os.getpid()))
     refuse("prlimit64", Arg(0, NE, 0))
     for command in (F_SETOWN, F_SETOWN_EX, F_SETLEASE, F_NOTIFY):
         refuse("fcntl", Arg(1, MASKED_EQ, INT, command))
@@ -62,4 +61,13 @@ def restrict_syscalls() -> None:
         refuse("ioctl", Arg(1, MASKED_EQ, INT, command))
     for family in b"fvX":  # the flags and attributes of files, as `chattr` sets them
         refuse("ioctl", Arg(1, MASKED_EQ, IOCTL_WRITES | IOCTL_FAMILY, IOCTL_WRITES | family << 8))
-    rules.load()
+    return rules
+
+
+_RULES = _common_rules()  # made once, in the template
+
+
+def restrict_syscalls() -> None:
+    for name in ("kill", "tgkill"):
+        _RULES.add_rule(seccomp.ERRNO(errno.EPERM), name, Arg(0, NE, os.getpid()))
+    _RULES.load()

@@ -33,12 +33,12 @@ class Template:
             signal.signal(number, lambda *_: None)
         try:
             while True:
-                ready = select.select([signals, grader], [], [])[0]
+                ready = select.select([signals, grader.fileno()], [], [])[0]
                 if signals in ready:
                     if signal.SIGTERM in os.read(signals, 65536):
                         return False
                     self._reap()
-                if grader in ready:
+                if grader.fileno() in ready:
                     if not (pipes := socket.recv_fds(grader, 1, 3)[1]):
                         return True
                     self._fork(*pipes)

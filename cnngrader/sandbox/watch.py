@@ -11,6 +11,7 @@ from cnngrader.sandbox.launch import Child
 
 GB = 10**9
 LOOK_SECONDS = 0.1
+MAX_THREADS = 4000
 REST = 30  # times as long as it took to measure the disk, so that a big folder costs little
 
 
@@ -21,6 +22,7 @@ class Watch(threading.Thread):
         self._over = threading.Event()
         self._next_disk_look = 0.0
         self.halt: Halt | None = None
+        self.error: Exception | None = None
         self.restart_clock()
 
     def restart_clock(self) -> None:
@@ -31,6 +33,8 @@ class Watch(threading.Thread):
         try:
             while not self.halt and not self._over.wait(LOOK_SECONDS):
                 self.halt = self._breach()
+        except Exception as error:
+            self.error = error
         finally:
             self._child.kill()
 
@@ -47,6 +51,8 @@ class Watch(threading.Thread):
             return Halt(
                 kind="processes", detail=f"it started more than {limits.processes} processes"
             )
+        if processes.threads_of(pids) > MAX_THREADS:
+            return Halt(kind="processes", detail=f"it started more than {MAX_THREADS} threads")
         memory = limits.memory_gb * GB
         if all(processes.memory_of(pids, exact=exact) > memory for exact in (False, True)):
             return out_of_memory(self._job)
