@@ -34,7 +34,7 @@ def sandbox():
 
 @pytest.fixture
 def short_grace(monkeypatch):
-    monkeypatch.setattr(Limits, "grace_seconds", 1)
+    monkeypatch.setattr(Limits, "grace_seconds", 2)
 
 
 FAULTS = {

@@ -52,6 +52,11 @@ def test_a_failing_entry_is_our_trouble(sandbox, entry):
         run(sandbox, "1", entry=entry)
 
 
+def test_a_fault_before_the_first_cell_is_our_trouble(sandbox):
+    with pytest.raises(SandboxError, match="did not reach the first cell"):
+        run(sandbox, "1", entry="import os\ndef start(*_): os._exit(1)")
+
+
 def test_call_runs_an_entry_without_a_kernel(sandbox):
     entry = "import IPython\ndef start(s): (s / 'shell').write_text(str(IPython.get_ipython()))"
     with job_in(sandbox, entry) as job:

@@ -98,16 +98,19 @@ async def _execute(app: Any, sources: Sequence[str], report: Reporter) -> None:
     ]
     client = _Client(NotebookNode(cells=cells), allow_errors=True, record_timing=False)
     client.report = report
-    client.kc = connection = _Connection(
+    connection: Any = _Connection(
         context=zmq.asyncio.Context.shadow(app.context),
         shell_port=app.shell_port,
         iopub_port=app.iopub_port,
     )
+    client.kc = connection
     connection.session.key = b""
     connection.allow_stdin = False
     connection.context.rcvhwm = 0
     connection.start_channels(stdin=False, hb=False, control=False)
-    await connection.iopub_channel.get_msg()  # the kernel's welcome: nothing will be missed now
+    # Nothing is missed once one message has arrived. ipykernel's own welcome is sometimes lost.
+    while not await connection.iopub_channel.socket.poll(1):
+        app.session.send(app.iopub_socket, "ready")
 
     def drain() -> None:
         app.printed.drain()

@@ -37,10 +37,10 @@ class Kernel(IPKernelApp):
         return port
 
     def init_iopub(self, context: Any) -> None:
-        socket = context.socket(zmq.XPUB)
+        socket = context.socket(zmq.PUB)
         socket.hwm = 0  # never drop the message that ends a cell
         self._bind_socket(socket, self.iopub_port)
-        self.iopub_thread = IOPubThread(socket, pipe=False, session=self.session)
+        self.iopub_thread = IOPubThread(socket, pipe=False)
         self.iopub_thread.start()
         self.iopub_socket = self.iopub_thread.background_socket
 

@@ -116,9 +116,9 @@ class Sandbox:
             halt = out_of_memory(job) if listener.ending == "memory" else watch.halt
             if not halt and code is None:
                 raise SandboxError("The template died while a job was running.")
-            if not halt and sources and not listener.reached:
-                raise SandboxError(f"The kernel could not start (exit code {code}).")
             halt = (halt or crash(code or 0)).model_copy(update={"cell": listener.cell})
+            if sources and not listener.reached:
+                raise SandboxError(f"The kernel did not reach the first cell: {halt.detail}.")
         return Execution(listener.transcript.outputs(), halt)
 
     def _check_open(self) -> None:
