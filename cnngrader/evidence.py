@@ -68,6 +68,7 @@ class Error(Record):
     spoiled: Annotated[list[Name], Field(max_length=100)] = []  # what it should have set
     caused_by: Count | None = None  # the first error of the chain that made this one inevitable
     missing: Name | None = None  # the module or name that was not found
+    needs_outside: bool = False  # a file, download or typed answer that the run does not have
     in_model_code: bool = False  # it ended a function that builds or trains a model
     after_cut: bool = False  # training had been cut short by then
 
@@ -107,7 +108,7 @@ class Picture(Record):
 
 
 class Augmentation(Record):
-    """What an augmenter was seen to do to test patterns. Measured by the examiner."""
+    """What an augmenter was seen to do to test patterns."""
 
     rotation: float = 0  # the largest turn, in degrees
     shift: float = 0  # the largest move, as a share of the image's side
@@ -134,7 +135,19 @@ class Content(Record):
     altered: bool = False  # most of what reached the model was not a plain served image
     preprocessing: Preprocessing | None = None
     classes_seen: Count = 0
-    augmentation: Augmentation | None = None
+
+    def scaled_like(self, other: Self) -> bool:
+        ours, theirs = self.preprocessing, other.preprocessing
+        if not ours or not theirs:  # leave room for what augmentation does to the spread
+            return max(self.deviation, other.deviation) <= 2.5 * min(
+                self.deviation, other.deviation
+            )
+        span = 255 * abs(ours.gain)
+        return (
+            abs(ours.gain - theirs.gain) <= 0.1 * abs(ours.gain)
+            and abs(ours.offset - theirs.offset) <= 0.1 * span
+            and ours.reversed_channels == theirs.reversed_channels
+        )
 
 
 class Feed(Record):
@@ -148,6 +161,7 @@ class Feed(Record):
     # A tf.data pipeline from its source on: "map", "random-map", "cache", "prefetch" and so on.
     stages: Annotated[list[Name], Field(max_length=100)] = []
     augmenter: Count | None = None  # the ImageDataGenerator that it flows from
+    augmentation: Augmentation | None = None  # what that generator, or the random maps, do
     content: Content | None = None
 
 
@@ -197,9 +211,9 @@ class Fit(Record):
     epoch_steps: Annotated[list[Count], Field(max_length=MAX_EPOCHS)] = []
     history: Annotated[dict[Name, Curve], Field(max_length=8)] = {}  # loss, accuracy and val_...
     continues: Count | None = None  # the fit whose weights this one started from
-    callbacks: Annotated[list[Name], Field(max_length=30)] = []
+    pretrained: Name | None = None  # the allowed weights in the model
+    pretrained_trainable: Share = 0  # the share of them that this fit could change
     ending: Ending = "finished"
-    error: Count | None = None
     planned_images: Count = 0  # shown over all epochs; for a cut fit, what it would have been
 
 
@@ -259,6 +273,15 @@ class Network(Record):
     def having(self, *roles: Role) -> list[Layer]:
         return [layer for layer in self.layers if layer.active and layer.role in roles]
 
+    def same_architecture(self, other: Self) -> bool:
+        def outline(network: Network) -> list[object]:
+            return [
+                (one.kind, one.output_shape, one.parameters, one.activation)
+                for one in network.layers
+            ]
+
+        return outline(self) == outline(other)
+
     @property
     def parameters(self) -> int:
         return sum(layer.parameters for layer in self.layers)
@@ -282,10 +305,10 @@ class Examination(Record):
     input_range: tuple[float, float] | None = None  # what the first layer with weights receives
     training_accuracy: Share | None = None  # with dropout and augmentation on
     starting_accuracy: Share | None = None  # before its first fit
+    # The grader fills in the rest from predicted classes: only it has the sealed labels.
     served_test_accuracy: Share | None = None
     mistakes: Annotated[list[Mistake], Field(max_length=12)] = []
-    # Sealed images by actual and predicted class. The grader counts it: only it has the labels.
-    confusion: list[list[Count]] | None = None
+    confusion: list[list[Count]] | None = None  # sealed images, by actual and predicted class
 
     @property
     def accuracy(self) -> float | None:
@@ -298,6 +321,7 @@ class Examination(Record):
 class Model(Record):
     """A model that the notebook built. Written by the probe, but for the examination."""
 
+    serial: Count = 0  # names the files that it was saved to
     cell: Count
     names: Annotated[list[Name], Field(max_length=20)] = []  # variables that hold it, or last did
     compilation: Compilation | None = None
@@ -305,6 +329,11 @@ class Model(Record):
     fits: Annotated[list[Count], Field(max_length=MAX_FITS)] = []  # all that shaped its weights
     outside_weights: bool = False  # it ended with weights that no watched fit produced
     examination: Examination = Field(default_factory=Examination)
+
+    @property
+    def label(self) -> str:
+        name = f"`{self.names[0]}`" if self.names else "A model"
+        return f"{name} (code cell {self.cell})"
 
 
 class Observations(Record):
@@ -318,8 +347,10 @@ class Observations(Record):
     evaluations: Annotated[list[Evaluation], Field(max_length=MAX_FITS)] = []
     feeds: Annotated[list[Feed], Field(max_length=MAX_FEEDS)] = []
     augmenters: Annotated[list[Augmenter], Field(max_length=100)] = []
+    statistics: Annotated[list[Count], Field(max_length=20)] = []  # feeds that a scaler was fit on
     folders: Annotated[list[Folder], Field(max_length=20)] = []
     notes: Annotated[list[Text], Field(max_length=30)] = []  # such as a skipped `!pip install`
+    faults: Annotated[list[Text], Field(max_length=10)] = []  # what the probe failed to watch
     device: Name = "CPU"
 
     def fits_of(self, model: Model) -> list[Fit]:
@@ -339,13 +370,12 @@ class Observations(Record):
     def _positions_exist(self) -> Self:
         references: list[tuple[Sized, list[int | None]]] = [
             (self.errors, [error.caused_by for error in self.errors]),
-            (self.errors, [fit.error for fit in self.fits]),
             (self.errors, [model.compile_error for model in self.models]),
             (self.models, [*self.roles.values(), *(use.model for use in self.evaluations)]),
             (self.fits, [fit for model in self.models for fit in model.fits]),
             (self.fits, [fit.continues for fit in self.fits]),
             (self.feeds, [feed for fit in self.fits for feed in (fit.training, fit.validation)]),
-            (self.feeds, [use.feed for use in self.evaluations]),
+            (self.feeds, [*self.statistics, *(use.feed for use in self.evaluations)]),
             (self.augmenters, [feed.augmenter for feed in self.feeds]),
         ]
         if any(at >= len(items) for items, ats in references for at in ats if at is not None):
@@ -360,9 +390,11 @@ class Data(Record):
     """The copy of the data set that was served and sealed."""
 
     name: str
+    kind: Literal["arrays", "folder"]
     copy_name: str  # such as "official archive" or "cifar10.tar.xz (sha256 3fa1c2d4)"
     classes: list[str]
     training_size: int
+    test_size: int  # served
     sealed_size: int
     stand_in: bool = False  # generated images took the place of a missing data set
 
@@ -387,5 +419,5 @@ class Evidence(Observations):
     cells: list[Cell] = []
     calls: dict[str, list[Call]] = {}
     halt: Halt | None = None
-    submitted: Model | None = None  # the `.keras` file, in submitted-model mode
+    submitted: Examination | None = None  # of the `.keras` file, in submitted-model mode
     trouble: str | None = None  # the grader's own failure; nothing else here can be relied on

@@ -25,6 +25,11 @@ def shipped_names() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{FILE_NAME}"))
 
 
+def shipped_table(name: str) -> dict[str, Any]:
+    """A shipped assignment's fields, without the cost of validating them."""
+    return _read(SHIPPED / name, extended_by=[])[1]
+
+
 def load_assignment(name_or_folder: str | Path) -> Assignment:
     folders, table = _read(_locate(str(name_or_folder), Path.cwd()), extended_by=[])
     file = folders[0] / FILE_NAME
@@ -85,7 +90,7 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _own_checks(folders: list[Path]) -> dict[str, Check]:
-    checks = {}
+    checks: dict[str, Check] = {}
     for file in (folder / "checks.py" for folder in reversed(folders)):
         if file.is_file():
             try:

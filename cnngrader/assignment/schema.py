@@ -37,6 +37,8 @@ class AugmentationBounds(Table):
     lighting: float = 0.7
     horizontal_flip: bool = True
     vertical_flip: bool = False
+    exempt: list[str] = []  # models that are meant to overdo it
+    is_the_subject: bool = False  # so a plain and an augmented model make a comparison
 
 
 class Assignment(Table):
@@ -59,9 +61,15 @@ class Assignment(Table):
         return sum(criterion.points for criterion in self.criteria)
 
     @property
+    def has_model(self) -> bool:
+        """False when the rubric only asks questions, so that Keras need not be imported."""
+        asks = {"variable", "function", "heading"}
+        return bool(self.dataset) or any(not asks & row.options.keys() for row in self.criteria)
+
+    @property
     def roles(self) -> list[str]:
         """The variables that a comparison's models must be in."""
-        named = [(row.model, row.options.get("baseline")) for row in self.criteria]
+        named = [(row.options.get("baseline"), row.model) for row in self.criteria]
         return list(dict.fromkeys(name for pair in named for name in pair if name))
 
     @property
@@ -83,7 +91,12 @@ class Assignment(Table):
         """The assignment's own file of that name, or the one it inherits."""
         return next((path for folder in self.folders if (path := folder / name).is_file()), None)
 
-    def option(self, check: str, name: str) -> Any:
-        """An option of the first criterion that uses a check, such as the accuracy target."""
-        rows = (row for row in self.criteria if row.check.__name__ == check)
+    def rows_using(self, check: str) -> list[Criterion]:
+        return [row for row in self.criteria if row.check.__name__ == check]
+
+    def shown_option(self, check: str, name: str) -> Any:
+        """An option of a check, such as the accuracy target, unless students may not see it."""
+        rows = (
+            row for row in self.rows_using(check) if not row.hidden and not row.withhold_expected
+        )
         return next((row.options.get(name) for row in rows), None)

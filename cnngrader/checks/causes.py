@@ -5,7 +5,7 @@ import re
 from cnngrader.assignment.schema import Assignment
 from cnngrader.checks.verdict import Missing, Ungraded
 from cnngrader.diagnoses.errors import explain
-from cnngrader.evidence import Error, Evidence, Halt
+from cnngrader.evidence import Error, Evidence, Halt, Model
 
 # Colab has these, so a student who imports one has done nothing wrong.
 USUAL_PACKAGES = {
@@ -14,7 +14,6 @@ USUAL_PACKAGES = {
     *("tensorflow_datasets", "tensorboard", "keras_tuner", "visualkeras", "ipywidgets", "yaml"),
     *("kagglehub", "gdown", "albumentations"),
 }
-OUTSIDE_RESOURCES = {"FileNotFoundError", "URLError", "ConnectionError", "NotServed"}
 # What a history or checkpoint of a few steps, instead of many epochs, can lead to.
 CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError", "FileNotFoundError"}
 TRAINS = re.compile(r"\.fit(_generator)?\(")
@@ -38,10 +37,10 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
         return Ungraded("grader", error.message)
     if error.after_cut and error.kind in CUT_SYMPTOMS:
         return Ungraded("quick", f"{summary} That may only be because training was cut short.")
-    if error.kind in OUTSIDE_RESOURCES and assignment.dataset:
+    if error.needs_outside and assignment.dataset:
         return Ungraded(
             "review",
-            f"{summary} It needs a file or download that was not handed in.",
+            f"{summary} It needs a file, a download or a typed answer that the grader lacks.",
             "Load the data as the starter does, and hand in any other file that you read.",
         )
     advice = explain(error, evidence) or f"Fix line {error.line} of code cell {error.cell}."
@@ -63,6 +62,19 @@ def what_prevented(evidence: Evidence, statement: re.Pattern[str]) -> Error | No
     # Where no failed statement shows it, the work was inside a function such as `main()`.
     in_functions = [error for error in evidence.errors if error.in_model_code]
     return next(reversed(direct or in_functions), None)
+
+
+def rule_out_lost_model(
+    evidence: Evidence, assignment: Assignment, graded: Model | None, role: str | None
+) -> None:
+    """Raise `Ungraded` if a later, better model may have been lost through no fault of theirs."""
+    if role or not graded:
+        return
+    last_cell = max([graded.cell, *(fit.cell for fit in evidence.fits_of(graded))])
+    for error in evidence.errors:
+        later_fit = error.cell >= last_cell and TRAINS.search(error.statement)
+        if later_fit and isinstance(cause := from_error(evidence, assignment, error), Ungraded):
+            raise cause
 
 
 def _first_line(message: str) -> str:

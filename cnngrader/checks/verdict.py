@@ -29,7 +29,14 @@ class Missing(Exception):
 class Ungraded(Exception):
     """The criterion cannot be judged, through no fault of the student's."""
 
-    def __init__(self, reason: Reason, message: str, next_step: str = "") -> None:
+    def __init__(
+        self, reason: Reason, message: str, next_step: str = "", written_answer: str | None = None
+    ) -> None:
         super().__init__(message)
         self.reason = reason
         self.next_step = next_step
+        self.written_answer = written_answer
+
+
+class LeftOut(Exception):
+    """The criterion has no place in this mode, and its points leave the total."""

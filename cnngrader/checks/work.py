@@ -7,10 +7,22 @@ only has to describe the case where all went well.
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from cnngrader.assignment.schema import Assignment
+from cnngrader.assignment.schema import Assignment, Criterion
 from cnngrader.checks import causes
 from cnngrader.checks.verdict import Missing, Ungraded
-from cnngrader.evidence import Answer, Call, Compilation, Error, Evidence, Feed, Fit, Model, Network
+from cnngrader.evidence import (
+    Answer,
+    Augmentation,
+    Call,
+    Compilation,
+    Error,
+    Evidence,
+    Examination,
+    Feed,
+    Fit,
+    Model,
+    Network,
+)
 from cnngrader.result import Finding
 
 
@@ -21,6 +33,7 @@ class Work:
     chosen: Model | None = None  # the model being judged
     role: str | None = None  # the variable that should have held it
     findings: list[Finding] = field(default_factory=list)
+    undiagnosed: frozenset[str] = frozenset()  # findings that we failed to look for
 
     def about(self, role: str) -> Self:
         """The same work, judging the model in that variable."""
@@ -90,6 +103,44 @@ class Work:
         if self.fit.training is None:
             raise Ungraded("review", "What `fit` was given could not be watched.")
         return self.evidence.feeds[self.fit.training]
+
+    @property
+    def examination(self) -> Examination:
+        """Where accuracy comes from. Empty, rather than raising, when there is none."""
+        if self.evidence.mode == "submitted-model":
+            return self.evidence.submitted or Examination()
+        return self.chosen.examination if self.chosen else Examination()
+
+    @property
+    def graded_models(self) -> list[Model]:
+        """A comparison's models, or the chosen one."""
+        found = [self.about(role).chosen for role in self.assignment.roles] or [self.chosen]
+        return list({id(model): model for model in found if model}.values())
+
+    def augmentations(self, model: Model) -> list[Augmentation]:
+        """What the model's own layers, and the feed of its main fit, were seen to do."""
+        network, fit = model.examination.network, self.evidence.main_fit(model)
+        feed = self.evidence.feeds[fit.training] if fit and fit.training is not None else None
+        return [effect for part in (feed, network) if part and (effect := part.augmentation)]
+
+    def is_augmented(self, model: Model) -> bool:
+        network, fit = model.examination.network, self.evidence.main_fit(model)
+        content = self.evidence.content(fit.training) if fit else None
+        if self.augmentations(model) or (content and content.altered):
+            return True
+        return bool(network and network.having("augmentation"))
+
+    def finding(self, id: str) -> Finding | None:
+        if id in self.undiagnosed:
+            raise Ungraded("grader", f"The grader failed while looking for `{id}`.")
+        return next((finding for finding in self.findings if finding.id == id), None)
+
+    def lacks(self, row: Criterion) -> str | None:
+        """What a row asks for that the evidence, collected for an earlier rubric, does not hold."""
+        had = self.evidence.wanted
+        names = (row.model, *map(row.options.get, ("baseline", "variable", "function")))
+        held = {None, *had.variables, *had.models, *had.calls}
+        return next((name for name in names if name not in held), None)
 
     def _undefined(self, name: str, kind: str = "value") -> Missing | Ungraded:
         error = next((e for e in reversed(self.evidence.errors) if name in e.spoiled), None)

@@ -40,6 +40,11 @@ class Dataset:
         self.stand_in: bool = description["stand_in"]
         self.left_out: int = description["left_out"]  # images unreadable, or in no class folder
 
+    @property
+    def test_size(self) -> int:
+        """The number of served test images."""
+        return len(np.load(self.served_folder / LABELS, mmap_mode="r")) - self.training_size
+
     def sealed_labels(self) -> Labels:
         return np.asarray(np.load(self.folder / LABELS))
 

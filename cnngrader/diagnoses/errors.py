@@ -46,8 +46,8 @@ MESSAGES = {
     r"`target` and `output` must have the same|`output` must have rank|`target` must be|"
     r"Argument `output` must|must have the same shape.*target": (
         "The labels do not fit the loss or the last layer. Integer labels need "
-        "`sparse_categorical_crossentropy`, one-hot labels need `categorical_crossentropy`, and the "
-        "last `Dense` needs one unit for each class."
+        "`sparse_categorical_crossentropy`, one-hot labels need `categorical_crossentropy`, and "
+        "the last `Dense` needs one unit for each class."
     ),
     r"outside the valid range": "The last `Dense` layer needs one unit for each class.",
     r"Computed output size would be (negative|zero)|Negative dimension": (
@@ -99,6 +99,6 @@ def _undefined_name(error: Error, name: str, evidence: Evidence) -> str:
                 "once from top to bottom, so move that cell up."
             )
     return (
-        f"`{name}` is not defined by any earlier cell. It may be misspelt, or come from a cell that "
-        "you deleted. Restart and run all cells to see what the grader sees."
+        f"`{name}` is not defined by any earlier cell. It may be misspelt, or come from a cell "
+        "that you deleted. Restart and run all cells to see what the grader sees."
     )

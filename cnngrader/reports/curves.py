@@ -10,7 +10,7 @@ from itertools import groupby
 from statistics import median
 
 from cnngrader.evidence import Curve
-from cnngrader.reports.wording import percent
+from cnngrader.phrases import percent
 from cnngrader.result import Curves, Exhibits
 
 MAX_POINTS = 300  # on one line: about one a pixel

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from cnngrader import phrases
 from cnngrader.reports import wording
 from cnngrader.reports.text import abridged, markdown_block
 from cnngrader.reports.text import markdown_safe as safe
@@ -72,4 +73,4 @@ def _errors(result: Result) -> Iterator[str]:
         yield safe(error.explanation)
         yield markdown_block(abridged(error.traceback, 20, 2_000)) if error.traceback else ""
         if error.consequences:
-            yield f"{wording.counted(error.consequences, 'later statement')} failed because of it."
+            yield f"{phrases.counted(error.consequences, 'later statement')} failed because of it."

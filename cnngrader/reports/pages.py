@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, Stric
 from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
+from cnngrader import phrases
 from cnngrader.home import home
 from cnngrader.reports import wording
 from cnngrader.reports.text import abridged, printable, split_code
@@ -50,9 +51,9 @@ def _environment() -> Environment:
     environment.filters.update(
         prose=_prose,
         abridged=abridged,
-        points=wording.points,
-        percent=wording.percent,
-        counted=wording.counted,
+        points=phrases.points,
+        percent=phrases.percent,
+        counted=phrases.counted,
         thousands="{:,}".format,
     )
     return environment

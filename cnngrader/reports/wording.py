@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cnngrader.phrases import counted, percent, points
 from cnngrader.result import CriterionResult, Result
 
 _STATUSES = {
@@ -50,18 +51,6 @@ def standing(result: Result) -> Standing:
             "neither earned nor lost."
         )
     return Standing("Not a final grade", headline, detail, judged=judged, open=still_open)
-
-
-def points(value: float) -> str:
-    return f"{value:,.2f}".rstrip("0").rstrip(".")
-
-
-def counted(number: float, noun: str) -> str:
-    return f"{points(number)} {noun}{'' if number == 1 else 's'}"
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}".replace(".0%", "%")
 
 
 def status_label(criterion: CriterionResult) -> str:

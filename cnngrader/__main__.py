@@ -1,0 +1,3 @@
+from cnngrader.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,146 @@
+"""Checks of a network's properties, not its layer list. Only what acts on the output counts."""
+
+from typing import Literal
+
+from pydantic import NonNegativeInt
+
+from cnngrader.checks.registry import architecture_rule, check
+from cnngrader.checks.verdict import Verdict
+from cnngrader.checks.work import Work
+from cnngrader.evidence import Layer, Role, Shape
+from cnngrader.phrases import counted
+
+# Layers that wrap a model written for another framework.
+FOREIGN_LAYERS = {"TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
+LayerKind = Literal["batch-normalization", "pooling", "dropout", "scaling"]
+# The roles that count as each kind, its name in a sentence, and how to add one.
+KINDS: dict[LayerKind, tuple[tuple[Role, ...], str, str]] = {
+    "batch-normalization": (
+        ("batch-normalization",),
+        "batch normalization",
+        "Add `BatchNormalization()` after each convolution.",
+    ),
+    "pooling": (
+        ("pooling", "global-pooling"),
+        "pooling",
+        "Add `MaxPooling2D(2)` after a convolution to shrink its feature maps.",
+    ),
+    "dropout": (("dropout",), "dropout", "Add `Dropout(0.3)` before your last `Dense` layer."),
+    "scaling": (
+        ("scaling",),
+        "scaling of its inputs",
+        "Start the model with `Rescaling(1 / 255)`.",
+    ),
+}
+
+
+def names(layers: list[Layer]) -> str:
+    listed = ", ".join(f"`{layer.name}`" for layer in layers[:8])
+    return listed + (f" and {len(layers) - 8} more" if len(layers) > 8 else "")
+
+
+def shape_text(shape: Shape) -> str:
+    return " x ".join("any" if side is None else str(side) for side in shape)
+
+
+@architecture_rule
+def convolutions(
+    work: Work, *, exactly: NonNegativeInt | None = None, at_least: NonNegativeInt = 1
+) -> Verdict:
+    layers = work.network.having("convolution")
+    wanted = at_least if exactly is None else exactly
+    met = len(layers) >= at_least if exactly is None else len(layers) == exactly
+    nested = [layer for layer in layers if layer.inside]
+    repeated = len({layer.name for layer in layers}) < len(layers)
+    message = f"Your model applies {counted(len(layers), 'convolution')}."
+    if not met and nested:
+        message += f" That includes {len(nested)} inside `{nested[0].inside}`."
+    if not met and repeated:
+        message += " A layer that is applied twice counts twice."
+    return Verdict(
+        met,
+        message,
+        expected=f"{'at least' if exactly is None else 'exactly'} {counted(wanted, 'convolution')}",
+        found=names(layers) or "none",
+        next_step=f"Add {counted(wanted - len(layers), '`Conv2D` layer')}."
+        if len(layers) < wanted
+        else f"Keep {wanted} of the convolutions, and give them more filters instead.",
+    )
+
+
+@architecture_rule
+def has_layer(work: Work, *, kind: LayerKind) -> Verdict:
+    roles, noun, advice = KINDS[kind]
+    layers = work.network.having(*roles)
+    idle = [layer for layer in work.network.layers if layer.role in roles and not layer.active]
+    message = (
+        f"Your model has {noun}."
+        if layers
+        else f"Your model has no {noun} on the way to its output."
+    )
+    if idle and not layers:
+        message = (
+            f"{names(idle)} changes nothing with those settings, so it does not count as {noun}."
+        )
+    return Verdict(
+        bool(layers), message, expected=noun, found=names(layers) or "none", next_step=advice
+    )
+
+
+@architecture_rule
+def input_shape(work: Work, *, shape: list[int]) -> Verdict:
+    found = work.network.input_shape
+    met = len(found) == len(shape) and all(
+        side in (None, wanted) for side, wanted in zip(found, shape, strict=True)
+    )
+    return Verdict(
+        met,
+        f"Your model takes inputs of {shape_text(found)}.",
+        expected=shape_text(list(shape)),
+        found=shape_text(found),
+        next_step=f"Start the model with `keras.Input(shape={tuple(shape)})`.",
+    )
+
+
+@architecture_rule
+def regularized(work: Work) -> Verdict:
+    network, model = work.network, work.model
+    compilation = work.evidence.main_fit(model) or model
+    measures = {
+        "dropout": network.having("dropout"),
+        "augmentation": work.is_augmented(model),
+        "weight penalties": any(layer.weight_penalty for layer in network.layers),
+        "weight decay": compilation.compilation and compilation.compilation.weight_decay >= 1e-6,
+    }
+    found = ", ".join(name for name, present in measures.items() if present)
+    normalized = network.having("batch-normalization")
+    if found:
+        credit, message = 1.0, f"Your model is regularized with {found}."
+    elif normalized:
+        credit, message = (
+            0.5,
+            "Batch normalization steadies training, but by itself does little against overfitting.",
+        )
+    else:
+        credit, message = 0.0, "Nothing keeps your model from memorizing its training images."
+    return Verdict(
+        credit,
+        message,
+        expected="dropout, augmentation, a weight penalty or weight decay",
+        found=found or ("only batch normalization" if normalized else "none of them"),
+        next_step="Add `Dropout(0.3)` before your last `Dense` layer, and augment the training "
+        "images with flips and small shifts.",
+    )
+
+
+@check
+def keras_only(work: Work) -> Verdict:
+    foreign = [layer for layer in work.network.layers if layer.kind in FOREIGN_LAYERS]
+    return Verdict(
+        not foreign,
+        f"{names(foreign)} wraps a model from another framework."
+        if foreign
+        else "Your model is built with Keras alone.",
+        expected="a Keras model",
+        next_step="Build the whole model from `keras.layers`.",
+    )

@@ -1,0 +1,35 @@
+"""Checks of how the work was done."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from cnngrader.checks.registry import check
+from cnngrader.checks.verdict import Ungraded, Verdict
+from cnngrader.checks.work import Work
+
+
+def _known_finding(id: str) -> str:
+    from cnngrader.diagnoses.catalogue import known_diagnoses  # which build on the checks
+
+    if id not in known_diagnoses():
+        raise ValueError(f"there is no finding called {id!r}")
+    return id
+
+
+@check
+def avoids(
+    work: Work, *, findings: list[Annotated[str, AfterValidator(_known_finding)]]
+) -> Verdict:
+    """Points for the absence of findings. A model that is never trained has not avoided them."""
+    if work.assignment.dataset and work.feed.content is None:
+        raise Ungraded("review", "What `fit` was given could not be examined.")
+    if not work.assignment.dataset and work.assignment.has_model:
+        _ = work.network
+    found = [finding for id in findings if (finding := work.finding(id))]
+    if not found:
+        return Verdict(1, "We found nothing wrong here.")
+    message = " ".join(finding.message for finding in found)
+    return Verdict(
+        0, message, found="; ".join(finding.title for finding in found), next_step=found[0].advice
+    )

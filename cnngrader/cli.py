@@ -1,0 +1,39 @@
+"""The command line. Each command is a module of `cnngrader.commands`, loaded only when it runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from cnngrader.errors import UserError
+
+# A command's module has `add_arguments(parser)` and `run(arguments) -> exit status`.
+COMMANDS = {
+    "list": "list the assignments",
+    "starter": "write an assignment's starter notebook",
+    "data": "add or fetch a data set",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="cnngrader", description="Grade CNN coursework.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if words[:1] == [name]:
+            module = import_module(f"cnngrader.commands.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    try:
+        return int(arguments.run(arguments))
+    except (UserError, OSError) as error:
+        from cnngrader.reports.text import log_safe
+
+        print(log_safe(f"cnngrader: {error}"), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""The grader's side of running and examining. All that a child wrote is validated here."""

@@ -1,0 +1,63 @@
+"""Everything that a run depends on besides the submission."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cnngrader.assignment.schema import Assignment
+from cnngrader.datasets import store
+from cnngrader.errors import UserError
+from cnngrader.evidence import Mode
+from cnngrader.probe.handover import Weights
+from cnngrader.sandbox.limits import Limits
+
+
+@dataclass(frozen=True)
+class Setting:
+    assignment: Assignment
+    mode: Mode
+    limits: Limits
+    confine: bool
+    dataset: store.Dataset | None = None
+    weights: dict[str, Weights] = field(default_factory=dict)  # by the file name Keras asks for
+
+    @property
+    def trains_fully(self) -> bool:
+        return self.mode == "full" and not (self.dataset and self.dataset.stand_in)
+
+
+def prepare(
+    assignment: Assignment,
+    mode: Mode,
+    *,
+    confine: bool,
+    time_limit: float | None = None,
+    announce_stand_in: Callable[[str], None] | None = None,
+) -> Setting:
+    """Fetch what the assignment needs.
+
+    Where the data set cannot be had, generated images stand in for it if `announce_stand_in` is
+    given; otherwise that is an error.
+    """
+    if time_limit is not None and not 0 < time_limit < 10**7:
+        raise UserError("The time limit must be a number of seconds above zero.")
+    limits = assignment.limits.model_copy(
+        update={"seconds": time_limit or assignment.limits.seconds}
+    )
+    dataset = _dataset(assignment.dataset, announce_stand_in) if assignment.dataset else None
+    if mode == "submitted-model" and not (dataset and dataset.official_test_split):
+        raise UserError(
+            f"{assignment.name} cannot be graded on a submitted model: that needs a data set with "
+            "an official test split, or students would have trained on the sealed images."
+        )
+    return Setting(assignment, mode, limits, confine, dataset)
+
+
+def _dataset(name: str, announce_stand_in: Callable[[str], None] | None) -> store.Dataset:
+    try:
+        return store.fetch(name)
+    except store.Unavailable as error:
+        if announce_stand_in is None:
+            raise
+        dataset = store.stand_in(name)
+        announce_stand_in(f"{error} Until then, this is a quick check on generated images.")
+        return dataset

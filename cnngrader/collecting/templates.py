@@ -1,0 +1,50 @@
+"""The warm templates: one with Keras imported, and one for notebooks that have no use for it."""
+
+import re
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from cnngrader.assignment.loader import SHIPPED
+from cnngrader.assignment.schema import Assignment
+from cnngrader.sandbox.runner import Sandbox
+
+LIGHT = ["cnngrader.probe.session", "cnngrader.examiner.calls"]
+WITH_KERAS = [*LIGHT, "cnngrader.probe.keras_session", "cnngrader.examiner.models"]
+_IMPORTS_KERAS = re.compile(r"^\s*(import|from) .*\b(keras|tensorflow)\b", re.M)
+
+
+class Templates:
+    """`hidden` paths stay unreadable even where they lie inside the Python installation."""
+
+    def __init__(
+        self, assignment: Assignment, *, confine: bool, hidden: Sequence[Path] = ()
+    ) -> None:
+        self._has_model = assignment.has_model
+        self._confine = confine
+        self._hidden = [*hidden, *assignment.folders, SHIPPED]
+        self._sandboxes: dict[bool, Sandbox] = {}
+        self._lock = threading.Lock()
+        if self._has_model:
+            self.sandbox_for("")  # TensorFlow loads while the grader gets ready
+
+    def sandbox_for(self, code: str) -> Sandbox:
+        keras = self._has_model or bool(_IMPORTS_KERAS.search(code))
+        with self._lock:
+            if keras not in self._sandboxes:
+                preload = WITH_KERAS if keras else LIGHT
+                self._sandboxes[keras] = Sandbox(
+                    preload=preload, confine=self._confine, hidden=self._hidden
+                )
+            return self._sandboxes[keras]
+
+    def close(self) -> None:
+        for sandbox in self._sandboxes.values():
+            sandbox.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

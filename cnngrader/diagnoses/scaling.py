@@ -1,0 +1,81 @@
+"""Findings about the range of the numbers that a network receives."""
+
+from cnngrader.checks.work import Work
+from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
+from cnngrader.evidence import Content, Model
+
+
+def _from_scratch(work: Work) -> list[tuple[Model, float, float]]:
+    """A pretrained base has its own idea of the right range."""
+    return [
+        (model, *model.examination.input_range)
+        for model in work.graded_models
+        if model.examination.input_range
+        and not any(fit.pretrained for fit in work.evidence.fits_of(model))
+    ]
+
+
+@diagnosis("The images are not scaled")
+def unscaled_inputs(work: Work) -> Advice | None:
+    for model, low, high in _from_scratch(work):
+        if high - low > 100:
+            return Advice(
+                f"Your first layer with weights receives values from {low:.0f} to {high:.0f}. "
+                "Inputs that large make the first steps of training erratic.",
+                model.label,
+                "Divide the images by 255, or start the model with `Rescaling(1 / 255)`.",
+            )
+    return None
+
+
+@diagnosis("The images are scaled twice")
+def scaled_twice(work: Work) -> Advice | None:
+    for model, low, high in _from_scratch(work):
+        if 0 < high - low < 0.03:
+            return Advice(
+                f"Your first layer with weights receives values from {low:.4f} to {high:.4f}, so "
+                "every image looks almost blank to it. That is what dividing by 255 twice does.",
+                model.label,
+                "Scale in one place only: on the arrays, in the generator's `rescale`, or with a "
+                "`Rescaling` layer.",
+            )
+    return None
+
+
+def _scale(content: Content) -> str:
+    if content.preprocessing:
+        return content.preprocessing.description
+    return f"values from {content.minimum:.3g} to {content.maximum:.3g}"
+
+
+@diagnosis("Images are prepared in different ways")
+def preprocessing_mismatch(work: Work) -> Advice | None:
+    evidence = work.evidence
+    for model, fit in graded_fits(work):
+        training = evidence.content(fit.training)
+        others = [("validation", evidence.content(fit.validation), at(fit))]
+        if fit is evidence.fits_of(model)[-1]:
+            tests = [
+                ("evaluation", evidence.content(use.feed), f"code cell {use.cell}")
+                for use in evidence.evaluations
+                if use.call == "evaluate"
+                and evidence.models[use.model] is model
+                and use.fits_before > model.fits[-1]
+            ]
+            # Beside a proper evaluation, one on altered images is an experiment.
+            if not any(training and test and training.scaled_like(test) for _, test, _ in tests):
+                others += tests
+        for purpose, other, where in others:
+            if training and other and training.deviation > 0 and not training.scaled_like(other):
+                return Advice(
+                    f"Your training images ({_scale(training)}) and your {purpose} images "
+                    f"({_scale(other)}) are on different scales, so the score does not show what "
+                    "the model has learned.",
+                    where,
+                    "Prepare every set of images with the same steps and the same constants.",
+                )
+    return _wrong_for_base(work)
+
+
+def _wrong_for_base(work: Work) -> Advice | None:
+    return None

@@ -1,0 +1,184 @@
+"""Findings about how training went."""
+
+import math
+
+from cnngrader.checks.output import BINARY_LOSSES
+from cnngrader.checks.work import Work
+from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
+from cnngrader.phrases import percent
+
+OVERFITTING_GAP = 0.1
+
+
+def _accuracies(work: Work) -> tuple[float, float] | None:
+    """Training and sealed accuracy, for a model that was trained to the end."""
+    training, sealed = work.examination.training_accuracy, work.examination.accuracy
+    return None if training is None or sealed is None else (training, sealed)
+
+
+@diagnosis("Overfitting")
+def overfitting(work: Work) -> Advice | None:
+    scores, ceiling = (
+        _accuracies(work),
+        work.assignment.shown_option("training_accuracy", "ceiling"),
+    )
+    if not scores or scores[0] - scores[1] < OVERFITTING_GAP:
+        return None
+    if not work.is_augmented(work.model):
+        advice = (
+            "Augment the training images with flips and shifts of a few pixels, so that no image "
+            "is seen twice."
+        )
+        advice += (
+            ""
+            if work.network.having("dropout")
+            else " Add `Dropout(0.3)` before the last `Dense` layer too."
+        )
+    elif not work.network.having("dropout"):
+        advice = "Add `Dropout(0.3)` before your `Dense` layers."
+    else:
+        advice = (
+            "Raise the dropout a little, or pool more before `Flatten`, so that the `Dense` "
+            "layer has fewer weights."
+        )
+    over = " That is over the ceiling too." if ceiling and scores[0] > ceiling else ""
+    return Advice(
+        f"Your model scores {percent(scores[0])} while training, and only {percent(scores[1])} on "
+        f"images it has not seen. It is memorizing its training images.{over}",
+        work.model.label,
+        advice,
+    )
+
+
+@diagnosis("Underfitting")
+def underfitting(work: Work) -> Advice | None:
+    scores, target = _accuracies(work), work.assignment.shown_option("accuracy", "target")
+    if not scores or not target or diverged(work):
+        return None
+    training, sealed = scores
+    if sealed >= target - 0.01 or training >= target or training - sealed > 0.05:
+        return None
+    network = work.network
+    rates = [
+        rate
+        for layer in network.having("dropout")
+        if isinstance(rate := layer.settings.get("rate"), float)
+    ]
+    curve = [value for value in work.fit.history.get("loss", []) if value is not None]
+    steps = []
+    if max(rates, default=0) >= 0.4 or len(rates) > 2:
+        steps.append(
+            "It is too small for this much dropout: lower the rates, and widen the convolutions "
+            "and the `Dense` layer."
+        )
+    else:
+        steps.append(
+            "Give the convolutions more filters or larger kernels before you add more "
+            "regularization."
+        )
+    if not network.having("batch-normalization") and not work.fit.pretrained:
+        steps.append("`BatchNormalization()` after each convolution makes it learn faster.")
+    if len(curve) < 5 or curve[-1] < 0.97 * curve[len(curve) * 4 // 5 - 1]:
+        steps.append("Its loss was still falling, so train for more epochs.")
+    return Advice(
+        f"Your model scores {percent(sealed)} on images it has not seen, and only "
+        f"{percent(training)} while training. It is underfitting, not overfitting.",
+        work.model.label,
+        " ".join(steps),
+    )
+
+
+@diagnosis("Training diverged")
+def diverged(work: Work) -> Advice | None:
+    data = work.evidence.data
+    for _, fit in graded_fits(work):
+        losses = fit.history.get("loss", [])
+        if not losses or not data:
+            continue
+        if losses[-1] is None:
+            symptom = "Your loss became NaN"
+        elif len(losses) > 1 and losses[-1] > max(
+            3 * min(filter(None, losses), default=0), 3 * math.log(len(data.classes))
+        ):
+            symptom = f"Your loss climbed to {losses[-1]:.3g}"
+        else:
+            continue
+        rate = fit.compilation.learning_rate
+        return Advice(
+            f"{symptom}: the weights were thrown further off at each step instead of settling.",
+            at(fit),
+            f"Lower the learning rate{f' from {rate:.3g}' if rate else ''}; 0.001 suits Adam. "
+            "Check that the inputs are scaled and hold no NaN.",
+        )
+    return None
+
+
+@diagnosis("Some epochs are cut short")
+def short_epochs(work: Work) -> Advice | None:
+    for _, fit in graded_fits(work):
+        feed = None if fit.training is None else work.evidence.feeds[fit.training]
+        if (
+            not feed
+            or not feed.size
+            or not fit.steps_asked
+            or not fit.batch_size
+            or fit.epochs_asked < 2
+        ):
+            continue
+        batches = math.ceil(feed.size / fit.batch_size)
+        # Keras carries on where the last epoch stopped, and ends the epoch when the data runs out.
+        left_over = batches % fit.steps_asked
+        if (
+            feed.kind != "arrays"
+            and batches // fit.steps_asked == 1
+            and 0 < left_over < fit.steps_asked / 2
+        ):
+            return Advice(
+                f"Your data has {batches} batches and `steps_per_epoch` is {fit.steps_asked}, so "
+                f"every second epoch gets only the {left_over} left over. You train half as long "
+                "as you think.",
+                at(fit),
+                "Leave `steps_per_epoch` out: Keras knows the length of your data.",
+            )
+    return None
+
+
+@diagnosis("The labels do not match the loss")
+def labels_do_not_match_loss(work: Work) -> Advice | None:
+    evidence = work.evidence
+    # A fit that Keras refused shaped no model, but is exactly where this shows.
+    fits = [fit for _, fit in graded_fits(work)] or evidence.fits
+    for fit in fits:
+        feed, loss = (
+            None if fit.training is None else evidence.feeds[fit.training],
+            fit.compilation.loss,
+        )
+        if not feed or not evidence.data:
+            continue
+        many = len(evidence.data.classes) > 2
+        right = (
+            "sparse_categorical_crossentropy"
+            if feed.labels == "sparse"
+            else "categorical_crossentropy"
+        )
+        wrong = {
+            "categorical_crossentropy",
+            "sparse_categorical_crossentropy",
+            "mean_squared_error",
+        } - {right}
+        if feed.labels == "one-hot" or not many:
+            wrong.discard("mean_squared_error")
+        if feed.labels != "none" and (loss in wrong or (many and loss in BINARY_LOSSES)):
+            kind = "class numbers" if feed.labels == "sparse" else "one-hot rows"
+            right = (
+                right
+                if many or feed.labels == "one-hot" or work.network.output_shape != [1]
+                else "binary_crossentropy"
+            )
+            return Advice(
+                f"Your labels are {kind}, for {len(evidence.data.classes)} classes, and `{loss}` "
+                "does not read them that way.",
+                at(fit),
+                f"Compile with `loss='{right}'`.",
+            )
+    return None

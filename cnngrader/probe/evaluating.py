@@ -1,0 +1,124 @@
+"""Watches `evaluate`, `predict` and the fitting of scalers. Quick mode bounds the first two."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, Literal
+
+import keras
+import numpy as np
+
+from cnngrader.evidence import MAX_FITS, Evaluation
+from cnngrader.probe import private
+from cnngrader.probe.feeds import FeedWatch, is_stream
+from cnngrader.probe.journal import Journal
+from cnngrader.probe.models import ModelWatch
+from cnngrader.probe.patching import wrap_method
+from cnngrader.probe.training import QUICK_STEPS, Arguments, bind
+
+QUICK_IMAGES = 96
+FEWEST_IMAGES = 16  # fewer are a demonstration, not a measurement
+
+
+class EvaluationWatch:
+    def __init__(self, journal: Journal, models: ModelWatch, feeds: FeedWatch) -> None:
+        self._journal = journal
+        self._models = models
+        self._feeds = feeds
+        self._quick_calls: dict[tuple[int, int, int], list[Any]] = {}
+        wrap_method(keras.Model, "evaluate", self._evaluate)
+        wrap_method(keras.Model, "predict", self._predict)
+        wrap_method(keras.layers.Normalization, "adapt", self._fit_scaler)
+        wrap_method(private.ImageDataGenerator, "fit", self._fit_scaler)
+
+    def _evaluate(self, evaluate: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
+        # `fit` validates through `evaluate`, with an extra argument that `bind` turns away.
+        if (arguments := bind(evaluate, model, args, kwargs)) is None:
+            return evaluate(model, *args, **kwargs)
+        size = _length(arguments["x"])
+        feed = self._watch("evaluate", model, arguments)
+        if self._journal.was_cut and (size is None or size > QUICK_IMAGES):
+            arguments["steps"] = self._few_steps(arguments, feed)
+        try:
+            return evaluate(model, **arguments)
+        finally:
+            self._feeds.settle(feed)
+
+    def _predict(self, predict: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
+        if (arguments := bind(predict, model, args, kwargs)) is None:
+            return predict(model, *args, **kwargs)
+        source = arguments["x"]
+        feed = self._watch("predict", model, arguments)
+        try:
+            if self._journal.was_cut and (size := _length(source)):
+                return self._predict_quickly(predict, model, arguments, size)
+            return predict(model, **arguments)
+        finally:
+            self._feeds.settle(feed)
+
+    def _predict_quickly(
+        self, predict: Callable[..., Any], model: Any, arguments: Arguments, size: int
+    ) -> Any:
+        """Predict on a few images and repeat the answers, so that later shapes still agree."""
+        earlier = self._quick_calls.setdefault((self._journal.statements, id(model), size), [])
+        if len(earlier) < 10:
+            if is_stream(arguments["x"]):
+                arguments["steps"] = min(QUICK_STEPS, arguments["x"].num_batches)
+            else:
+                arguments["x"] = arguments["x"][:QUICK_IMAGES]
+            earlier.append(predict(model, **arguments))
+        return keras.tree.map_structure(lambda rows: rows[np.arange(size) % len(rows)], earlier[-1])
+
+    def _few_steps(self, arguments: Arguments, feed: int | None) -> int:
+        tap = self._feeds.taps.get(-1 if feed is None else feed)
+        available = (
+            tap.batches
+            if tap
+            else (_length(arguments["x"]) or 0) // (arguments["batch_size"] or 32)
+        )
+        return max(1, min(QUICK_STEPS, QUICK_STEPS if available is None else available))
+
+    def _watch(
+        self, call: Literal["evaluate", "predict"], model: Any, arguments: Arguments
+    ) -> int | None:
+        seen, size = self._journal.seen, _length(arguments["x"])
+        if len(seen.evaluations) == MAX_FITS or (size is not None and size < FEWEST_IMAGES):
+            return None
+        # A loop over batches would fill the record with feeds that say nothing new.
+        if (
+            sum(use.cell == self._journal.cell for use in seen.evaluations) >= 8
+            and (size or 0) < 500
+        ):
+            return None
+        feed, arguments["x"] = self._feeds.watch(arguments["x"], arguments.get("y"))
+        if feed is not None:
+            position = self._models.position(model)
+            seen.evaluations.append(
+                Evaluation(
+                    cell=self._journal.cell,
+                    call=call,
+                    model=position,
+                    feed=feed,
+                    fits_before=len(seen.fits),
+                )
+            )
+        return feed
+
+    def _fit_scaler(self, fit: Callable[..., Any], scaler: Any, *args: Any, **kwargs: Any) -> Any:
+        statistics = self._journal.seen.statistics
+        images = next(itertools.chain(args, kwargs.values()), None)
+        # ImageDataGenerator.fit is often called where the generator has nothing to learn.
+        learns = any(
+            getattr(scaler, setting, True)
+            for setting in ("featurewise_center", "featurewise_std_normalization")
+        )
+        if learns and len(statistics) < 20:
+            feed, _ = self._feeds.watch(images, None)
+            statistics += [] if feed is None else [feed]
+        return fit(scaler, *args, **kwargs)
+
+
+def _length(source: Any) -> int | None:
+    """The number of images, where it is known exactly."""
+    if is_stream(source):
+        return getattr(source, "n", None) if hasattr(source, "image_data_generator") else None
+    return len(source) if getattr(source, "ndim", 0) else None

@@ -1,0 +1,112 @@
+"""Turns a cell into top-level statements that can succeed or fail one by one."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+MAX_SYNTAX_ERRORS = 20
+_BARE_INSTALL = re.compile(r"^(?=(pip3?|conda|apt-get) +(install|uninstall) )", re.M)
+_WRAPPER = re.compile(r"get_ipython\(\)\.run_(cell|line)_magic\('(time|capture)'")
+_MAIN_GUARDS = {"__name__ == '__main__'", "'__main__' == __name__"}
+_STARTS_STATEMENT = re.compile(r"(?!(else|elif|except|finally)\b)[^\s#)\]}]")
+# Methods whose failure leaves their object half made.
+_CHANGES = "add|append|extend|insert|pop|adapt"
+_CHANGED = re.compile(rf"\b(\w+)\.(?:{_CHANGES})\(")
+_ASSIGNED = re.compile(r"^\s*([\w, ()]+?)\s*[-+*/]?=(?!=)|^(?:def|class) (\w+)", re.M)
+
+
+@dataclass
+class Statement:
+    line: int
+    source: str
+    code: ast.stmt | SyntaxError
+
+    @property
+    def assigns(self) -> set[str]:
+        """The variables that it binds."""
+        if isinstance(self.code, SyntaxError):
+            found = _ASSIGNED.findall(self.source)[:1]
+            return {name for groups in found for name in re.findall(r"\w+", " ".join(groups))}
+        return {name for node in _in_scope(self.code) if (name := _bound_by(node))}
+
+    @property
+    def changes(self) -> set[str]:
+        """The variables whose objects it builds up, as `model.add(...)` does."""
+        if isinstance(self.code, ast.FunctionDef | ast.ClassDef):
+            return set()
+        return set(_CHANGED.findall(self.source))
+
+
+def parse_cell(source: str, translate: Callable[[str], str], offset: int = 0) -> list[Statement]:
+    """`translate` turns IPython's `!` and `%` lines into Python."""
+    lines = _BARE_INSTALL.sub("!", source).split("\n")
+    blank = next((at for at, line in enumerate(lines) if line.strip()), 0)
+    lines, offset = lines[blank:], offset + blank
+    try:
+        lines = translate("\n".join(lines)).split("\n")
+    except Exception:  # IPython's tokenizer gives up on some broken cells
+        lines = [re.sub(r"^(\s*)[!%].*", r"\1pass", line) for line in lines]
+    tree, broken = _parse_around_errors(lines)
+    for statement in broken:
+        statement.line += offset
+    statements = [*broken, *_flatten(tree.body, lines, translate, offset)]
+    return sorted(statements, key=lambda statement: statement.line)
+
+
+def _parse_around_errors(lines: list[str]) -> tuple[ast.Module, list[Statement]]:
+    """Blank out each statement that does not parse, so that its neighbours still run."""
+    broken: list[Statement] = []
+    while isinstance(outcome := _parse(lines), SyntaxError):
+        at = min(max(outcome.lineno or 1, 1), len(lines)) - 1
+        starts = [index for index, line in enumerate(lines) if _STARTS_STATEMENT.match(line)]
+        earlier = [index for index in reversed(starts) if index <= at][:50]
+        first = next((i for i in earlier if isinstance(_parse(lines[:i]), ast.Module)), 0)
+        last = next((index for index in starts if index > at), len(lines))
+        if len(broken) >= MAX_SYNTAX_ERRORS or not any(lines[first:last]):
+            first, last = 0, len(lines)
+        broken.append(Statement(first + 1, "\n".join(lines[first:last]).strip(), outcome))
+        lines[first:last] = [""] * (last - first)
+    return outcome, broken
+
+
+def _parse(lines: list[str]) -> ast.Module | SyntaxError:
+    try:
+        return ast.parse("\n".join(lines))
+    except SyntaxError as error:
+        return error
+    except (ValueError, RecursionError, MemoryError) as error:
+        return SyntaxError(str(error))
+
+
+def _flatten(
+    nodes: list[ast.stmt], lines: list[str], translate: Callable[[str], str], offset: int
+) -> Iterator[Statement]:
+    for node in nodes:
+        source = "\n".join(lines[node.lineno - 1 : node.end_lineno]).strip()
+        match node:
+            case ast.If(test=ast.Compare() as test) if ast.unparse(test) in _MAIN_GUARDS:
+                yield from _flatten(node.body, lines, translate, offset)
+            case ast.Expr(ast.Call(args=[*before, ast.Constant(str(body))])) if _WRAPPER.match(
+                source
+            ):
+                yield from parse_cell(body, translate, offset + node.lineno + len(before) - 2)
+            case _:
+                ast.increment_lineno(node, offset)
+                yield Statement(node.lineno, source, node)
+
+
+def _in_scope(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension):
+        for child in ast.iter_child_nodes(node):
+            yield from _in_scope(child)
+
+
+def _bound_by(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(id=name, ctx=ast.Store()) | ast.FunctionDef(name) | ast.ClassDef(name):
+            return name
+        case ast.alias(name, asname):
+            return asname or name.partition(".")[0]
+    return None

@@ -1,0 +1,60 @@
+"""Every private Keras or TensorFlow API that we rely on. tests/test_private_apis.py pins them."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+# Its public home, `tensorflow.keras`, needs TensorFlow; the class does not.
+from keras.src.legacy.preprocessing import image as legacy_images
+
+ImageDataGenerator = legacy_images.ImageDataGenerator
+_STAGE_NAMES = {"parallel-map": "map", "parallel-batch": "batch"}
+
+
+def producer(tensor: Any) -> tuple[Any, Any]:
+    """The operation that made a symbolic tensor, and the node for that application of it."""
+    operation, node_index, _ = tensor._keras_history
+    return operation, operation._inbound_nodes[node_index]
+
+
+def call_arguments(node: Any) -> tuple[Any, Any]:
+    return node.arguments.args, node.arguments.kwargs
+
+
+def sublayers(layer: Any) -> list[Any]:
+    """A layer and all those inside it, a custom layer's too."""
+    return list(layer._flatten_layers())
+
+
+def stages(dataset: Any) -> list[Any]:
+    """A tf.data pipeline's data sets, from its source on, along the images' branch."""
+    chain = [dataset]
+    while inputs := chain[0]._inputs():
+        chain.insert(0, inputs[0])
+    return chain
+
+
+def stage_name(stage: Any) -> str:
+    words = re.findall("[A-Z][a-z]+", type(stage).__name__.removesuffix("Dataset"))
+    name = "-".join(words).lower()
+    name = _STAGE_NAMES.get(name, name)
+    return "random-map" if name == "map" and _draws_random_numbers(stage) else name
+
+
+def _draws_random_numbers(stage: Any) -> bool:
+    graph = stage._map_func.function.graph.as_graph_def()
+    nested = (node for function in graph.library.function for node in function.node_def)
+    return any("Random" in node.op for node in (*graph.node, *nested))
+
+
+def traced_map(stage: Any) -> Callable[..., list[Any]]:
+    """The map's function as it was traced, whatever its variables have been rebound to since."""
+    function: Callable[..., list[Any]] = stage._map_func.function
+    return function
+
+
+def rows_of(flow: Any, rows: np.ndarray) -> Any:
+    """A batch of chosen rows from an ImageDataGenerator's iterator, without advancing it."""
+    return flow._get_batches_of_transformed_samples(rows)

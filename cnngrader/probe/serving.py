@@ -1,0 +1,124 @@
+"""Serves the assignment's data and allowed weights through the usual Keras calls."""
+
+import inspect
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from cnngrader import datasets
+from cnngrader.datasets.images import Arrays, Served
+from cnngrader.evidence import Folder
+from cnngrader.probe import downloads
+from cnngrader.probe.journal import Journal, clip
+from cnngrader.probe.patching import Exported, wrap_method
+from cnngrader.probe.private import ImageDataGenerator
+
+_LOAD_CIFAR = Exported(keras.datasets.cifar10.load_data)
+_GET_FILE = Exported(keras.utils.get_file)
+_FROM_DIRECTORY = Exported(keras.utils.image_dataset_from_directory)
+_HELD_OUT = re.compile(r"val|test", re.I)
+
+
+class NotAllowed(Exception):
+    """The assignment does not offer these data or weights."""
+
+
+class NotAvailable(Exception):
+    """The assignment offers these weights, but the grader does not have them."""
+
+
+class Server:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._served = Served(journal.plan.served) if journal.plan.served else None
+        datasets.load = self._load
+        _LOAD_CIFAR.wrap(lambda _: self._load("cifar10"))
+        _GET_FILE.wrap(self._get_file)
+        _FROM_DIRECTORY.wrap(self._open_folder)
+        wrap_method(ImageDataGenerator, "flow_from_directory", self._open_folder)
+
+    def _load(self, name: str) -> Arrays:
+        if not self._served or self._served.name != name:
+            raise self._other_data()
+        return self._served.arrays()
+
+    def _other_data(self) -> NotAllowed:
+        if not self._served:
+            return NotAllowed("this assignment serves no data set")
+        return NotAllowed(f"only the {self._served.name} data set is served for this assignment")
+
+    def _get_file(self, get_file: Callable[..., str], *arguments: Any, **keywords: Any) -> str:
+        call = inspect.signature(get_file).bind(*arguments, **keywords).arguments
+        origin = str(call.get("origin", ""))
+        name = downloads.file_name(origin)
+        if weights := self._journal.plan.weights.get(name):
+            if weights.path is None:
+                raise NotAvailable(
+                    f"The grading machine lacks the `{weights.name}` weights. "
+                    f"Run `cnngrader data fetch {weights.name}` there."
+                )
+            return str(weights.path)
+        if call.get("cache_subdir") == "models":
+            allowed = sorted({weights.name for weights in self._journal.plan.weights.values()})
+            raise NotAllowed(
+                f"this assignment allows these pretrained weights: {', '.join(allowed) or 'none'}"
+            )
+        if "keras-datasets" in origin:
+            raise self._other_data()
+        if not origin.startswith("file:"):
+            archive = self._journal.scratch / "downloads" / name
+            if not downloads.write_archive(origin, archive, self._journal):
+                raise ConnectionError(f"{clip(origin)} cannot be fetched: there is no network here")
+            call["origin"] = archive.as_uri()
+        # Keras itself unpacks it, so the folders lie exactly where they would in Colab.
+        return get_file(**call | {"file_hash": None, "md5_hash": None})
+
+    def _open_folder(self, load: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        call = inspect.signature(load).bind(*arguments, **keywords)
+        asked = call.arguments["directory"]
+        folder = call.arguments["directory"] = self._in_place_of(Path(asked))
+        if not folder.is_dir():
+            raise FileNotFoundError(f"There is no folder {asked}")
+        loaded = load(*call.args, **call.kwargs)
+        with self._journal.watching("a folder of images"):
+            first = loaded[0] if isinstance(loaded, list | tuple) else loaded
+            classes = getattr(first, "class_names", None) or getattr(first, "class_indices", [])
+            if len(self._journal.seen.folders) < 20:
+                self._journal.seen.folders.append(
+                    Folder(
+                        cell=self._journal.cell,
+                        path=clip(str(asked).removeprefix(str(self._journal.scratch))),
+                        classes=[clip(name) for name in list(classes)[:1000]],
+                    )
+                )
+        return loaded
+
+    def _in_place_of(self, folder: Path) -> Path:
+        """The served images stand in for a folder on the student's Drive or laptop."""
+        served = self._served
+        if not served or served.kind != "folder" or _holds_files(folder):
+            return folder
+        copy = self._journal.scratch / "served" / served.tree.name
+        if not copy.exists():
+            shutil.copytree(served.tree, copy, copy_function=shutil.copyfile)
+        parts = [part for part in copy.iterdir() if part.name not in served.classes]
+        held_out = bool(_HELD_OUT.search(re.split(r"[\\/]", str(folder))[-1]))
+        choices = [part for part in parts if bool(_HELD_OUT.search(part.name)) == held_out]
+        # Serving one folder as both parts would be an overlap of our own making.
+        if held_out and not choices:
+            return folder
+        self._journal.note(
+            f"Your own image folder is not here, so {served.name} was served for it."
+        )
+        return choices[0] if choices else copy
+
+
+def _holds_files(folder: Path) -> bool:
+    try:
+        return any(path.is_file() for path in folder.rglob("*"))
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""Assignment and evidence in, result out. Nothing here runs or reads what a student wrote."""

@@ -1,0 +1,85 @@
+"""The words around a score: what to do next, how it was graded, and what a person should check."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from cnngrader.checks.causes import describe_halt
+from cnngrader.checks.work import Work
+from cnngrader.diagnoses.errors import explain
+from cnngrader.evidence import Evidence
+from cnngrader.result import CriterionResult, FailedStatement, Finding
+
+NEXT_STEPS = 3
+FOR_REVIEW = {"weights-not-trained", "trained-on-test-data", "extra-training-data"}
+
+
+def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list[str]:
+    shown = [criterion for criterion in criteria if not criterion.hidden]
+
+    def at_stake(criterion: CriterionResult) -> float:
+        held_up = sum(other.max_score for other in shown if other.blocked_by == criterion.id)
+        return criterion.max_score - criterion.score + held_up
+
+    steps = [criterion.next_step for criterion in sorted(shown, key=at_stake, reverse=True)]
+    steps += [finding.advice for finding in findings]
+    return list(dict.fromkeys(filter(None, steps)))[:NEXT_STEPS]
+
+
+def notices(work: Work) -> Iterator[str]:
+    evidence, data, measured = work.evidence, work.evidence.data, work.examination
+    if evidence.halt:
+        yield f"{describe_halt(evidence.halt)} What was finished by then is graded."
+    if data and data.stand_in:
+        yield "The data set is not on this machine, so generated images stood in for it."
+    if any(fit.ending == "quick" for fit in evidence.fits):
+        yield (
+            "Training was cut to a few steps, so the figures that your notebook printed mean "
+            "nothing."
+        )
+    if any(fit.ending == "time-limit" for fit in evidence.fits):
+        yield "The time limit ended training early, and your model was graded as it stood."
+    if evidence.mode == "submitted-model":
+        yield (
+            "Accuracy is that of your saved model. Its training was not witnessed, so any limit "
+            "on training accuracy is left out."
+        )
+    if not evidence.confined:
+        yield "The submission ran as an ordinary program, without a sandbox."
+    if data and measured.confusion:
+        yield (
+            f"Accuracy was measured on {data.sealed_size:,} sealed images that your code never "
+            f"saw, prepared as yours were ({measured.preprocessing})."
+        )
+    if data and data.name == "cifar10" and not data.stand_in:
+        yield (
+            "Half of the test set is sealed, so your `x_test` held the other half and its mirror "
+            "images."
+        )
+    yield from evidence.notes
+
+
+def review(work: Work) -> list[str]:
+    graded = [model.examination for model in work.graded_models]
+    notes = [finding.title + "." for finding in work.findings if finding.id in FOR_REVIEW]
+    if any(examination.own_code for examination in graded):
+        notes.append(
+            "The model or its preprocessing needs the student's own code, which ran in the "
+            "examiner. Read that code before relying on the architecture and accuracy."
+        )
+    notes += [f"The grader failed to watch {fault}" for fault in work.evidence.faults]
+    return notes + [f"The grader failed to look for `{id}`." for id in sorted(work.undiagnosed)]
+
+
+def failed_statements(evidence: Evidence) -> list[FailedStatement]:
+    consequences = Counter(error.caused_by for error in evidence.errors)
+    return [
+        FailedStatement(
+            cell=error.cell,
+            statement=error.statement,
+            traceback=error.traceback,
+            explanation=explain(error, evidence),
+            consequences=consequences[index],
+        )
+        for index, error in enumerate(evidence.errors)
+        if error.caused_by is None
+    ]

@@ -1,0 +1,105 @@
+"""Applies the rubric, row by row. One cause gives one failure, and its dependants are blocked."""
+
+import math
+from typing import Any
+
+from cnngrader.assignment.schema import Criterion
+from cnngrader.checks import causes
+from cnngrader.checks.verdict import LeftOut, Missing, Ungraded, Verdict
+from cnngrader.checks.work import Work
+from cnngrader.result import CriterionResult, Status
+
+WITHHELD = "This is not right yet. The expected value is withheld for this criterion."
+
+
+def judge_all(work: Work) -> list[CriterionResult]:
+    results: dict[str, CriterionResult] = {}
+    carriers: dict[str, CriterionResult] = {}  # the criterion that failed for each cause
+    for row in work.assignment.criteria:
+        try:
+            results[row.id] = _judge(row, work.about(row.model) if row.model else work, results)
+        except LeftOut:
+            continue
+        except Ungraded as open_:
+            results[row.id] = _result(
+                row,
+                "ungraded",
+                str(open_),
+                reason=open_.reason,
+                next_step=open_.next_step,
+                written_answer=open_.written_answer,
+            )
+        except Missing as missing:
+            if carrier := carriers.get(missing.cause):
+                results[row.id] = _blocked(row, carrier)
+            else:
+                results[row.id] = _result(row, "failed", str(missing), next_step=missing.next_step)
+                if not row.hidden:
+                    carriers[missing.cause] = results[row.id]
+        except Exception as error:
+            message = (
+                f"The check itself failed, which is not your fault: `{type(error).__name__}: "
+                f"{error}`."
+            )
+            results[row.id] = _result(row, "ungraded", message, reason="grader")
+    return list(results.values())
+
+
+def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> CriterionResult:
+    if work.evidence.trouble:
+        raise Ungraded("grader", f"The grader could not finish: `{work.evidence.trouble}`.")
+    if lacking := work.lacks(row):
+        raise Ungraded("grader", f"`{lacking}` was not collected when this ran. Run it again.")
+    verdict = row.check(work, **row.options)
+    if isinstance(verdict, bool):
+        verdict = Verdict(verdict, "This is right." if verdict else "This is not right yet.")
+    if not math.isfinite(verdict.credit):
+        raise ValueError("its credit is not a number")
+    for required in (earlier[id] for id in row.requires if id in earlier):
+        if required.status in ("failed", "blocked"):
+            return _blocked(row, earlier.get(required.blocked_by or "", required))
+    credit = min(1.0, max(0.0, float(verdict.credit)))
+    if credit < 1 and not ({"variable", "function"} & row.options.keys()):
+        causes.rule_out_lost_model(work.evidence, work.assignment, work.chosen, work.role)
+    status: Status = "passed" if credit == 1 else "partial" if credit > 0 else "failed"
+    # Rounding must not turn a near miss into full marks.
+    points = row.points if credit == 1 else math.floor(row.points * credit * 10 + 1e-9) / 10
+    if row.withhold_expected:
+        return _result(
+            row, status, "This is right." if credit == 1 else WITHHELD, points, found=verdict.found
+        )
+    details = {"expected": verdict.expected, "found": verdict.found}
+    return _result(
+        row,
+        status,
+        verdict.message,
+        points,
+        next_step=verdict.next_step if credit < 1 else "",
+        **details,
+    )
+
+
+def _blocked(row: Criterion, cause: CriterionResult) -> CriterionResult:
+    if cause.hidden:
+        return _result(row, "blocked", "This depends on a hidden criterion that was not met.")
+    return _result(
+        row,
+        "blocked",
+        f"This cannot count until “{cause.title}” is put right.",
+        blocked_by=cause.id,
+    )
+
+
+def _result(
+    row: Criterion, status: Status, message: str, score: float = 0, **details: Any
+) -> CriterionResult:
+    return CriterionResult(
+        id=row.id,
+        title=row.title,
+        status=status,
+        score=score,
+        max_score=row.points,
+        message=message,
+        hidden=row.hidden,
+        **details,
+    )

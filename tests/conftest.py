@@ -1,0 +1,15 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """One home for the whole run, so that no test reads or changes the user's."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CNNGRADER_HOME", str(shared / "home"))
+        # Any download fails at once, without leaving the machine.
+        patch.setenv("https_proxy", "http://127.0.0.1:9")
+        yield shared / "home"
