@@ -11,7 +11,13 @@ from cnngrader.errors import UserError
 COMMANDS = {
     "list": "list the assignments",
     "starter": "write an assignment's starter notebook",
+    "doctor": "check the backend, GPU, confinement and data, and say how to fix them",
     "data": "add or fetch a data set",
+    "grade": "grade a class",
+    "export": "fill in a gradebook and zip the feedback for an LMS",
+    "new": "start an assignment of your own",
+    "validate": "prove that an assignment's solution passes and its starter does not",
+    "package": "write what GitHub, Classroom 50 or Gradescope needs to grade an assignment",
 }
 
 

@@ -167,20 +167,18 @@ def describe_compilation(model: Any) -> Compilation:
         own = not getattr(code, "__module__", "").startswith("keras")
         name = "custom" if own else re.sub(r"(?<=[a-z])(?=[A-Z])", "_", code.__name__).lower()
     optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
-    settings = optimizer.get_config() if optimizer and _is_configurable(optimizer) else {}
-    rate, decay = settings.get("learning_rate"), getattr(optimizer, "weight_decay", None)
+    rate, decay = _config(optimizer).get("learning_rate"), getattr(optimizer, "weight_decay", None)
     return Compilation(
         loss="none" if model.loss is None else name,
-        from_logits=bool(getattr(loss, "from_logits", False)),
+        from_logits=bool(_config(loss).get("from_logits", getattr(loss, "from_logits", False))),
         optimizer=clip(type(optimizer).__name__),
         learning_rate=rate if isinstance(rate, float) and np.isfinite(rate) else None,
         weight_decay=decay if isinstance(decay, float) and np.isfinite(decay) else 0,
     )
 
 
-def _is_configurable(optimizer: Any) -> bool:
+def _config(part: Any) -> dict[str, Any]:
     try:
-        optimizer.get_config()
-    except Exception:  # a student's schedule need not have a config
-        return False
-    return True
+        return dict(part.get_config())
+    except Exception:  # a function, or a student's own schedule, need not have one
+        return {}
