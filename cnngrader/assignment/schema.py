@@ -1,15 +1,29 @@
 """An assignment, as its `assignment.toml` describes it."""
 
+import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from cnngrader.checks.registry import Check
 from cnngrader.evidence import Wanted
 from cnngrader.sandbox.limits import Limits
 
 FINAL_MODEL = "final_model"
+# Nothing that a shell, or IPython's `%pip`, would expand between double quotes.
+_ADDRESS = r"((git\+)?(https|ssh|file)://|\.{0,2}/)[\w.~:/?#@&=+,%-]+"
+_WHEEL = r"[\w.+/-]+\.whl"
+
+
+def pip_source(source: str) -> str:
+    """A bare name is refused: pip would fetch whatever a stranger has published under it."""
+    if not re.fullmatch(f"{_ADDRESS}|{_WHEEL}", source):
+        raise ValueError(
+            "must be a git+https:// or https:// address, or the path of a wheel, without spaces; "
+            "never a package name"
+        )
+    return source
 
 
 class Table(BaseModel):
@@ -49,6 +63,7 @@ class Assignment(Table):
     summary: str = ""
     dataset: str | None = None
     gpu: bool = False
+    install_from: Annotated[str, AfterValidator(pip_source)] | None = None  # where pip gets us
     seed: int = Field(default=0, ge=0, lt=2**31)
     packages: list[str] = []  # allowed imports beyond the usual ones
     weights: list[str] = []  # allowed pretrained weights
