@@ -1,0 +1,52 @@
+"""How many submissions this machine can run at once, and what each of them gets."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from cnngrader.assignment.schema import Assignment
+from cnngrader.collecting.share import Share, gpu_cards
+
+GB = 2**30
+JOBS_ON_A_CARD = 3  # a small CNN leaves a card idle between steps
+CORES_TO_FEED_A_CARD = 2
+QUESTIONS_GB = 0.5  # a notebook without Keras uses far less than its limit
+
+
+@dataclass(frozen=True)
+class Machine:
+    cores: int
+    memory_gb: float
+    cards: list[str]
+
+    @classmethod
+    def here(cls) -> Self:
+        """What this process may use, which in a container is less than what it can see."""
+        cores = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))(0)
+        count, memory = len(cores), psutil.virtual_memory().available
+        with suppress(OSError, ValueError):  # no control group, or its limit is "max"
+            quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+            count = max(1, min(count, quota // period))
+        with suppress(OSError, ValueError):
+            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        return cls(count, memory / GB, gpu_cards())
+
+    def jobs(self, assignment: Assignment, *, trains: bool) -> int:
+        each_gb = (
+            assignment.limits.memory_gb if trains else QUESTIONS_GB * (1 + assignment.has_model)
+        )
+        jobs = min(self.cores, int(self.memory_gb / each_gb))
+        if trains and assignment.gpu and self.cards:
+            jobs = min(jobs, JOBS_ON_A_CARD * len(self.cards), self.cores // CORES_TO_FEED_A_CARD)
+        return max(1, jobs)
+
+    def shares(self, jobs: int, *, gpu: bool) -> list[Share]:
+        """One for each job, spread evenly over the cards."""
+        threads = None if jobs == 1 else max(1, self.cores // jobs)
+        if not (gpu and self.cards):
+            return [Share(threads, "")] * jobs
+        return [Share(threads, self.cards[job % len(self.cards)]) for job in range(jobs)]
