@@ -26,7 +26,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Base64 = Annotated[str, Field(max_length=2_000_000, pattern=r"^[A-Za-z0-9+/=]*$")]
 Shape = Annotated[list[Count | None], Field(max_length=8)]  # without the batch axis
 Curve = Annotated[list[float | None], Field(max_length=MAX_EPOCHS)]  # None is NaN or infinity
-Mode = Literal["full", "quick", "submitted-model"]
+Mode = Literal["full", "quick", "submitted-model", "inline"]
 
 
 class Record(BaseModel):

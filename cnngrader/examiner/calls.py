@@ -1,7 +1,9 @@
 """Tries a student's function on cases that never enter the kernel."""
 
 import pickle
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from cnngrader.evidence import Call
 from cnngrader.examiner.task import Reply, read_task, send
@@ -18,8 +20,12 @@ def try_function(scratch: Path) -> None:
         return
     calls = []
     for case in task.cases:
-        try:
-            calls.append(Call(arguments=case, returned=to_answer(function(*case.values()))))
-        except BaseException as error:
-            calls.append(Call(arguments=case, raised=clip(f"{type(error).__name__}: {error}")))
+        calls.append(try_case(function, case))
         send(Reply(calls=calls), scratch)  # the next case may never return
+
+
+def try_case(function: Callable[..., Any], case: dict[str, Any]) -> Call:
+    try:
+        return Call(arguments=case, returned=to_answer(function(*case.values())))
+    except BaseException as error:
+        return Call(arguments=case, raised=clip(f"{type(error).__name__}: {error}"))

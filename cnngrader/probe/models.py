@@ -58,7 +58,7 @@ class ModelWatch:
         """Find the models in the notebook's variables, and save those that have changed."""
         names: dict[int, list[str]] = {}
         for name, value in list(self._namespace.items()):
-            if isinstance(value, keras.Model) and not name.startswith("_") and _can_learn(value):
+            if isinstance(value, keras.Model) and not name.startswith("_") and can_learn(value):
                 names.setdefault(id(value), []).append(clip(name))
                 self.of(value)
         for watched in self._watched:
@@ -151,7 +151,7 @@ def is_partial(value: Any) -> bool:
     )
 
 
-def _can_learn(model: Any) -> bool:
+def can_learn(model: Any) -> bool:
     """False for a Sequential that only augments or rescales."""
     return any(hasattr(layer, "use_bias") or kernels(layer) for layer in private.sublayers(model))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from IPython.core.interactiveshell import InteractiveShell
 
+import cnngrader
 from cnngrader.probe.answers import AnswerWatch
 from cnngrader.probe.colab import imitate_colab
 from cnngrader.probe.downloads import answer_urllib
@@ -19,6 +20,7 @@ def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
     journal = Journal(scratch)
     random.seed(journal.plan.seed)
     np.random.seed(journal.plan.seed)
+    vars(cnngrader)["check"] = lambda assignment: None
     imitate_colab(shell, journal)
     answer_urllib(journal)
     runner = StatementRunner(shell, journal)

@@ -16,6 +16,7 @@ _MODES = {
     "full": "full",
     "quick": "quick (any training was cut short)",
     "submitted-model": "submitted model (its training was not witnessed)",
+    "inline": "inside the notebook (nothing was run again)",
 }
 
 
