@@ -1,10 +1,31 @@
 """Grade CNN coursework. pytest imports this on every run, so it loads nothing until asked."""
 
+import os
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cnngrader.checks.verdict import Missing, Ungraded, Verdict
+    from cnngrader.checks.work import Work
+
+__all__ = ["Missing", "Ungraded", "Verdict", "Work", "check"]
 
 
-def __getattr__(name: str) -> ModuleType:
+def check(assignment: str | os.PathLike[str]) -> None:
+    """Show feedback on the models and answers in this notebook's memory. Nothing is trained.
+
+    `assignment` is the name of a shipped assignment, or a folder. While the notebook is being
+    graded, this does nothing.
+    """
+    from cnngrader.inline.display import show_feedback
+
+    show_feedback(os.fspath(assignment))
+
+
+def __getattr__(name: str) -> object:
     if name == "datasets":
         return import_module("cnngrader.datasets")
+    if name in __all__:  # what an assignment's checks.py needs
+        module = "work" if name == "Work" else "verdict"
+        return getattr(import_module(f"cnngrader.checks.{module}"), name)
     raise AttributeError(f"module 'cnngrader' has no attribute {name!r}")

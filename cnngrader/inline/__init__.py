@@ -1,0 +1,1 @@
+"""`cnngrader.check`: the same checks, on what a running notebook holds in memory."""

@@ -1,0 +1,68 @@
+"""Takes evidence from a notebook's variables, and leaves them as they were."""
+
+import io
+import os
+import pickle
+import random
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from cnngrader.assignment.schema import Assignment
+from cnngrader.evidence import Call, Evidence
+from cnngrader.examiner.calls import try_case
+from cnngrader.probe.answers import to_answer
+
+
+def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:
+    started, wanted = time.monotonic(), assignment.wanted
+    evidence = Evidence(
+        mode="inline",
+        confined=False,
+        backend=os.environ.get("KERAS_BACKEND") or "tensorflow",
+        device="",
+        seconds=0,
+        file_name="this notebook",
+        wanted=wanted,
+    )
+    # The students' own code runs here, and what it prints would show the cases.
+    with _random_state_kept(), redirect_stdout(io.StringIO()):
+        for name in filter(namespace.__contains__, wanted.variables):
+            evidence.answers[name] = to_answer(namespace[name])
+        for name, cases in wanted.calls.items():
+            if callable(namespace.get(name)):
+                evidence.calls[name] = list(_calls(namespace[name], cases))
+        if assignment.has_model and "keras" in sys.modules:
+            from cnngrader.inline.models import add_models
+
+            add_models(evidence, namespace)
+    evidence.seconds = time.monotonic() - started
+    return evidence
+
+
+@contextmanager
+def _random_state_kept() -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def _calls(function: Any, cases: list[dict[str, Any]]) -> Iterator[Call]:
+    try:
+        # A copy, as in the examiner, so that it changes only copies of the notebook's variables.
+        copy = pickle.loads(cloudpickle.dumps(function))
+    except Exception:
+        return
+    for case in cases:
+        call = try_case(copy, case)
+        if (call.raised or "").startswith("KeyboardInterrupt"):
+            raise KeyboardInterrupt  # one press of the stop button must be enough
+        yield call
