@@ -29,9 +29,8 @@ class AugmenterWatch:
         self._made: list[Any] = []
         wrap_method(private.ImageDataGenerator, "__init__", self._construct)
         wrap_method(private.ImageDataGenerator, "get_random_transform", self._call)
-        for layer in RANDOM_LAYERS:
-            wrap_method(layer, "__init__", self._construct)
-            wrap_method(layer, "call", self._call)
+        wrap_method(RANDOM_LAYERS, "__init__", self._construct)
+        wrap_method(RANDOM_LAYERS, "call", self._call)
 
     def trained_with(self, feed: Feed, source: Any) -> None:
         feed.augmenter = self._position(getattr(source, "image_data_generator", None))

@@ -1,6 +1,7 @@
 """Wraps Keras' functions and methods without changing how they are called."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -9,8 +10,13 @@ from typing import Any
 Wrapper = Callable[..., Any]  # takes the original, then the original's arguments
 
 
-def wrap_method(owner: type, name: str, wrapper: Wrapper) -> None:
-    setattr(owner, name, _wrapped(getattr(owner, name), wrapper))
+def wrap_method(owners: type | tuple[type, ...], name: str, wrapper: Wrapper) -> None:
+    """On the class that defines it: Keras acts differently when it finds a method overridden."""
+    for definer in {
+        next(base for base in owner.__mro__ if name in vars(base))
+        for owner in (owners if isinstance(owners, tuple) else [owners])
+    }:
+        setattr(definer, name, _wrapped(vars(definer)[name], wrapper))
 
 
 class Exported:
@@ -36,4 +42,5 @@ def _wrapped(original: Callable[..., Any], wrapper: Wrapper) -> Callable[..., An
     def call(*arguments: Any, **keywords: Any) -> Any:
         return wrapper(original, *arguments, **keywords)
 
+    vars(call)["__signature__"] = inspect.signature(original)  # Keras builds configs from it
     return call

@@ -8,6 +8,7 @@ import __future__
 
 import ast
 import linecache
+import re
 import signal
 import sys
 import traceback
@@ -171,7 +172,7 @@ class StatementRunner:
         if isinstance(exception, Consequence):
             return exception.error
         if isinstance(exception, NameError):
-            return self._spoiled.get(exception.name or "", self._failed_star_import)
+            return self._spoiled.get(_missing(exception) or "", self._failed_star_import)
         return None
 
     def _checkpoint(self, steps: list[Callable[[], None]]) -> None:
@@ -194,8 +195,11 @@ def _message(exception: BaseException) -> str:
 
 
 def _missing(exception: BaseException) -> str | None:
-    name = exception.name if isinstance(exception, NameError | ModuleNotFoundError) else None
-    return clip(name) if name else None
+    if isinstance(exception, ModuleNotFoundError) and exception.name:
+        return clip(exception.name)
+    # From the text, since TensorFlow raises a traced function's NameError anew, without its name.
+    undefined = re.search(r"name '(\w+)' is not defined", _message(exception))
+    return clip(undefined[1]) if undefined and isinstance(exception, NameError) else None
 
 
 def _student_traceback(exception: BaseException, scratch: str) -> str:

@@ -148,11 +148,11 @@ class TrainingWatch:
 
         def witness() -> None:
             lineage = [*weights.fits_behind(start), position]
-            for before, now in zip(start, fingerprints(watched.model), strict=False):
-                if now != before and now not in weights.outside:
-                    weights.trained.setdefault(now, lineage)
-                    if before in weights.outside:
-                        weights.outside.add(now)
+            changed = set(fingerprints(watched.model)) - set(start) - weights.outside
+            for kernel in changed:
+                weights.trained.setdefault(kernel, lineage)
+            if weights.outside.intersection(start):
+                weights.outside |= changed
 
         def at_epoch_end() -> None:
             witness()
