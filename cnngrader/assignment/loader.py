@@ -1,92 +1,54 @@
-"""Finds an assignment and reads it. A mistake is refused here, naming the file and the field."""
+"""Reads an assignment. A mistake is refused here, naming the file and the field."""
 
 import inspect
 import runpy
-import tomllib
-from collections.abc import Iterable
-from difflib import get_close_matches
+import traceback
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError, create_model
+from pydantic import BaseModel, ValidationError, create_model
+from pydantic_core import ErrorDetails
 
 from cnngrader.assignment.schema import Assignment, Criterion, Table
+from cnngrader.assignment.tables import (
+    FILE_NAME,
+    SHIPPED,
+    Field,
+    Tables,
+    hint,
+    read_tables,
+    shipped_names,
+)
 from cnngrader.checks.catalogue import built_in_checks
 from cnngrader.checks.registry import Check
 from cnngrader.errors import UserError
 
-FILE_NAME = "assignment.toml"
-_PACKAGE = Path(__file__).resolve().parents[1]
-# Inside the package in a wheel, beside it in a checkout.
-SHIPPED = next(path for at in (_PACKAGE, _PACKAGE.parent) if (path := at / "assignments").is_dir())
+__all__ = ["FILE_NAME", "SHIPPED", "load_assignment", "shipped_names"]
 
-
-def shipped_names() -> list[str]:
-    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{FILE_NAME}"))
-
-
-def shipped_table(name: str) -> dict[str, Any]:
-    """A shipped assignment's fields, without the cost of validating them."""
-    return _read(SHIPPED / name, extended_by=[])[1]
+AnyTable = TypeVar("AnyTable", bound=BaseModel)
+_COMMON = Criterion.model_fields.keys() - {"id", "options"}
 
 
 def load_assignment(name_or_folder: str | Path) -> Assignment:
-    folders, table = _read(_locate(str(name_or_folder), Path.cwd()), extended_by=[])
-    file = folders[0] / FILE_NAME
+    tables = read_tables(name_or_folder)
+    table, folders = tables.merged, list(tables.by_folder)
     rows = table.get("criteria", {})
     if not isinstance(rows, dict) or not all(isinstance(row, dict) for row in rows.values()):
-        raise UserError(f"{file}: criteria: write each one as a table, like [criteria.accuracy].")
+        raise tables.refusal((["criteria"], "write each one as a table, like [criteria.accuracy]"))
+    if "folders" in table:
+        raise tables.refusal((["folders"], "unknown field"))
     checks = built_in_checks() | _own_checks(folders)
     criteria: list[Criterion] = []
     for id, row in rows.items():
-        if not row.pop("remove", False):
-            criteria.append(_criterion(file, id, row, checks, [earlier.id for earlier in criteria]))
-    try:
-        return Assignment.model_validate(
-            {"name": folders[0].name, **table, "folders": folders, "criteria": criteria}
-        )
-    except ValidationError as error:
-        raise _refusal(file, [], error) from None
-
-
-def _locate(name: str, base: Path) -> Path:
-    # A shipped name wins, so that a folder in a student's repository cannot stand in for it.
-    if name in shipped_names():
-        return SHIPPED / name
-    path = base / name
-    folder = path.parent if path.name == FILE_NAME else path
-    if (folder / FILE_NAME).is_file():
-        return folder.resolve()
-    if folder.is_dir():
-        raise UserError(f"The folder {name} has no {FILE_NAME}.")
-    raise UserError(f"There is no assignment called {name!r}. {_hint(name, shipped_names())}")
-
-
-def _read(folder: Path, extended_by: list[Path]) -> tuple[list[Path], dict[str, Any]]:
-    file = folder / FILE_NAME
-    if folder in extended_by:
-        raise UserError(f"{file}: extends: the assignment ends up extending itself.")
-    try:
-        table = tomllib.loads(file.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UserError(f"{file}: {error}") from None
-    if "extends" not in table:
-        return [folder], table
-    try:
-        parent = _locate(str(table.pop("extends")), folder)
-    except UserError as error:
-        raise UserError(f"{file}: extends: {error}") from None
-    folders, inherited = _read(parent, [*extended_by, folder])
-    inherited.pop("name", None)
-    return [folder, *folders], _merge(inherited, table)
-
-
-def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if nested else value
-    return merged
+        if "check" not in row and (others := [name for name in rows if "check" in rows[name]]):
+            problem = f"missing. To change an inherited criterion, use its id. {hint(id, others)}"
+            raise tables.refusal((["criteria", id, "check"], problem))
+        if not isinstance(remove := row.pop("remove", False), bool):
+            raise tables.refusal((["criteria", id, "remove"], "must be true or false, unquoted"))
+        if not remove:
+            criteria.append(_criterion(tables, id, row, checks, [each.id for each in criteria]))
+    return _validated(tables, [], Assignment, table | {"folders": folders, "criteria": criteria})
 
 
 def _own_checks(folders: list[Path]) -> dict[str, Check]:
@@ -96,7 +58,11 @@ def _own_checks(folders: list[Path]) -> dict[str, Check]:
             try:
                 namespace = runpy.run_path(str(file), run_name="checks")
             except Exception as error:
-                raise UserError(f"{file}: {type(error).__name__}: {error}") from None
+                frames = traceback.extract_tb(error.__traceback__)
+                line = "".join(
+                    [f"line {f.lineno}: " for f in frames if f.filename == str(file)][-1:]
+                )
+                raise UserError(f"{file}: {line}{type(error).__name__}: {error}") from None
             for name, value in namespace.items():
                 if inspect.isfunction(value) and value.__module__ == "checks":
                     checks[name.replace("_", "-")] = value
@@ -104,53 +70,77 @@ def _own_checks(folders: list[Path]) -> dict[str, Check]:
 
 
 def _criterion(
-    file: Path, id: str, row: dict[str, Any], checks: dict[str, Check], earlier: list[str]
+    tables: Tables, id: str, row: dict[str, Any], checks: dict[str, Check], earlier: list[str]
 ) -> Criterion:
-    name = str(row.get("check", "")).replace("_", "-")
+    at, name = ["criteria", id], str(row.get("check", "")).replace("_", "-")
     if name not in checks:
         problem = f"there is no check called {name!r}" if name else "missing"
-        raise UserError(f"{file}: criteria.{id}.check: {problem}. {_hint(name, checks)}")
-    common = Criterion.model_fields.keys() - {"id", "options"}
-    try:
-        options = _options(checks[name], {key: row[key] for key in row.keys() - common})
-        criterion = Criterion.model_validate(
-            {key: row[key] for key in row.keys() & common}
-            | {"id": id, "check": checks[name], "options": options}
-        )
-    except ValidationError as error:
-        raise _refusal(file, ["criteria", id], error) from None
+        raise tables.refusal(([*at, "check"], f"{problem}. {hint(name, checks)}"))
+    given = {key: value for key, value in row.items() if key not in _COMMON}
+    options = dict(_validated(tables, at, _options(checks[name]), given))
+    common = {key: row[key] for key in row.keys() & _COMMON}
+    criterion = _validated(
+        tables, at, Criterion, common | {"id": id, "check": checks[name], "options": options}
+    )
     if unknown := set(criterion.requires) - set(earlier):
-        raise UserError(
-            f"{file}: criteria.{id}.requires: no earlier criterion is {min(unknown)!r}."
-        )
-    if options.get("floor", 0) >= options.get("target", 1) and "floor" in options:
-        raise UserError(f"{file}: criteria.{id}.floor: must be below the target.")
+        raise tables.refusal(([*at, "requires"], f"no earlier criterion is {min(unknown)!r}"))
+    for low, high in ("floor", "target"), ("ceiling", "zero_at"):
+        if {low, high} <= given.keys() and options[low] >= options[high]:
+            problem = f"must be below `{high}`, which is {options[high]}"
+            raise tables.refusal(([*at, low], problem), ([*at, high], f"must be above `{low}`"))
     return criterion
 
 
-def _options(check: Check, given: dict[str, Any]) -> dict[str, Any]:
-    """Hold a row to its check's signature."""
-    _, *parameters = inspect.signature(check, eval_str=True).parameters.values()
-    fields: dict[str, Any] = {
-        parameter.name: (
-            Any if parameter.annotation is parameter.empty else parameter.annotation,
-            ... if parameter.default is parameter.empty else parameter.default,
-        )
-        for parameter in parameters
-    }
-    return dict(create_model("Options", __base__=Table, **fields).model_validate(given))
+def _options(check: Check) -> type[Table]:
+    """A row is held to its check's signature."""
+    try:
+        work, *parameters = inspect.signature(check, eval_str=True).parameters.values()
+        if work.kind is work.KEYWORD_ONLY:
+            raise ValueError
+        fields: dict[str, Any] = {
+            parameter.name: (
+                Any if parameter.annotation is parameter.empty else parameter.annotation,
+                ... if parameter.default is parameter.empty else parameter.default,
+            )
+            for parameter in parameters
+        }
+        return create_model("Options", __base__=Table, **fields)
+    except (ValueError, NameError, TypeError):
+        raise UserError(
+            f"{inspect.getfile(check)}: `{check.__name__}` must take `work`, then its options by "
+            "name, annotated with plain types if at all."
+        ) from None
 
 
-def _refusal(file: Path, prefix: list[str], error: ValidationError) -> UserError:
-    problems = [
-        ".".join(map(str, [*prefix, *problem["loc"]]))
-        + ": "
-        + ("unknown field" if problem["type"] == "extra_forbidden" else problem["msg"])
-        for problem in error.errors()
-    ]
-    return UserError(f"{file}: {'; '.join(problems)}.")
+def _validated(tables: Tables, at: Field, kind: type[AnyTable], given: dict[str, Any]) -> AnyTable:
+    try:
+        valid = kind.model_validate(given)
+    except ValidationError as error:
+        known = kind.model_fields.keys() - {"folders"} | (_COMMON if at else {"extends"})
+        problems = [([*at, *each["loc"]], _explain(each, known)) for each in error.errors()]
+        raise tables.refusal(*problems) from None
+    for field in _truths_as_numbers(given, valid):
+        raise tables.refusal(([*at, *field], "must be a number, not true or false"))
+    return valid
 
 
-def _hint(name: str, known: Iterable[str]) -> str:
-    close = get_close_matches(name, list(known), n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(sorted(known))}."
+def _explain(problem: ErrorDetails, known: set[str]) -> str:
+    value, bound = problem["input"], problem.get("ctx", {}).get("le")
+    if problem["type"] == "extra_forbidden":
+        nested = len(problem["loc"]) > 1
+        return "unknown field" + ("" if nested else f". {hint(str(problem['loc'][0]), known)}")
+    if problem["type"] == "missing":
+        return "missing"
+    if bound == 1 or (problem["type"] == "float_parsing" and "%" in value):
+        return f"must be a share from 0 to 1, such as 0.85 for 85%, not {value!r}"
+    return problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+
+
+def _truths_as_numbers(given: dict[str, Any], valid: object) -> Iterator[list[str]]:
+    """Pydantic would read `points = true` as one point."""
+    for name, value in given.items():
+        taken = getattr(valid, name, value)
+        if isinstance(value, bool) and not isinstance(taken, bool):
+            yield [name]
+        elif isinstance(value, dict) and isinstance(taken, BaseModel):
+            yield from ([name, *field] for field in _truths_as_numbers(value, taken))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from cnngrader.assignment.tables import SHIPPED
 from cnngrader.checks.registry import Check
 from cnngrader.evidence import Wanted
 from cnngrader.sandbox.limits import Limits
@@ -41,6 +42,10 @@ class Criterion(Table):
     hidden: bool = False
     withhold_expected: bool = False
 
+    @property
+    def is_secret(self) -> bool:
+        return self.hidden or self.withhold_expected
+
 
 class AugmentationBounds(Table):
     """Past these, a changed image is no longer believable for the assignment's data."""
@@ -57,7 +62,7 @@ class AugmentationBounds(Table):
 
 class Assignment(Table):
     format: Literal[1] = 1
-    name: str
+    name: str = Field(pattern=r"^[^/\\\x00-\x1f]+$")  # it names files
     folders: list[Path]  # its own, then those of the assignments it extends
     title: str
     summary: str = ""
@@ -102,6 +107,10 @@ class Assignment(Table):
             },
         )
 
+    @property
+    def is_shipped(self) -> bool:
+        return self.folders[0].parent == SHIPPED
+
     def file(self, name: str) -> Path | None:
         """The assignment's own file of that name, or the one it inherits."""
         return next((path for folder in self.folders if (path := folder / name).is_file()), None)
@@ -111,7 +120,5 @@ class Assignment(Table):
 
     def shown_option(self, check: str, name: str) -> Any:
         """An option of a check, such as the accuracy target, unless students may not see it."""
-        rows = (
-            row for row in self.rows_using(check) if not row.hidden and not row.withhold_expected
-        )
+        rows = (row for row in self.rows_using(check) if not row.is_secret)
         return next((row.options.get(name) for row in rows), None)

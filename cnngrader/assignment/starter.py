@@ -1,70 +1,83 @@
-"""Makes the notebook that students get from the solution notebook, so that the two cannot drift.
+"""Makes the notebook that students get from the solution notebook, so that the two cannot drift."""
 
-Each mark has a line to itself, and a region ends in the cell where it began. In a code cell:
-
-    # BEGIN SOLUTION
-    #| answer = ...  # TODO: a tuple
-    answer = (26, 26, 32)
-    # END SOLUTION
-
-The region is removed. Its lines that begin `#| ` are what the student gets instead, uncommented
-and at that indentation, and a bare `#|` is a blank line. With none, the student gets a TODO.
-
-In a Markdown cell, `<!-- BEGIN SOLUTION -->` and `<!-- END SOLUTION -->` do the same for a written
-answer, and `<!-- RUBRIC -->` becomes the rubric, without its hidden criteria, and the limits.
-
-Anything that looks like a mistyped mark is refused, since it would hand out the solution.
-"""
-
-import re
-from difflib import get_close_matches
+import json
 from pathlib import Path
-from typing import NamedTuple
 
 import nbformat
 from nbformat import v4
 
+from cnngrader.assignment import figures
+from cnngrader.assignment.inheriting import adapted
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.assignment.regions import read_blocks, student_blocks
 from cnngrader.assignment.schema import Assignment
+from cnngrader.assignment.tables import SHIPPED, shipped_names
 from cnngrader.errors import UserError
-from cnngrader.submission.limits import Unreadable
-from cnngrader.submission.notebook import notebook_blocks
+from cnngrader.submission.script import Block
+
+STARTER = "starter.ipynb"
+_INSTALL_HEAD = "# Feedback needs cnngrader, which a new Colab session does not have."
+_CHECK_HEAD = "# Feedback on what is in memory now. Nothing is trained again."
+_INSTALL = """\
+from importlib.util import find_spec
+
+if find_spec("cnngrader") is None:
+"""
+# The `print` keeps the block valid where an export to a module comments out `%pip`.
+_PIP = """\
+    print("Installing cnngrader. If Colab asks, restart the session and run this cell again.")
+    %pip install --quiet "{}"\
+"""
+_ASK = """\
+    print("Ask your instructor for the address or wheel file to install cnngrader from.")
+    print("It is not on PyPI: a package of that name there is someone else's.")\
+"""
 
 
-class _Marks(NamedTuple):
-    begin: str
-    end: str
-    placeholder: str
-
-
-_MARKS = {
-    "code": _Marks("# BEGIN SOLUTION", "# END SOLUTION", "...  # TODO"),
-    "markdown": _Marks(
-        "<!-- BEGIN SOLUTION -->", "<!-- END SOLUTION -->", "*Write your answer here.*"
-    ),
-}
-_RUBRIC = "<!-- RUBRIC -->"
-_INSTEAD = re.compile(r"(\s*)#\|(?: (.*))?")
+def solution_path(folder: Path) -> Path:
+    """Outside the assignment's folder, which is copied to platforms and may reach students."""
+    beside = SHIPPED if folder.parent == SHIPPED else folder
+    return beside.parent / "solutions" / f"{folder.name}.ipynb"
 
 
 def make_starter(solution: Path, assignment: Assignment) -> str:
-    """The starter's JSON. Only sources are copied: outputs and metadata can give answers away."""
-    try:
-        blocks = notebook_blocks(solution.read_bytes(), str(solution))
-    except (OSError, Unreadable) as error:
-        raise UserError(str(error)) from None
-    cells = []
-    for number, (kind, source) in enumerate(blocks, 1):
-        try:
-            lines = _without_solutions(source, _MARKS[kind])
-        except UserError as error:
-            raise UserError(f"{solution}: cell {number}: {error}") from None
-        lines = [_rubric(assignment) if line.strip() == _RUBRIC else line for line in lines]
-        new_cell = v4.new_code_cell if kind == "code" else v4.new_markdown_cell
-        cells.append(new_cell("\n".join(lines), id=f"cell-{number}"))
-    if not any(_MARKS[kind].begin in source for kind, source in blocks):
-        raise UserError(
-            f"{solution}: no cell has `# BEGIN SOLUTION`, so the starter would be the solution."
-        )
+    """The starter's JSON."""
+    return _starter(student_blocks(solution), assignment, solution)
+
+
+def starter_for(assignment: Assignment) -> str:
+    """From its solution, or else from its stored starter, or else from the one that it extends."""
+    folder, *parents = assignment.folders
+    if not assignment.is_shipped and (solution := solution_path(folder)).is_file():
+        return make_starter(solution, assignment)
+    if (stored := folder / STARTER).is_file():
+        blocks, rubric = read_blocks(stored), figures.rubric(assignment)
+        if any(figures.RUBRIC_HEAD in source and rubric not in source for _, source in blocks):
+            raise UserError(
+                f"{stored} shows an older rubric. Make it again with `cnngrader validate "
+                f"{folder} --solution FILE`."
+            )
+        return _starter(blocks, assignment, stored)
+    if not parents:
+        raise UserError(f"{assignment.name} has no {STARTER}, and no {solution_path(folder)}.")
+    parent = load_assignment(parents[0])
+    blocks = [
+        (cell.cell_type, cell.source) for cell in nbformat.reads(starter_for(parent), 4).cells
+    ]
+    return _starter(adapted(blocks, parent, assignment), assignment, parents[0] / STARTER)
+
+
+def handed_out_as(assignment: Assignment) -> str:
+    """What students call it. A folder needs `./` where a shipped assignment would win."""
+    shadowed = assignment.name in shipped_names() and not assignment.is_shipped
+    return f"./{assignment.name}" if shadowed else assignment.name
+
+
+def notebook_json(blocks: list[Block], assignment: Assignment) -> str:
+    cells = [
+        (v4.new_code_cell if kind == "code" else v4.new_markdown_cell)(source, id=f"cell-{number}")
+        for number, (kind, source) in enumerate(blocks, 1)
+    ]
     metadata = {
         "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
         "language_info": {"name": "python"},
@@ -73,77 +86,21 @@ def make_starter(solution: Path, assignment: Assignment) -> str:
     return f"{nbformat.writes(v4.new_notebook(cells=cells, metadata=metadata))}\n"
 
 
-def _without_solutions(source: str, marks: _Marks) -> list[str]:
-    kept: list[str] = []
-    region: list[str] | None = None  # what the student gets for the open region
-    indent = ""
-    for line in source.splitlines():
-        text = line.strip()
-        if text == marks.begin:
-            if region is not None:
-                raise UserError(f"`{marks.begin}` comes twice with no `{marks.end}` between.")
-            region, indent = [], line[: line.index(text)]
-        elif text == marks.end:
-            if region is None:
-                raise UserError(f"`{marks.end}` has no `{marks.begin}` before it.")
-            kept += region or [indent + marks.placeholder]
-            region = None
-        elif _resembles_mark(text) and not (text == _RUBRIC and marks is _MARKS["markdown"]):
-            raise UserError(
-                f"`{text}` looks like a mark but is not one. In this kind of cell, write "
-                f"`{marks.begin}` and `{marks.end}`, each on a line of its own. "
-                f"`{_RUBRIC}` goes in a Markdown cell."
-            )
-        elif re.match(r"# ?\|" if region is not None else r"#\|", text):
-            instead = _INSTEAD.fullmatch(line)
-            if region is None or instead is None:
-                raise UserError(f"`{text}` must begin `#| ` and come after a `{marks.begin}`.")
-            region.append(f"{instead[1]}{instead[2] or ''}".rstrip())
-        elif region is None:
-            kept.append(line)
-    if region is not None:
-        raise UserError(f"`{marks.begin}` has no `{marks.end}` after it.")
-    return kept
-
-
-def _resembles_mark(line: str) -> bool:
-    if re.search(r"(BEGIN|END)[\W_]*SOLUTION|#\s*SOLUTION\b|<!--\s*(?i:solution|rubric)\W*$", line):
-        return True
-    comment = re.split(r"#|<!-", line)[-1]
-    if comment == line and not re.fullmatch(r"[\w\s]+", line):
-        return False  # code or prose, not a mark that lost its `#`
-    words = [word for word in re.findall(r"[a-z]+", comment.lower()) if word not in ("of", "the")]
-    edges = ("begin", "start", "end", "stop")
-    if len(words) == 1:
-        spellings = ["beginsolution", "endsolution", *(["rubric"] if "<!-" in line else [])]
-        return words != ["solution"] and bool(get_close_matches(words[0], spellings, cutoff=0.83))
-    return (
-        len(words) <= 3
-        and bool(get_close_matches("solution", words[:2], cutoff=0.7))
-        and any(get_close_matches(edge, words[:2], cutoff=0.66) for edge in edges)
-    )
-
-
-def _rubric(assignment: Assignment) -> str:
-    rows = [
-        (" ".join(row.title.split()).replace("|", r"\|"), row.points)
-        for row in assignment.criteria
-        if not row.hidden
-    ]
-    if hidden := sum(row.points for row in assignment.criteria if row.hidden):
-        rows.append(("Criteria that are not shown", hidden))
-    limits = assignment.limits
-    minutes, seconds = divmod(limits.seconds, 60)
-    time = f"{limits.seconds:g} seconds" if seconds or minutes < 2 else f"{minutes:g} minutes"
-    return "\n".join(
-        [
-            "| Criterion | Points |",
-            "|:--|--:|",
-            *(f"| {title} | {points:g} |" for title, points in rows),
-            f"| **Total** | **{assignment.max_score:g}** |",
-            "",
-            f"Your notebook must run from top to bottom within {time} and "
-            f"{limits.memory_gb:g} GB of memory. "
-            + ("Training needs a GPU." if assignment.gpu else "It needs no GPU."),
-        ]
-    )
+def _starter(blocks: list[Block], assignment: Assignment, origin: Path) -> str:
+    cells: list[Block] = []
+    for number, (kind, source) in enumerate(blocks, 1):
+        try:
+            if field := figures.secret_in(source, assignment):
+                raise UserError(f"the text states `{field}`, which is hidden or withheld.")
+            if kind == "markdown":
+                cells.append((kind, figures.filled(source, assignment)))
+            elif not source.startswith((_INSTALL_HEAD, _CHECK_HEAD)):
+                cells.append((kind, source))
+        except UserError as error:
+            raise UserError(f"{origin}: cell {number}: {error}") from None
+    install = _PIP.format(assignment.install_from) if assignment.install_from else _ASK
+    after_title = int(bool(cells) and cells[0][0] == "markdown")
+    cells.insert(after_title, ("code", f"{_INSTALL_HEAD}\n{_INSTALL}{install}"))
+    name = json.dumps(handed_out_as(assignment), ensure_ascii=False)
+    cells.append(("code", f"{_CHECK_HEAD}\nimport cnngrader\n\ncnngrader.check({name})"))
+    return notebook_json(cells, assignment)

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from cnngrader.assignment.loader import shipped_names, shipped_table
+from cnngrader.assignment.tables import read_tables, shipped_names
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -8,8 +8,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    for name in shipped_names():
-        table = shipped_table(name)
+    names = shipped_names()
+    for name in names:
+        table = read_tables(name).merged  # validating would only cost time
         needs = ", ".join(filter(None, [table.get("dataset"), table.get("gpu") and "GPU"]))
-        print(f"{name:<19}{table['title']}" + (f" ({needs})" if needs else ""))
+        print(
+            f"{name:<{max(map(len, names))}}  {table['title']}" + (f" ({needs})" if needs else "")
+        )
     return 0

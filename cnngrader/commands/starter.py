@@ -1,29 +1,63 @@
+import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cnngrader.assignment.loader import load_assignment
 from cnngrader.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("assignment", metavar="NAME|DIR")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.ipynb")
+    place = parser.add_mutually_exclusive_group()
+    place.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.ipynb")
+    place.add_argument(
+        "--handout",
+        type=Path,
+        metavar="DIR",
+        help="write all that students need: the notebook, the rubric without its secrets, and "
+        "the images that are not sealed",
+    )
+    parser.add_argument(
+        "--install-from",
+        metavar="SOURCE",
+        help="the address or wheel that the notebook installs cnngrader from, in Colab",
+    )
 
 
 def run(arguments: Namespace) -> int:
+    from cnngrader.assignment.loader import load_assignment
+    from cnngrader.assignment.schema import pip_source
+    from cnngrader.assignment.starter import starter_for
+
     assignment = load_assignment(arguments.assignment)
-    starter = assignment.file("starter.ipynb")
-    if starter is None:
-        raise UserError(f"{assignment.name} has no starter.ipynb.")
-    out = arguments.out or Path(f"{assignment.name}.ipynb")
+    if arguments.install_from is not None:
+        try:
+            source = pip_source(arguments.install_from)
+        except ValueError as error:
+            raise UserError(f"--install-from {error}.") from None
+        assignment = assignment.model_copy(update={"install_from": source})
+    starter = starter_for(assignment)
+    if arguments.handout:
+        from cnngrader.assignment.handout import write_handout
+
+        write_handout(assignment, starter, arguments.handout)
+        print(f"Wrote {arguments.handout}. Give students all of it, and nothing else.")
+    else:
+        out = arguments.out or Path(f"{assignment.name}.ipynb")
+        _write_new(out, starter)
+        command = shlex.join(["pytest", f"--cnn-assignment={arguments.assignment}", str(out)])
+        print(f"Wrote {out}. Check your work with: {command}")
+        if not assignment.is_shipped:
+            print("Students need the rubric beside it to check theirs: see --handout.")
+    if not assignment.install_from:
+        print("To have it install cnngrader in Colab, give --install-from.")
+    return 0
+
+
+def _write_new(out: Path, text: str) -> None:
     try:
         with out.open("xb") as file:
-            file.write(starter.read_bytes())
+            file.write(text.encode())
     except FileExistsError:
         raise UserError(
             f"{out} already exists, and may hold your work. Choose another with --out."
         ) from None
-    print(
-        f"Wrote {out}. Check your work with: pytest --cnn-assignment={arguments.assignment} {out}"
-    )
-    return 0
