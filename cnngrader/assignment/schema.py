@@ -60,6 +60,14 @@ class AugmentationBounds(Table):
     is_the_subject: bool = False  # so a plain and an augmented model make a comparison
 
 
+class LatePolicy(Table):
+    """What late work loses, in percent of the points possible."""
+
+    percent: float = Field(default=0, ge=0, le=100)  # once, however late
+    percent_per_day: float = Field(default=0, ge=0, le=100)  # for each day begun
+    max_percent: float = Field(default=100, ge=0, le=100)
+
+
 class Assignment(Table):
     format: Literal[1] = 1
     name: str = Field(pattern=r"^[^/\\\x00-\x1f]+$")  # it names files
@@ -74,6 +82,7 @@ class Assignment(Table):
     weights: list[str] = []  # allowed pretrained weights
     limits: Limits = Limits()
     augmentation: AugmentationBounds = AugmentationBounds()
+    late: LatePolicy = LatePolicy()
     criteria: list[Criterion] = Field(min_length=1)
 
     @property
