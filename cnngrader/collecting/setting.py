@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cnngrader.assignment.schema import Assignment
-from cnngrader.datasets import store
+from cnngrader.datasets import store, weights
 from cnngrader.errors import UserError
 from cnngrader.evidence import Mode
 from cnngrader.probe.handover import Weights
@@ -49,7 +49,23 @@ def prepare(
             f"{assignment.name} cannot be graded on a submitted model: that needs a data set with "
             "an official test split, or students would have trained on the sealed images."
         )
-    return Setting(assignment, mode, limits, confine, dataset)
+    allowed = _weights(assignment.weights, announce_stand_in)
+    return Setting(assignment, mode, limits, confine, dataset, allowed)
+
+
+def _weights(names: list[str], announce: Callable[[str], None] | None) -> dict[str, Weights]:
+    """Weights that cannot be had leave ungraded only the submissions that ask for them."""
+    for name in names:
+        try:
+            weights.fetch(name)
+        except store.Unavailable as error:
+            if announce:
+                announce(f"{error} Until then, a model that needs those weights is not graded.")
+    return {
+        file: Weights(name=name, path=path)
+        for name in names
+        for file, path in weights.find(name).items()
+    }
 
 
 def _dataset(name: str, announce_stand_in: Callable[[str], None] | None) -> store.Dataset:

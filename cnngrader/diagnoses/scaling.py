@@ -1,6 +1,7 @@
 """Findings about the range of the numbers that a network receives."""
 
 from cnngrader.checks.work import Work
+from cnngrader.datasets import weights
 from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
 from cnngrader.evidence import Content, Model
 
@@ -78,4 +79,24 @@ def preprocessing_mismatch(work: Work) -> Advice | None:
 
 
 def _wrong_for_base(work: Work) -> Advice | None:
+    for model, fit in graded_fits(work):
+        network, received = model.examination.network, model.examination.input_range
+        if not fit.pretrained or not network or not received:
+            continue
+        first = network.having("convolution", "dense")[0]
+        # Behind a layer of the student's own, what the base receives was not measured.
+        if not first.pretrained:
+            continue
+        base = weights.base(fit.pretrained)
+        (low, high), (black, white) = received, base.input_range
+        # A sample may lack pure black or white, and changes of lighting may go a little past them.
+        room = 0.25 * (white - black)
+        if low < black - room or high > white + room or high - low < 0.55 * (white - black):
+            return Advice(
+                f"The first convolution of `{fit.pretrained}` receives values from {low:.3g} to "
+                f"{high:.3g}, but it was trained on {black:.3g} to {white:.3g}. Its features are "
+                "worse for that, though nothing fails.",
+                model.label,
+                base.preparation or f"Scale the images to run from {black:.3g} to {white:.3g}.",
+            )
     return None

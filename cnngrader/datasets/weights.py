@@ -1,0 +1,190 @@
+"""Pretrained bases: the usual ones of `keras.applications`, and any that an instructor adds.
+
+Each is a folder of files under the names that Keras downloads. They are never loaded here.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cnngrader.datasets.download import Unavailable, _download
+from cnngrader.datasets.store import NAME
+from cnngrader.errors import UserError
+from cnngrader.home import home
+
+SITE = "https://storage.googleapis.com/"
+SUFFIXES = (".keras", ".h5")
+DESCRIPTION = "description.json"
+
+
+@dataclass(frozen=True)
+class Base:
+    files: dict[str, str | None]  # name: the MD5 that Keras checks, where it checks one
+    input_range: tuple[float, float]  # what black and white should be at its first convolution
+    place: str = ""  # under SITE; none for an instructor's own
+    preparation: str = ""  # how to get that range
+
+
+def _application(
+    module: str, folder: str, md5: str, input_range: tuple[float, float], stem: str = ""
+) -> Base:
+    return Base(
+        {f"{stem or module}_weights_tf_dim_ordering_tf_kernels_notop.h5": md5},
+        input_range,
+        f"tensorflow/keras-applications/{folder}/",
+        _through(module),
+    )
+
+
+def _through(module: str) -> str:
+    return (
+        f"Pass pixels of 0 to 255 through `keras.applications.{module}.preprocess_input`, and "
+        "scale them nowhere else."
+    )
+
+
+_SIGNED, _CENTRED, _STANDARDIZED = (-1, 1), (-123.68, 151.061), (-2.118, 2.64)
+BASES = {
+    "mobilenet-v2": Base(
+        {
+            f"mobilenet_v2_weights_tf_dim_ordering_tf_kernels_1.0_{side}_no_top.h5": None
+            for side in (96, 128, 160, 192, 224)
+        },
+        _SIGNED,
+        "tensorflow/keras-applications/mobilenet_v2/",
+        _through("mobilenet_v2"),
+    ),
+    "efficientnet-b0": Base(
+        {"efficientnetb0_notop.h5": "50bc09e76180e00e4465e1a485ddc09d"},
+        _STANDARDIZED,
+        "keras-applications/",
+        "Give it pixels of 0 to 255: EfficientNet scales them itself.",
+    ),
+    "vgg16": _application("vgg16", "vgg16", "6d6bbae143d832006294945121d1f1fc", _CENTRED),
+    "resnet50": _application("resnet50", "resnet", "4d473c1dd8becc155b73f8504c6f6626", _CENTRED),
+    "xception": _application("xception", "xception", "b0042744bf5b25fce3cb969f33bebb97", _SIGNED),
+    "inception-v3": _application(
+        "inception_v3", "inception_v3", "bcbd6486424b2319ff4ef7d526e38f63", _SIGNED
+    ),
+    "densenet121": _application(
+        "densenet", "densenet", "30ee3e1110167f948a6b9946edeeb738", _STANDARDIZED, "densenet121"
+    ),
+}
+
+
+def names() -> list[str]:
+    added = sorted(path.parent.name for path in _root().glob(f"*/{DESCRIPTION}"))
+    return list(dict.fromkeys([*BASES, *added]))
+
+
+def base(name: str) -> Base:
+    if name not in names():
+        raise UserError(
+            f"There are no weights called {name!r} here, only {', '.join(names())}. Add yours "
+            "with `cnngrader data add NAME FILE --input-range LOW HIGH`."
+        )
+    if name in BASES:
+        return BASES[name]
+    described = json.loads((_root() / name / DESCRIPTION).read_bytes())
+    return Base({described["file"]: None}, tuple(described["input_range"]))
+
+
+def find(name: str) -> dict[str, Path | None]:
+    """Each of the base's files, or None where it is not here. Never uses the network."""
+    paths = {file: _root() / name / file for file in base(name).files}
+    return {file: path if path.is_file() else None for file, path in paths.items()}
+
+
+def fetch(name: str) -> None:
+    """Get the files that are not here yet, from Keras' own cache or else from their source."""
+    wanted = base(name)
+    cache = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser() / "models"
+    missing = [file for file, path in find(name).items() if path is None]
+    for file in sorted(missing, key=lambda file: not (cache / file).is_file()):
+        if not wanted.place:
+            raise Unavailable(f"{file} is gone from the {name} weights. Add them again.")
+        url = SITE + wanted.place + file
+        try:
+            with _arriving(name, file) as target:
+                if (cache / file).is_file() and not _fault(cache / file, wanted.files[file]):
+                    shutil.copyfile(cache / file, target)
+                else:
+                    _download(url, target, f"Downloading {name}")
+                if fault := _fault(target, wanted.files[file]):
+                    raise OSError(f"what arrived {fault}")
+        except (OSError, HTTPException) as error:
+            raise Unavailable(
+                f"Could not download {name} from {url} ({getattr(error, 'reason', error)}). "
+                f"Try again, or get a copy and run `cnngrader data add {name} PATH`."
+            ) from None
+
+
+def add(name: str, path: Path, input_range: tuple[float, float] | None = None) -> None:
+    """Import a listed base's file, or a folder of them, or an instructor's own base."""
+    path = path.expanduser()
+    if name in BASES:
+        if input_range:
+            raise UserError(f"The input range of {name} is known. Leave out --input-range.")
+        files = BASES[name].files
+        given = [path / file for file in files if (path / file).is_file()]
+        if not given and path.name not in files:
+            raise UserError(f"{path} is not, and does not hold, {' or '.join(files)}.")
+        for file in given or [path]:
+            _keep(name, file, files[file.name])
+        return
+    if not NAME.fullmatch(name):
+        raise UserError(f"{name!r} cannot name weights. Use a-z, 0-9, - and _, as in my-base.")
+    if not input_range or not -1e6 < input_range[0] < input_range[1] < 1e6:
+        raise UserError(
+            "Say what black and white should be at the base's first convolution, as in "
+            "`--input-range -1 1`."
+        )
+    _keep(name, path, None)
+    with _arriving(name, DESCRIPTION) as target:
+        target.write_text(json.dumps({"file": path.name, "input_range": input_range}))
+
+
+def _keep(name: str, file: Path, md5: str | None) -> None:
+    try:
+        if fault := _fault(file, md5):
+            raise UserError(f"Cannot add {file} as {name}: it {fault}.")
+        with _arriving(name, file.name) as target:
+            shutil.copyfile(file, target)
+    except OSError as error:
+        raise UserError(f"Cannot add {file} as {name}: {error}.") from None
+
+
+def _fault(file: Path, md5: str | None) -> str | None:
+    import h5py  # slow to import, and seldom needed
+
+    with file.open("rb") as content:
+        if md5:
+            found = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False))
+            return None if found.hexdigest() == md5 else "has the wrong checksum"
+    try:
+        # Both readers notice a file that was cut off.
+        with zipfile.ZipFile(file) if file.suffix == ".keras" else h5py.File(file):
+            return None if file.suffix in SUFFIXES else "is not named `.keras` or `.h5`"
+    except (OSError, zipfile.BadZipFile):
+        return "is not a whole `.keras` or `.h5` file"
+
+
+def _root() -> Path:
+    return home() / "weights-v1"
+
+
+@contextmanager
+def _arriving(name: str, file: str) -> Iterator[Path]:
+    """A place to write a file, which takes its real name only once it is complete."""
+    (_root() / name).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".scratch-", dir=_root()) as scratch:
+        yield Path(scratch, file)
+        Path(scratch, file).replace(_root() / name / file)
