@@ -37,10 +37,8 @@ def judge_all(work: Work) -> list[CriterionResult]:
                 if not row.hidden:
                     carriers[missing.cause] = results[row.id]
         except Exception as error:
-            message = (
-                f"The check itself failed, which is not your fault: `{type(error).__name__}: "
-                f"{error}`."
-            )
+            reason = type(error).__name__ + ("" if row.withhold_expected else f": {error}")
+            message = f"The check itself failed, which is not your fault: `{reason}`."
             results[row.id] = _result(row, "ungraded", message, reason="grader")
     return list(results.values())
 
