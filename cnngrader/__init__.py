@@ -5,10 +5,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cnngrader.checks.verdict import Missing, Ungraded, Verdict
+    from cnngrader.checks.verdict import Ungraded, Verdict
     from cnngrader.checks.work import Work
 
-__all__ = ["Missing", "Ungraded", "Verdict", "Work", "check"]
+__all__ = ["Ungraded", "Verdict", "Work", "check"]
 
 
 def check(assignment: str | os.PathLike[str]) -> None:

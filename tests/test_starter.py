@@ -1,13 +1,17 @@
 """A starter is its solution with the marked regions taken out, and never leaks one."""
 
 from pathlib import Path
+from unittest.mock import Mock, call, patch
 
 import nbformat
 import pytest
+from doors import Markdown, assignment, notebook
+from IPython.core.inputtransformer2 import TransformerManager
 from nbformat import v4
 
 from cnngrader.assignment.loader import SHIPPED, load_assignment, shipped_names
-from cnngrader.assignment.starter import make_starter
+from cnngrader.assignment.starter import make_starter, starter_for
+from cnngrader.cli import main
 from cnngrader.errors import UserError
 
 SOLUTIONS = Path(__file__).parents[1] / "solutions"
@@ -35,7 +39,9 @@ def starter(tmp_path):
 
 
 def sources(text):
-    return [cell.source for cell in nbformat.reads(text, 4).cells]
+    """Without the two cells that every starter gets."""
+    cells = nbformat.reads(text, 4).cells
+    return [cell.source for cell in cells if not cell.source.startswith("# Feedback ")]
 
 
 @pytest.mark.parametrize("name", shipped_names())
@@ -155,3 +161,104 @@ def test_a_missing_or_damaged_solution_is_named(starter, tmp_path, content):
         (tmp_path / "other.ipynb").write_text(content)
     with pytest.raises(UserError, match=r"other\.ipynb"):
         make_starter(tmp_path / "other.ipynb", load_assignment(tmp_path))
+
+
+def test_blanks_are_filled_from_the_rubric_and_a_wrong_one_is_refused(tmp_path):
+    folder = assignment(
+        tmp_path / "mine", 'extends = "overfitting"\ncriteria.accuracy.target = 0.8'
+    )
+    prose = "{{ name }}: {{accuracy.target}} with {{ convolutions.exactly }}, $x^{{2}}$"
+    solution = notebook(tmp_path / "s.ipynb", Markdown(prose), REGION)
+    assert (
+        sources(make_starter(solution, load_assignment(folder)))[0] == "mine: 80% with 2, $x^{{2}}$"
+    )
+    notebook(solution, REGION, Markdown("{{ accuracy.goal }}"))
+    with pytest.raises(UserError, match=r"cell 2: `\{\{ accuracy.goal \}\}` names no option"):
+        make_starter(solution, load_assignment(folder))
+
+
+@pytest.mark.parametrize("source", [None, "git+https://example.org/course/cnngrader@v1"])
+@pytest.mark.parametrize("installed", [True, False])
+def test_the_first_cell_installs_only_what_the_instructor_named(
+    tmp_path, capsys, source, installed
+):
+    options = ["--install-from", source] if source else []
+    assert main(["starter", "shapes", "--out", str(tmp_path / "s.ipynb"), *options]) == 0
+    capsys.readouterr()
+    install, *_, check = (
+        cell.source
+        for cell in nbformat.read(tmp_path / "s.ipynb", 4).cells
+        if cell.cell_type == "code"
+    )
+    assert check.endswith('cnngrader.check("shapes")')
+    shell = Mock()
+    code = TransformerManager().transform_cell(install)
+    with patch("importlib.util.find_spec", return_value=installed or None):
+        exec(code, {"get_ipython": lambda: shell})
+    pip = [call("pip", f'install --quiet "{source}"')] if source and not installed else []
+    assert shell.run_line_magic.mock_calls == pip
+    assert ("Ask your instructor" in capsys.readouterr().out) == (not source and not installed)
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["cnngrader", "cnngrader==0.1", "", "-e .", 'https://a.org/"; rm x', "https://a.org/$X"],
+)
+def test_a_bare_name_or_a_command_is_no_place_to_install_from(tmp_path, capsys, source):
+    out = tmp_path / "s.ipynb"
+    assert main(["starter", "shapes", "--out", str(out), f"--install-from={source}"]) == 2
+    assert "never a package name" in capsys.readouterr().err
+    assert not out.exists()
+
+
+def test_a_students_work_is_not_overwritten(tmp_path):
+    (out := tmp_path / "s.ipynb").write_text("my work")
+    assert main(["starter", "shapes", "--out", str(out)]) == 2
+    assert out.read_text() == "my work"
+
+
+def test_an_extension_gets_its_own_name_rubric_and_figures(tmp_path):
+    changes = """
+        extends = "overfitting"
+        title = "Week 3"
+        limits.seconds = 240
+        criteria.accuracy = {target = 0.8, points = 40}
+        criteria.keras-only.remove = true
+    """
+    text = starter_for(load_assignment(assignment(tmp_path / "week3", changes)))
+    for own in ("# Week 3", "80%", "**103**", "4 minutes", "=week3 ", r"check(\"week3\")"):
+        assert own in text
+    assert "Built with Keras alone: not marked." in text
+    for inherited in ("85%", "=overfitting", r"check(\"overfitting", "{{"):
+        assert inherited not in text
+    assert text.count("find_spec(") == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ('dataset = "patterns"', "another `dataset`"),
+        ("criteria.convolutions.exactly = 3", "`criteria.convolutions.exactly`"),
+        ("criteria.accuracy.withhold_expected = true", "states 85%"),
+        ("criteria.accuracy.floor = 0.4", "which now differ"),
+        (
+            'criteria.x = {title = "X", points = 1, check = "reported-accuracy", variable = "own"}',
+            "never asks for `own`",
+        ),
+    ],
+)
+def test_an_extension_that_would_make_the_text_untrue_says_so(tmp_path, change, reason):
+    folder = assignment(tmp_path / "mine", f'extends = "overfitting"\n{change}')
+    with pytest.raises(UserError, match="mine cannot use the starter of overfitting") as refusal:
+        starter_for(load_assignment(folder))
+    assert reason in str(refusal.value)
+
+
+def test_a_stored_starter_with_an_older_rubric_is_not_handed_out(starter, tmp_path):
+    (tmp_path / "starter.ipynb").write_text(
+        text := starter(v4.new_markdown_cell("<!-- RUBRIC -->"), REGION)
+    )
+    assert starter_for(load_assignment(tmp_path)) == text
+    (tmp_path / "assignment.toml").write_text(RUBRIC.replace("7.5", "9"))
+    with pytest.raises(UserError, match="older rubric"):
+        starter_for(load_assignment(tmp_path))

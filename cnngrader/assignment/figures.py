@@ -41,11 +41,16 @@ def blanked(prose: str, assignment: Assignment) -> str:
     return _PERCENT.sub(lambda found: blanks.get(found[0], found[0]), prose)
 
 
+def stated(text: str, assignment: Assignment) -> dict[str, list[str]]:
+    """Those of the assignment's `shares` that are in the text."""
+    found = _PERCENT.findall(text)
+    return {figure: fields for figure, fields in shares(assignment).items() if figure in found}
+
+
 def secret_in(text: str, assignment: Assignment) -> str | None:
     """A field whose percentage is in the text, though only secret criteria have it."""
     secret = {row.id for row in assignment.criteria if row.is_secret}
-    stated = (shares(assignment).get(figure) for figure in _PERCENT.findall(text))
-    for fields in filter(None, stated):
+    for fields in stated(text, assignment).values():
         if all(field.partition(".")[0] in secret for field in fields):
             return fields[0]
     return None

@@ -58,6 +58,10 @@ def student_blocks(solution: Path) -> list[Block]:
     return kept
 
 
+def is_marked(notebook: Path) -> bool:
+    return b"BEGIN SOLUTION" in notebook.read_bytes()
+
+
 def read_blocks(notebook: Path) -> list[Block]:
     try:
         return notebook_blocks(notebook.read_bytes(), str(notebook))

@@ -40,6 +40,11 @@ def solution_path(folder: Path) -> Path:
     return beside.parent / "solutions" / f"{folder.name}.ipynb"
 
 
+def find_solution(assignment: Assignment) -> Path | None:
+    """Its own, or that of the nearest assignment that it extends."""
+    return next(filter(Path.is_file, map(solution_path, assignment.folders)), None)
+
+
 def make_starter(solution: Path, assignment: Assignment) -> str:
     """The starter's JSON."""
     return _starter(student_blocks(solution), assignment, solution)

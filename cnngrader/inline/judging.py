@@ -69,7 +69,7 @@ def _guarded(row: Criterion, gaps: set[str]) -> Criterion:
         # What a network was seen to have, it has, however it was trained.
         settled = vars(check).get("architecture_rule") and getattr(outcome, "credit", 0) == 1
         if read & gaps and not settled:
-            raise Ungraded("quick", NEEDS_TEXT if read & TEXT else NEEDS_TRAINING)
+            raise Ungraded("quick", NEEDS_TEXT if read & gaps <= TEXT else NEEDS_TRAINING)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome

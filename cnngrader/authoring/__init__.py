@@ -1,0 +1,1 @@
+"""For instructors: starts an assignment, and proves that it can be solved."""

@@ -1,0 +1,93 @@
+"""Grades an assignment's solution and starter, and says what the grades prove."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from cnngrader.authoring.spread import spread
+from cnngrader.collecting.setting import Setting
+from cnngrader.collecting.templates import Templates
+from cnngrader.errors import UserError
+from cnngrader.evidence import Evidence
+from cnngrader.grading import collect
+from cnngrader.phrases import points
+from cnngrader.remarks import Remark
+from cnngrader.result import Result
+from cnngrader.scoring.score import score
+from cnngrader.submission.reader import Unreadable, read_submission
+
+
+class _Run(NamedTuple):
+    evidence: Evidence
+    result: Result
+
+
+def prove(
+    setting: Setting, templates: Templates, solution: Path, starter: str, seeds: int
+) -> Iterator[Remark]:
+    assignment = setting.assignment
+    runs = [_run(solution, setting, templates)]
+    solved = runs[0].result
+    yield from _about_solution(solved)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "starter.ipynb")).write_text(starter, "utf-8")
+        yield from _about_starter(_run(path, setting, templates).result, solved)
+    for step in range(1, seeds):
+        reseeded = assignment.model_copy(update={"seed": (assignment.seed + step) % 2**31})
+        runs.append(_run(solution, replace(setting, assignment=reseeded), templates))
+    if setting.trains_fully:
+        yield from spread(assignment, [run.evidence for run in runs], [run.result for run in runs])
+
+
+def _run(path: Path, setting: Setting, templates: Templates) -> _Run:
+    try:
+        submission = read_submission(path, neighbours=True)
+    except Unreadable as error:
+        raise UserError(str(error)) from None
+    evidence = collect(submission, setting, templates)
+    return _Run(evidence, score(setting.assignment, evidence, submission.id))
+
+
+def _automatic(result: Result) -> float:
+    """The points that this run could judge."""
+    return sum(row.max_score for row in result.criteria if row.reason not in ("manual", "quick"))
+
+
+def _about_solution(result: Result) -> Iterator[Remark]:
+    missed = [
+        row
+        for row in result.criteria
+        if row.status != "passed" and row.reason not in ("manual", "quick")
+    ]
+    earned = f"earns {points(result.score)} of the {points(_automatic(result))} automatic points"
+    yield Remark("problem" if missed else "ok", "solution", f"It {earned}.")
+    for row in missed:
+        expected = f" Expected {row.expected}." if row.expected else ""
+        yield Remark("problem", f"criteria.{row.id}", f"{row.message}{expected}", row.next_step)
+    for error in result.errors:
+        last_line = error.traceback.strip().rpartition("\n")[2]
+        yield Remark("warning", "solution", f"Code cell {error.cell} fails: {last_line}")
+    for finding in result.findings:
+        yield Remark(
+            "warning", "solution", f"It gets the finding `{finding.id}`. {finding.message}"
+        )
+    if unproven := [row.id for row in result.criteria if row.reason == "quick"]:
+        text = f"Not proven by a quick run: {', '.join(unproven)}."
+        yield Remark("warning", "solution", text, "Validate without --quick before the course.")
+
+
+def _about_starter(result: Result, solved: Result) -> Iterator[Remark]:
+    unjudged = [row for row in result.criteria if row.reason in ("grader", "review")]
+    # What quick mode leaves open is counted as not earned, and is warned of for the solution.
+    total = sum(row.max_score for row in solved.criteria if row.reason != "manual")
+    text = f"Untouched, it earns {points(result.score)} of {points(total)} points."
+    if total and result.score >= total / 2:
+        earning = ", ".join(row.id for row in result.criteria if row.score)
+        fix = f"It must earn under half. Mark more as solution, or take points from: {earning}."
+        yield Remark("problem", "starter", text, fix)
+    else:
+        yield Remark("ok", "starter", text)
+    for row in unjudged:
+        yield Remark("warning", f"criteria.{row.id}", f"Not judged for the starter: {row.message}")

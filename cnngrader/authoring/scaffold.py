@@ -1,0 +1,100 @@
+"""Writes the files of a new assignment."""
+
+import os
+import re
+import textwrap
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from cnngrader.assignment import figures
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.assignment.regions import read_blocks
+from cnngrader.assignment.schema import Assignment
+from cnngrader.assignment.starter import (
+    STARTER,
+    find_solution,
+    notebook_json,
+    solution_path,
+    starter_for,
+)
+from cnngrader.assignment.tables import FILE_NAME, shipped_names
+from cnngrader.datasets import store
+from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.images import Served
+from cnngrader.errors import UserError
+from cnngrader.submission.script import Block, script_blocks
+
+
+def scaffold(path: Path, *, extends: str | None, dataset: str | None) -> list[Path]:
+    """Returns the files that it wrote."""
+    folder = path.resolve()
+    solution = solution_path(folder)
+    if not re.fullmatch(r"\w[\w.-]*", folder.name) or folder.name in [
+        *shipped_names(),
+        "solutions",
+    ]:
+        raise UserError(
+            f"{folder.name!r} cannot name an assignment. Use letters, digits, - and _, and no "
+            "name from `cnngrader list`."
+        )
+    for taken in filter(Path.exists, (folder, solution)):
+        raise UserError(f"{taken} already exists. Choose another name.")
+    checks = _render("checks.py")
+    if extends:
+        parent = load_assignment(extends)
+        at = parent.name if parent.is_shipped else os.path.relpath(parent.folders[0], folder)
+        toml = _render("extension.toml", parent=parent, extends=Path(at).as_posix())
+        blocks = _inherited_solution(parent)
+        checks = textwrap.indent(checks, "# ")  # or it could take the place of an inherited check
+    else:
+        data = _describe(dataset or "patterns")
+        toml = _render(
+            "assignment.toml", title=re.sub("[-_]", " ", folder.name).capitalize(), **data
+        )
+        blocks = list(script_blocks(_render("solution.py", **data)))
+    files = {folder / FILE_NAME: toml, folder / "checks.py": checks}
+    folder.mkdir(parents=True)
+    for file, text in files.items():
+        file.write_text(text, "utf-8")
+    if not blocks:
+        return [*files]
+    assignment = load_assignment(folder)
+    solution.parent.mkdir(exist_ok=True)
+    solution.write_text(notebook_json(blocks, assignment), "utf-8")
+    (folder / STARTER).write_text(starter_for(assignment), "utf-8")
+    return [*files, folder / STARTER, solution]
+
+
+def _inherited_solution(parent: Assignment) -> list[Block]:
+    """With blanks for its figures. There is none where cnngrader was installed from a wheel."""
+    solution = find_solution(parent)
+    return [
+        (kind, figures.blanked(source, parent) if kind == "markdown" else source)
+        for kind, source in (read_blocks(solution) if solution else [])
+    ]
+
+
+def _describe(name: str) -> dict[str, object]:
+    if name in ("patterns", "cifar10"):  # both are shaped as CIFAR-10, and need not be here yet
+        return {"dataset": name, "classes": len(SOURCES["cifar10"].classes), "folder": None}
+    served = Served(store.fetch(name).served_folder)
+    # The served set lists its training images first, as tree/NAME/[PART/]CLASS/FILE.
+    part = (served.folder / served.images.files[0]).relative_to(served.tree).parts[:-2]
+    return {
+        "dataset": name,
+        "classes": len(served.classes),
+        "folder": "/".join(["data", name, *part]),
+    }
+
+
+def _render(template: str, **context: object) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        undefined=StrictUndefined,
+        variable_start_string="<<",  # a solution has blanks of its own in double braces
+        variable_end_string=">>",
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template(f"{template}.jinja").render(context)
