@@ -19,10 +19,15 @@ class Templates:
     """`hidden` paths stay unreadable even where they lie inside the Python installation."""
 
     def __init__(
-        self, assignment: Assignment, *, confine: bool, hidden: Sequence[Path] = ()
+        self,
+        assignment: Assignment,
+        *,
+        confine: bool,
+        hidden: Sequence[Path] = (),
+        guest: bool = False,
     ) -> None:
         self._has_model = assignment.has_model
-        self._confine = confine
+        self._confine, self._guest = confine, guest
         self._hidden = [*hidden, *assignment.folders, SHIPPED]
         self._sandboxes: dict[bool, Sandbox] = {}
         self._lock = threading.Lock()
@@ -35,7 +40,7 @@ class Templates:
             if keras not in self._sandboxes:
                 preload = WITH_KERAS if keras else LIGHT
                 self._sandboxes[keras] = Sandbox(
-                    preload=preload, confine=self._confine, hidden=self._hidden
+                    preload=preload, confine=self._confine, hidden=self._hidden, guest=self._guest
                 )
             return self._sandboxes[keras]
 

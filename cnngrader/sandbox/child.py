@@ -14,6 +14,7 @@ from cnngrader.sandbox.confinement import confine
 from cnngrader.sandbox.driver import run_notebook
 from cnngrader.sandbox.environment import THREAD_CAPS, homes
 from cnngrader.sandbox.events import Reporter
+from cnngrader.sandbox.guest import become_guest
 from cnngrader.sandbox.kernel import forget_shell, prepare_shell
 from cnngrader.sandbox.readable import Grants
 
@@ -31,6 +32,7 @@ class Setup(TypedDict):
 
     preload: list[str]
     grants: Grants | None  # None when unconfined
+    guest: bool
     fonts: str  # where matplotlib's list of fonts is kept between runs
 
 
@@ -38,7 +40,7 @@ def warm_up(setup: Setup) -> None:
     os.environ["MPLCONFIGDIR"] = setup["fonts"]
     sys.modules["debugpy"] = None  # type: ignore[assignment]
     names = KERNEL_MODULES.split()
-    if setup["grants"]:
+    if setup["grants"] or setup["guest"]:
         names += ["py_landlock", "cnngrader.sandbox.syscalls", "cnngrader.sandbox.workers"]
     if not any(Path(setup["fonts"]).glob("*.json")):
         names.append("matplotlib.font_manager")
@@ -53,10 +55,13 @@ def live(setup: Setup, request: dict[str, Any], report: Reporter) -> None:
         fonts = {path.name: path.read_bytes() for path in Path(setup["fonts"]).glob("*.json")}
         if sys.platform == "linux":
             _set_ceilings(request["memory"], request["disk"])
-        if setup["grants"]:
+        if setup["grants"] or setup["guest"]:
             from cnngrader.sandbox.workers import adapt_multiprocessing
 
-            confine(setup["grants"], request["readable"], scratch)
+            if setup["grants"]:
+                confine(setup["grants"], request["readable"], scratch)
+            else:
+                become_guest()
             adapt_multiprocessing(report.send)
         _move_in(scratch, fonts)  # only now, as the folder may already hold links
         _share_hardware(request["threads"], request["gpu"])

@@ -14,6 +14,7 @@ from typing import Any, Self
 from cnngrader.evidence import Halt
 from cnngrader.home import home
 from cnngrader.sandbox.events import read_events
+from cnngrader.sandbox.guest import lent
 from cnngrader.sandbox.job import Execution, Job, SandboxError
 from cnngrader.sandbox.launch import Child, PlainChild, TemplateProcess
 from cnngrader.sandbox.outputs import Transcript
@@ -29,20 +30,27 @@ OnProgress = Callable[[dict[str, Any]], None]
 
 
 class Sandbox:
-    """Starts its template at once and waits for it on first use. Threads may share it."""
+    """Starts its template at once and waits for it on first use. Threads may share it.
 
-    def __init__(self, *, preload: Sequence[str], confine: bool, hidden: Sequence[Path]) -> None:
+    With `guest`, which is for root where it cannot confine, children run as another user.
+    """
+
+    def __init__(
+        self, *, preload: Sequence[str], confine: bool, hidden: Sequence[Path], guest: bool = False
+    ) -> None:
         if confine and not CAN_FORK:
             raise SandboxError("This system cannot confine.")
         temporary = Path(tempfile.gettempdir()).resolve()  # every sandbox's scratch is in it
         setup = {
             "preload": list(preload),
             "grants": shared_grants([*hidden, temporary]) if confine else None,
+            "guest": guest,
             "fonts": str(home() / f"matplotlib-{version('matplotlib')}"),
         }
         self._root = Path(tempfile.mkdtemp(prefix="cnngrader-", dir=temporary))
         (self._root / "setup.json").write_text(json.dumps(setup))
         self._confined = confine
+        self._hidden_from_guest = [*hidden, self._root] if guest else None
         self._template = TemplateProcess(self._root) if CAN_FORK else None
         self._children: set[Child] = set()
         self._closed = False
@@ -87,6 +95,14 @@ class Sandbox:
     def _run(
         self, job: Job, sources: list[str] | None, on_progress: OnProgress | None
     ) -> Execution:
+        if not self._hidden_from_guest:
+            return self._run_child(job, sources, on_progress)
+        with lent(job.scratch, _readable(job, self._root), self._hidden_from_guest):
+            return self._run_child(job, sources, on_progress)
+
+    def _run_child(
+        self, job: Job, sources: list[str] | None, on_progress: OnProgress | None
+    ) -> Execution:
         self._check_open()
         child = self._template.fork() if self._template else PlainChild(self._root)
         watch = Watch(child, job, confined=self._confined)
@@ -126,17 +142,20 @@ class Sandbox:
             raise SandboxError("The sandbox was closed.")
 
 
-def _request(job: Job, sources: list[str] | None, root: Path) -> bytes:
+def _readable(job: Job, root: Path) -> list[Path]:
     # In a scratch folder, a link may be an earlier child's, made to open what it points at.
-    readable = [
-        str(path.resolve())
+    return [
+        path.resolve()
         for path in job.readable
         if root not in path.parents or path.resolve() == path
     ]
+
+
+def _request(job: Job, sources: list[str] | None, root: Path) -> bytes:
     request = {
         "entry": job.entry,
         "scratch": str(job.scratch),
-        "readable": readable,
+        "readable": list(map(str, _readable(job, root))),
         "memory": int(job.limits.memory_gb * GB),
         "disk": int(job.limits.disk_gb * GB),
         "threads": job.threads,

@@ -1,0 +1,71 @@
+"""Without Landlock, a root grader keeps its files from children by running them as another user."""
+
+import os
+import shutil
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import pytest
+from test_sandbox_support import run, texts
+
+from cnngrader.sandbox.runner import Sandbox
+
+needs_root = pytest.mark.skipif(
+    sys.platform != "linux" or os.geteuid() != 0, reason="only root can change user"
+)
+pytestmark = needs_root
+
+
+def link_or_copy(source, target):
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def python_home_for_anyone(folder):
+    """Root's Python often lies in root's home, where another user could import nothing."""
+    library = Path(sysconfig.get_path("stdlib"))
+    shutil.copytree(
+        library,
+        folder / "lib" / library.name,
+        ignore=shutil.ignore_patterns("test", "site-packages", "config-*", "*.opt-?.pyc"),
+        copy_function=link_or_copy,
+    )
+    return str(folder)
+
+
+@pytest.fixture
+def open_folder():
+    """Not pytest's, which only its owner may enter."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+def test_a_guest_reads_only_what_its_own_job_was_given(open_folder, monkeypatch):
+    monkeypatch.setenv("PYTHONHOME", python_home_for_anyone(open_folder / "python"))
+    hidden = open_folder / "hidden"
+    files = [hidden / "set" / name for name in ("served/x", "sealed/x", "labels", "../rubric")]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("")
+    modes = {path: path.stat().st_mode for path in [hidden, *hidden.rglob("*")]}
+    cells = [
+        f"import os; print([os.access(path, os.R_OK) for path in {list(map(str, files))}])",
+        f"print(os.getuid(), os.getgroups(), os.access({str(hidden)!r}, os.W_OK))",
+        "open('mine', 'w').write('x'); print(os.listdir().count('mine'))",
+        "import socket; socket.socket()",
+        "import cnngrader.checks.formulas",
+    ]
+    with Sandbox(preload=[], confine=False, hidden=[hidden], guest=True) as sandbox:
+        examiner = texts(run(sandbox, cells[0], readable=[hidden / "set" / "sealed"]))
+        kernel = texts(run(sandbox, *cells, readable=[hidden / "set" / "served"]))
+
+    assert examiner == ["[False, True, False, False]"]
+    assert kernel[:3] == ["[True, False, False, False]", "65534 [] False", "1"]
+    assert "PermissionError" in kernel[3]
+    assert "ModuleNotFoundError" in kernel[4]
+    assert modes == {path: path.stat().st_mode for path in modes}
