@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cnngrader.assignment.schema import Assignment
 from cnngrader.collecting.share import gpu_cards
-from cnngrader.datasets import store
+from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.errors import UserError
 from cnngrader.home import home
@@ -95,6 +95,7 @@ def data(assignment: Assignment | None) -> Iterator[Remark]:
         return
     for name in filter(None, [assignment.dataset] if assignment else store.names()):
         yield _dataset(name, needed=bool(assignment))
+    yield from map(_weights, assignment.weights if assignment else [])
 
 
 def _dataset(name: str, *, needed: bool) -> Remark:
@@ -111,6 +112,16 @@ def _dataset(name: str, *, needed: bool) -> Remark:
         return Remark("problem", name, "Its stored copy cannot be read.", fix)
     fix = f"Run `cnngrader data fetch {name}`, or {add}." if name in SOURCES else f"Run {add}."
     return Remark("problem" if needed else "note", name, "It is not on this machine.", fix)
+
+
+def _weights(name: str) -> Remark:
+    try:
+        if all(weights.find(name).values()):
+            return Remark("ok", name, "Its weights are here.")
+    except UserError as error:
+        return Remark("problem", name, str(error))
+    fix = f"Run `cnngrader data fetch {name}`, or `cnngrader data add {name} PATH`."
+    return Remark("problem", name, "Not all of its weight files are here.", fix)
 
 
 def _try_keras(*, confine: bool) -> dict[str, str]:

@@ -22,6 +22,7 @@ MISTAKES = [
     ('"patterns"', '"pattern"', "dataset: there is no data set called 'pattern'. Did you mean"),
     ('dataset = "patterns"', "", "dataset: missing, and `criteria.accuracy` needs one"),
     ("dataset =", "gpu = 'maybe'\ndataset =", "gpu: must be a valid boolean"),
+    ("dataset =", "weights = ['vgg-17']\ndataset =", "weights: There are no weights called"),
     ("dataset =", "format = 2\ndataset =", "format: must be 1"),
     ("dataset =", "limits.seconds = true\ndataset =", "limits.seconds: must be a number"),
     ("dataset =", "limits.minutes = 2\ndataset =", "limits.minutes: unknown field"),

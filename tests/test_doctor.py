@@ -22,12 +22,14 @@ def test_a_working_machine_passes_and_the_grader_imports_no_keras():
 def test_a_broken_backend_and_missing_data_each_get_a_fix(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("KERAS_BACKEND", "tensorfow")
     monkeypatch.setenv("CNNGRADER_HOME", str(tmp_path))
-    assert main(["doctor", "overfitting"]) == 1
+    folder = assignment(tmp_path / "a", "extends = 'overfitting'\nweights = ['mobilenet-v2']")
+    assert main(["doctor", str(folder)]) == 1
     out = capsys.readouterr().out
     assert "problem  backend: " in out
     assert "KERAS_BACKEND is 'tensorfow'" in out
     assert "problem  cifar10: " in out
     assert "cnngrader data fetch cifar10" in out
+    assert "cnngrader data fetch mobilenet-v2" in out
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ class Table(BaseModel):
 
 class Criterion(Table):
     id: str = Field(pattern=r"^[A-Za-z0-9][\w-]*$")
-    title: str
+    title: str = Field(min_length=1)
     points: float = Field(ge=0)
     check: Check
     options: dict[str, Any]  # the rest of the row: the check's keyword arguments
@@ -72,7 +72,7 @@ class Assignment(Table):
     format: Literal[1] = 1
     name: str = Field(pattern=r"^[^/\\\x00-\x1f]+$")  # it names files
     folders: list[Path]  # its own, then those of the assignments it extends
-    title: str
+    title: str = Field(min_length=1)
     summary: str = ""
     dataset: str | None = None
     gpu: bool = False

@@ -15,7 +15,7 @@ from cnngrader.assignment.starter import (
     starter_for,
 )
 from cnngrader.assignment.tables import hint, read_tables
-from cnngrader.datasets import store
+from cnngrader.datasets import store, weights
 from cnngrader.errors import UserError
 from cnngrader.phrases import counted
 from cnngrader.remarks import Remark
@@ -33,6 +33,11 @@ def check_rubric(assignment: Assignment) -> Remark:
                 "with `cnngrader data add NAME PATH`.",
             )
         )
+    for base in assignment.weights:
+        try:
+            weights.base(base)
+        except UserError as error:
+            raise tables.refusal((["weights"], str(error))) from None
     for row in assignment.rows_using("accuracy") + assignment.rows_using("training_accuracy"):
         if name is None:
             raise tables.refusal((["dataset"], f"missing, and `criteria.{row.id}` needs one"))

@@ -47,6 +47,8 @@ def _run(path: Path, setting: Setting, templates: Templates) -> _Run:
     except Unreadable as error:
         raise UserError(str(error)) from None
     evidence = collect(submission, setting, templates)
+    if evidence.trouble:
+        raise UserError(f"The grader could not run {path.name}: {evidence.trouble}")
     return _Run(evidence, score(setting.assignment, evidence, submission.id))
 
 
