@@ -24,6 +24,7 @@ class CriterionResult(BaseModel):
     blocked_by: str | None = None  # the criterion that carries the failure
     reason: Reason | None = None  # why it is ungraded
     written_answer: str | None = None  # the student's text, for a manual criterion
+    comment: str = ""  # the instructor's
     hidden: bool = False
 
 
@@ -91,6 +92,9 @@ class Result(BaseModel):
     next_steps: list[str] = []  # at most three, the most valuable first
     notices: list[str] = []  # how it was graded, where the reader must know
     review: list[str] = []  # what an instructor should look at
+    remarks: list[str] = []  # from the instructor: a comment, lateness, a total set by hand
+    late_penalty: float = 0  # the points already taken off `score`
+    overridden: bool = False  # `score` is the instructor's, whatever the criteria say
     errors: list[FailedStatement] = []
     models: list[ModelSummary] = []
     mode: Mode = "full"

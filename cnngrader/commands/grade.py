@@ -1,34 +1,56 @@
+import shlex
+import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack, closing
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from cnngrader.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("assignment", metavar="NAME|DIR")
-    parser.add_argument("paths", metavar="PATH", nargs="+", type=Path)
-    parser.add_argument("--out", metavar="DIR", type=Path, default=Path("cnn-feedback"))
+    add = parser.add_argument
+    add("assignment", metavar="NAME|DIR")
+    add("paths", metavar="PATH", nargs="+", type=Path, help="an LMS download, folders or files")
+    add(
+        "--out", metavar="DIR", type=Path, default=Path("cnn-feedback"), help="default: %(default)s"
+    )
+    add("--roster", metavar="CSV", type=Path, help="a gradebook or list, to find who is missing")
     modes = parser.add_mutually_exclusive_group()
-    for mode in ("quick", "submitted-model"):
-        modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode)
+    for mode, summary in {
+        "quick": "cut training short, and leave accuracy ungraded",
+        "submitted-model": "measure the .keras file in each submission instead of training",
+    }.items():
+        modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=summary)
     parser.set_defaults(mode="full")
-    parser.add_argument("--time-limit", metavar="SECONDS", type=float)
-    parser.add_argument("--jobs", metavar="N", type=int)
-    parser.add_argument("--no-sandbox", action="store_true")
+    add("--time-limit", metavar="SECONDS", type=float, help="for each submission")
+    add("--jobs", metavar="N", type=int, help="how many run at once (default: as many as fit)")
+    add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+    add("--no-sandbox", action="store_true", help="run submissions unconfined, with your rights")
 
 
 def run(arguments: Namespace) -> int:
     from cnngrader.assignment.loader import load_assignment
     from cnngrader.collecting.templates import Templates
-    from cnngrader.sandbox.confinement import why_unavailable
+    from cnngrader.course.folder import Folder
 
-    assignment, confine = load_assignment(arguments.assignment), not arguments.no_sandbox
-    if confine and (why := why_unavailable()):
-        raise UserError(f"Submissions cannot be confined: {why}. Add --no-sandbox to go on.")
-    hidden = [path.resolve() for path in (arguments.out, *arguments.paths)]
-    with Templates(assignment, confine=confine, hidden=hidden) as templates:
+    assignment, folder = load_assignment(arguments.assignment), Folder(arguments.out)
+    confine = not arguments.no_sandbox
+    _check(arguments)
+    with ExitStack() as stack:
+        stack.enter_context(folder.locked())
+
+        @cache
+        def templates() -> Templates:
+            hidden = [folder.path, *arguments.paths]
+            return stack.enter_context(Templates(assignment, confine=confine, hidden=hidden))
+
+        if not (arguments.scheduler or folder.evidence.exists()):  # a regrade may run nothing
+            templates()  # TensorFlow loads while the rest gets ready
         from cnngrader.collecting.setting import prepare
-        from cnngrader.course.batch import grade_class
+        from cnngrader.course.grading import grade_class
+        from cnngrader.course.runners import Local, Runner
 
         setting = prepare(
             assignment,
@@ -37,4 +59,39 @@ def run(arguments: Namespace) -> int:
             time_limit=arguments.time_limit,
             announce_stand_in=print if arguments.mode == "quick" else None,
         )
-        return grade_class(setting, templates, arguments.paths, arguments.out, arguments.jobs)
+
+        @cache
+        def runner() -> Runner:
+            if not arguments.scheduler:
+                return Local(setting, templates, arguments.jobs)
+            from cnngrader.course.cluster import Cluster
+
+            cluster = Cluster(setting, arguments.scheduler, folder.path, arguments.jobs)
+            return stack.enter_context(closing(cluster))
+
+        record = grade_class(
+            setting,
+            runner,
+            arguments.paths,
+            folder,
+            roster=arguments.roster,
+            command=shlex.join(["cnngrader", *sys.argv[1:]]),
+        )
+    return int(any(row.trouble for row in record.rows))
+
+
+def _check(arguments: Namespace) -> None:
+    from cnngrader.sandbox.confinement import why_unavailable
+
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise UserError("--jobs must be 1 or more.")
+    if arguments.out.resolve() in [path.resolve() for path in arguments.paths]:
+        raise UserError("--out is the folder of submissions. Give the feedback one of its own.")
+    if arguments.scheduler:
+        if not find_spec("distributed"):
+            raise UserError("--scheduler needs Dask. Install cnngrader with its `cluster` extra.")
+    elif not arguments.no_sandbox and (why := why_unavailable()):
+        raise UserError(
+            f"Submissions cannot be confined here: {why}. With --no-sandbox they run with all "
+            "your rights, so use that only in a container or virtual machine that you can discard."
+        )

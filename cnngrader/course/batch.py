@@ -1,43 +1,130 @@
-"""Grades a class."""
+"""Gets every student a row: from stored evidence where it can, and otherwise by running."""
 
-import csv
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 from cnngrader.collecting.setting import Setting
-from cnngrader.collecting.templates import Templates
-from cnngrader.course.folder import Folder
-from cnngrader.course.machine import Machine
-from cnngrader.grading import collect, publish
+from cnngrader.course import strain
+from cnngrader.course.marking import Marker
+from cnngrader.course.progress import tracked
+from cnngrader.course.record import Row
+from cnngrader.course.runners import Runner, Stage, run_all
+from cnngrader.course.similarity import Similarity
+from cnngrader.course.store import Run, Store, conditions, key_of
+from cnngrader.course.students import Student
+from cnngrader.result import Result
 from cnngrader.scoring.score import score, unreadable
-from cnngrader.submission.intake import Entry, find_submissions
-from cnngrader.submission.reader import Unreadable, read_submission
+from cnngrader.submission.ids import digest
+from cnngrader.submission.reader import Submission, Unreadable, read_submission
+
+TITLES: dict[Stage, str] = {
+    "together": "Running",
+    "spaced": "Trying time-outs again, with cores to spare",
+    "alone": "Trying again alone",
+}
+WAITING = "It ran short of time or memory beside other submissions, and will be tried again alone."
+CHANGED = "It changed while the class was being graded. Grade the class again."
 
 
-def grade_class(
-    setting: Setting, templates: Templates, paths: list[Path], out: Path, jobs: int | None
-) -> int:
-    assignment, folder, machine = setting.assignment, Folder(out), Machine.here()
-    jobs = jobs or machine.jobs(assignment, trains=setting.trains_fully and assignment.has_model)
-    share = machine.shares(jobs, gpu=assignment.gpu)[0]
+class Batch:
+    def __init__(self, setting: Setting, store: Store, marker: Marker) -> None:
+        self._assignment, self._store, self._marker = setting.assignment, store, marker
+        self._conditions, self._wanted = conditions(setting), setting.assignment.wanted
+        self._students: dict[str, list[Student]] = defaultdict(list)  # by key: equal code runs once
+        self._queues: dict[Stage, dict[str, None]] = {stage: {} for stage in TITLES}
+        self.similarity = Similarity(self._assignment)
+        self.rows: dict[str, Row] = {}
+        self.runs = 0
 
-    def grade(entry: Entry) -> tuple[list[object], bool]:
+    def add(self, student: Student) -> None:
+        """Score it now if its evidence is stored, or else queue it."""
+        if not (submission := self._read(student)):
+            return
+        self.similarity.add(submission)
+        key = key_of(submission, self._conditions)
+        self._students[key].append(student)
+        run = self._store.get(key)
+        if run and run.covers(self._wanted) and self._is_worth_keeping(run):
+            self._queue_retry(key, run, "spaced")
+            self._score(student, submission, run)
+        else:
+            self._queues["together"][key] = None
+
+    def run(self, runner: Callable[[], Runner], before_retries: Callable[[], None]) -> None:
+        for stage, queue in self._queues.items():
+            if queue:
+                runner().begin(stage, len(queue))
+                for key, run in tracked(
+                    run_all(runner(), self._jobs(queue)), TITLES[stage], len(queue)
+                ):
+                    self._finish(key, run, stage)
+            if stage == "together" and (self._queues["spaced"] or self._queues["alone"]):
+                before_retries()
+
+    def _jobs(self, keys: dict[str, None]) -> Iterator[tuple[str, Submission]]:
+        for key in list(keys):
+            if first := next(self._unchanged(key), None):
+                yield key, first[1]
+
+    def _finish(self, key: str, run: Run, stage: Stage) -> None:
+        self.runs += 1
+        strain.blame_full_disk(run.evidence)
+        self._store.put(key, run)
+        self._queue_retry(key, run, "spaced" if stage == "together" else "alone")
+        for student, submission in self._unchanged(key):
+            self._score(student, submission, run)
+
+    def _is_worth_keeping(self, run: Run) -> bool:
+        return _must_retry(run) or strain.is_lasting(run.evidence, self._assignment)
+
+    def _queue_retry(self, key: str, run: Run, if_stuck: Stage) -> None:
+        if _must_retry(run):
+            self._queues[if_stuck if strain.is_stuck(run.evidence) else "alone"][key] = None
+
+    def _unchanged(self, key: str) -> Iterator[tuple[Student, Submission]]:
+        for student in self._students[key]:
+            if submission := self._read(student):
+                if key_of(submission, self._conditions) == key:
+                    yield student, submission
+                else:
+                    self._leave_open(student, CHANGED)
+
+    def _read(self, student: Student) -> Submission | None:
+        entry = student.entry
         try:
             if entry.problem:
                 raise Unreadable(entry.problem)
-            submission = read_submission(entry.path, id=entry.id, prefer=assignment.name)
-            result = score(assignment, collect(submission, setting, templates, share), entry.id)
+            return read_submission(entry.path, id=entry.id, prefer=self._assignment.name)
         except Unreadable as error:
-            result = unreadable(assignment, entry.id, str(error))
-        publish(result, out)
-        total = result.score if result.status == "graded" else ""
-        trouble = any(criterion.reason == "grader" for criterion in result.criteria)
-        return [entry.id, result.status, total, result.max_score], trouble
+            self._keep(student, unreadable(self._assignment, entry.id, str(error)))
+        except Exception as error:
+            self._leave_open(student, _our_fault(error))
+        return None
 
-    with folder.locked(), ThreadPoolExecutor(jobs) as pool:
-        rows = list(pool.map(grade, find_submissions(paths, folder.private)))
-        with folder.grades.open("w", newline="") as file:
-            csv.writer(file).writerows(
-                [["id", "status", "score", "max_score"], *(r for r, _ in rows)]
-            )
-    return int(any(trouble for _, trouble in rows))
+    def _score(self, student: Student, submission: Submission, run: Run) -> None:
+        if _must_retry(run):
+            self._leave_open(student, WAITING)
+            return
+        work = digest(key_of(submission, repr([cell.source for cell in submission.cells])), 16)
+        try:
+            result = score(self._assignment, run.evidence_for(submission), submission.id)
+            self._keep(student, result, work)
+        except OSError:  # a full disk stops the class, which then resumes
+            raise
+        except Exception as error:
+            self._leave_open(student, _our_fault(error))
+
+    def _leave_open(self, student: Student, message: str) -> None:
+        result = unreadable(self._assignment, student.entry.id, message)
+        self._keep(student, result.model_copy(update={"status": "incomplete"}))
+
+    def _keep(self, student: Student, result: Result, work: str = "") -> None:
+        self.rows[student.entry.id] = self._marker.row(student, result, work)
+
+
+def _must_retry(run: Run) -> bool:
+    return run.shared and strain.is_strained(run.evidence)
+
+
+def _our_fault(error: Exception) -> str:
+    return f"The grader failed, which is not your fault: `{type(error).__name__}: {error}`."[:500]

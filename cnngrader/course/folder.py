@@ -15,6 +15,8 @@ class Folder:
         self.grades = path / "grades.csv"
         self.index = path / "index.html"
         self.manual = path / "manual-scores.csv"
+        self.gradebook = path / "upload-grades.csv"
+        self.feedback = path / "upload-feedback.zip"
         self.private = path / ".cnngrader"  # no id starts with a dot
         self.evidence = self.private / "evidence"
         self.record = self.private / "class.json"
@@ -30,6 +32,7 @@ class Folder:
                 f"Another cnngrader is working in {self.path}. Wait for it to finish."
             ) from None
         with held:
-            for draft in self.path.glob(f"**/.{'[0-9a-f]' * 16}.tmp"):  # of a run that was killed
-                draft.unlink()
+            for folder in (self.path, self.evidence, *self.path.glob("*/")):
+                for draft in folder.glob(f".{'[0-9a-f]' * 16}.tmp"):  # of a run that was killed
+                    draft.unlink()
             yield

@@ -8,13 +8,15 @@ from typing import Self
 
 import psutil
 
-from cnngrader.assignment.schema import Assignment
+from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.share import Share, gpu_cards
 
-GB = 2**30
+GB = 10**9
 JOBS_ON_A_CARD = 3  # a small CNN leaves a card idle between steps
 CORES_TO_FEED_A_CARD = 2
-QUESTIONS_GB = 0.5  # a notebook without Keras uses far less than its limit
+# With no data set, a notebook uses far less than its limit.
+QUESTIONS_GB = 0.5
+KERAS_GB = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,21 @@ class Machine:
             memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
         return cls(count, memory / GB, gpu_cards())
 
-    def jobs(self, assignment: Assignment, *, trains: bool) -> int:
-        each_gb = (
-            assignment.limits.memory_gb if trains else QUESTIONS_GB * (1 + assignment.has_model)
-        )
+    def jobs(self, setting: Setting) -> int:
+        each_gb = setting.limits.memory_gb
+        if not setting.dataset:
+            each_gb = min(each_gb, KERAS_GB if setting.assignment.has_model else QUESTIONS_GB)
         jobs = min(self.cores, int(self.memory_gb / each_gb))
-        if trains and assignment.gpu and self.cards:
+        if wants_gpu(setting) and self.cards:
             jobs = min(jobs, JOBS_ON_A_CARD * len(self.cards), self.cores // CORES_TO_FEED_A_CARD)
         return max(1, jobs)
 
-    def shares(self, jobs: int, *, gpu: bool) -> list[Share]:
+    def shares(self, jobs: int, setting: Setting) -> list[Share]:
         """One for each job, spread evenly over the cards."""
         threads = None if jobs == 1 else max(1, self.cores // jobs)
-        if not (gpu and self.cards):
-            return [Share(threads, "")] * jobs
-        return [Share(threads, self.cards[job % len(self.cards)]) for job in range(jobs)]
+        cards = (self.cards if wants_gpu(setting) else []) or [""]
+        return [Share(threads, cards[job % len(cards)]) for job in range(jobs)]
+
+
+def wants_gpu(setting: Setting) -> bool:
+    return setting.assignment.gpu and setting.trains_fully

@@ -27,7 +27,7 @@ LIBRARIES = re.compile(
 def libraries(setting: Setting) -> dict[str, str]:
     """The versions that a run depends on here."""
     allowed = {*USUAL_PACKAGES, *setting.assignment.packages}
-    found = {"python": platform.python_version()}
+    found = {"python": ".".join(platform.python_version_tuple()[:2])}
     for each in distributions():
         name = each.name.lower().replace("-", "_")
         if LIBRARIES.fullmatch(name) or name in allowed:
@@ -43,7 +43,7 @@ def conditions(setting: Setting) -> str:
         setting.limits.model_dump(),
         setting.confine,
         setting.dataset and setting.dataset.fingerprint,
-        {name: each.path and _digest(each.path) for name, each in setting.weights.items()},
+        {name: each.path and file_digest(each.path) for name, each in setting.weights.items()},
         [assignment.seed, assignment.gpu, assignment.has_model],
         libraries(setting),
     ]
@@ -58,7 +58,7 @@ def key_of(submission: Submission, conditions: str) -> str:
     ).hexdigest()
 
 
-def _digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

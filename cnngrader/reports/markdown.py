@@ -13,6 +13,7 @@ def render_markdown(result: Result) -> str:
     steps = "\n".join(f"{n}. {safe(step)}" for n, step in enumerate(result.next_steps, 1))
     blocks = [
         *_summary(result),
+        *_section("From your instructor", map(safe, result.remarks)),
         *_section("What to do next", [steps]),
         *_section("About this grading", ["\n".join(f"- {safe(n)}" for n in result.notices)]),
         *_section("Criteria", _criteria(result)),
@@ -48,7 +49,7 @@ def _criteria(result: Result) -> Iterator[str]:
     if rows:
         yield "\n".join(["| Criterion | Status | Points |", "|---|---|--:|", *rows])
     for criterion in result.criteria:
-        if criterion.status == "passed" and not criterion.written_answer:
+        if criterion.status == "passed" and not (criterion.written_answer or criterion.comment):
             continue
         cause = wording.cause(criterion, result)
         yield f"### {safe(criterion.title)} ({wording.marks(criterion)})"

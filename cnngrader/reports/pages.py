@@ -38,8 +38,9 @@ class _TemplateCache(FileSystemBytecodeCache):
 
 @cache
 def _environment() -> Environment:
+    package = Path(__file__).parents[1]
     environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=FileSystemLoader([package / part / "templates" for part in ("reports", "course")]),
         bytecode_cache=_TemplateCache(str(home() / "templates")),
         autoescape=True,
         undefined=StrictUndefined,

@@ -36,7 +36,7 @@ def standing(result: Result) -> Standing:
     if result.status == "unreadable":
         return Standing("Not graded", "Your file could not be read")
     ungraded = sum(each.max_score for each in result.criteria if each.status == "ungraded")
-    if result.status == "graded" and not ungraded:
+    if result.status == "graded" and (result.overridden or not ungraded):
         headline = f"{points(result.score)} of {counted(result.max_score, 'point')}"
         return Standing("Score", headline, final=True, judged=result.max_score)
     judged = sum(each.max_score for each in result.criteria if each.status != "ungraded")
@@ -69,6 +69,7 @@ def particulars(criterion: CriterionResult) -> list[tuple[str, str]]:
         ("Expected", criterion.expected),
         ("Found", criterion.found),
         ("Next step", criterion.next_step),
+        ("Comment", criterion.comment),
     )
 
 
@@ -87,7 +88,7 @@ def accuracies(result: Result) -> list[tuple[str, str]]:
 
 def circumstances(result: Result) -> list[tuple[str, str]]:
     """How the submission was run, if it was."""
-    if result.status == "unreadable":
+    if result.status == "unreadable" or not (result.criteria or result.seconds):
         return []
     minutes, seconds = divmod(max(round(result.seconds), 1), 60)
     duration = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"

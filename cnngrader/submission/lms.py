@@ -44,6 +44,22 @@ def lms_claims(nodes: list[Node], found_in: str) -> tuple[list[Claim], list[Node
     return claims, [node for node in nodes if node.name not in taken]
 
 
+def canvas_return_name(original: str) -> str | None:
+    """The name under which Canvas takes a file back as a comment on that upload."""
+    fields = _CANVAS.fullmatch(original)
+    if not (fields and fields["file"]):
+        return None
+    # Canvas takes the first two numbers for the user and the upload, even in the group `team_1`.
+    name = re.sub(r"(?<![^_])(?=\d+(_|\Z))", "n", fields["name"] or "")
+    return name + original.removeprefix(fields["name"] or "")
+
+
+def moodle_return_folder(original: str) -> str | None:
+    """The folder from which Moodle takes feedback files for that download's owner."""
+    fields = _MOODLE.fullmatch(original)
+    return fields and f"{original[: fields.start('plugin')]}file_"
+
+
 def _matching(pattern: re.Pattern[str], nodes: list[Node]) -> list[_Item]:
     return [_Item(found, node) for node in nodes if (found := pattern.fullmatch(node.name))]
 

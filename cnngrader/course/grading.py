@@ -1,0 +1,100 @@
+"""Grades a class into an output folder, from finding the submissions to the class's own pages."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from cnngrader.assignment.schema import Assignment
+from cnngrader.collecting.setting import Setting
+from cnngrader.course.batch import Batch
+from cnngrader.course.folder import Folder
+from cnngrader.course.manual import read_manual, start_manual
+from cnngrader.course.marking import Marker
+from cnngrader.course.overview import render_overview
+from cnngrader.course.record import Record
+from cnngrader.course.roster import read_roster
+from cnngrader.course.runners import Runner
+from cnngrader.course.store import Store, file_digest
+from cnngrader.course.students import class_list
+from cnngrader.errors import UserError
+from cnngrader.phrases import counted
+from cnngrader.reports.files import write_atomically
+from cnngrader.reports.text import log_safe, one_line
+from cnngrader.submission.intake import find_submissions
+
+TROUBLES_SHOWN = 5
+
+
+def grade_class(
+    setting: Setting,
+    runner: Callable[[], Runner],
+    paths: list[Path],
+    folder: Folder,
+    *,
+    roster: Path | None,
+    command: str,
+) -> Record:
+    """`runner` is not called unless something has to be run. The folder must be locked."""
+    assignment = setting.assignment
+    people = read_roster(roster)[1] if roster else []
+    students = class_list(find_submissions(paths, folder.private), people)
+    names = {student.entry.id: student.name for student in students}
+    before = Record.load(folder.record)
+    marked = {row.id: row.marked for row in before.rows} if before else {}
+    start_manual(folder.manual, assignment, names)
+    record = Record(
+        assignment=assignment.name,
+        title=assignment.title,
+        criteria={row.id: (row.title, row.points) for row in assignment.criteria},
+        charges_lateness=assignment.late.percent + assignment.late.percent_per_day > 0,
+        command=command,
+        manual_digest=file_digest(folder.manual),
+        earlier_ids=sorted({*marked, *(before.earlier_ids if before else [])} - {*names}),
+    )
+    marks = read_manual(folder.manual, assignment, [*names, *record.earlier_ids])
+    if before and marks and not _is_for(before, assignment):
+        raise UserError(
+            f"{folder.manual} holds your scores for {before.assignment}, not {assignment.name}. "
+            "Choose another --out."
+        )
+    # Until the end, the reports may be newer than the rows, so nothing may be exported.
+    (before or record).model_copy(update={"finished": False, "command": command}).save(
+        folder.record
+    )
+    batch = Batch(setting, Store(folder.evidence), Marker(assignment, folder.path, marks, marked))
+    for student in students:
+        batch.add(student)
+
+    def write() -> None:
+        record.rows, record.finished = [batch.rows[id] for id in names], True
+        write_atomically(folder.grades, record.grades_csv())
+        pairs = batch.similarity.pairs(len(students))
+        write_atomically(folder.index, render_overview(record, pairs))
+        record.save(folder.record)
+
+    batch.run(runner, before_retries=write)
+    write()
+    print(log_safe("\n".join(_summary(record, batch.runs, folder))))
+    return record
+
+
+def _is_for(record: Record, assignment: Assignment) -> bool:
+    """A copy or an extension of an assignment, made to change its points, is the same one."""
+    names = [assignment.name, *(folder.name for folder in assignment.folders)]
+    return record.assignment in names or record.title == assignment.title
+
+
+def _summary(record: Record, runs: int, folder: Folder) -> Iterator[str]:
+    statuses = Counter(row.status for row in record.rows)
+    counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+    yield f"{record.title}: {counts}. That took {counted(runs, 'run')}."
+    troubled = [row for row in record.rows if row.trouble]
+    if troubled:
+        yield f"The grader's own trouble left {len(troubled)} incomplete. Fix it and grade again:"
+        yield from (f"  {row.id}: {one_line(row.message)}" for row in troubled[:TROUBLES_SHOWN])
+    if record.earlier_ids:
+        yield (
+            f"{len(record.earlier_ids)} listed here before, such as {record.earlier_ids[0]}, were "
+            "not given this time, and are left out of the grades."
+        )
+    yield f"Open {folder.index}. The grades are in {folder.grades}."

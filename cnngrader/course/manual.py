@@ -1,0 +1,129 @@
+"""manual-scores.csv, the instructor's file. It is written once, and after that only read."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cnngrader.assignment.schema import Assignment
+from cnngrader.course.sheets import Sheet, as_text, fold, number, plain_id, read_sheet, to_csv
+from cnngrader.errors import UserError
+from cnngrader.reports.files import write_atomically
+
+COLUMNS = ["id", "name", "criterion", "points", "comment", "days late", "extension"]
+TOTAL = "total"
+PROBLEMS_SHOWN = 10
+
+
+@dataclass
+class Marks:
+    """What the instructor has said about one submission."""
+
+    points: dict[str, float] = field(default_factory=dict)  # by criterion
+    comments: dict[str, str] = field(default_factory=dict)  # by criterion; "" is the whole work
+    total: float | None = None
+    days_late: float | None = None
+    extension: float | None = None  # days; infinite where lateness is excused
+
+
+def start_manual(path: Path, assignment: Assignment, names: dict[str, str]) -> None:
+    """A row to fill in for each written answer, or else for each student."""
+    if not path.exists():
+        criteria = [row.id for row in assignment.rows_using("written")] or [""]
+        rows = [
+            [as_text(id), as_text(name), criterion, "", "", "", ""]
+            for criterion in criteria
+            for id, name in names.items()
+        ]
+        write_atomically(path, to_csv([COLUMNS, *rows]))
+
+
+def read_manual(path: Path, assignment: Assignment, ids: Collection[str]) -> dict[str, Marks]:
+    sheet = read_sheet(
+        path,
+        lambda row, _: {"id", "criterion", "points"} <= set(map(fold, row)),
+        "the columns id, criterion and points",
+    )
+    known = set(map(fold, COLUMNS))
+    # A misspelt title would silently drop a whole column.
+    if unknown := [
+        t for t in sheet.header if fold(t) not in known and fold(t)[:4] not in ("", "note")
+    ]:
+        raise UserError(
+            f"{path}: there is no column called {unknown[0]!r}. Use {', '.join(COLUMNS)}, "
+            "or notes for what only you should see."
+        )
+    reader, problems = _Reader(sheet, assignment, ids), []
+    for at, row in sheet.rows.items():
+        try:
+            reader.read(at, row)
+        except ValueError as error:
+            problems.append(f"{path}, row {at}: {error}.")
+    if problems:
+        more = len(problems) - PROBLEMS_SHOWN
+        raise UserError("\n".join(problems[:PROBLEMS_SHOWN] + [f"And {more} more."] * (more > 0)))
+    return dict(reader.marks)
+
+
+class _Names:
+    def __init__(self, names: Iterable[str]) -> None:
+        self._alike = defaultdict(list)
+        for name in names:
+            self._alike[plain_id(name)].append(name)
+
+    def find(self, text: str) -> str | None:
+        alike = self._alike[plain_id(text)]
+        return alike[0] if len(alike) == 1 else text if text in alike else None
+
+
+class _Reader:
+    def __init__(self, sheet: Sheet, assignment: Assignment, ids: Collection[str]) -> None:
+        self._sheet, self._assignment, self._ids = sheet, assignment, _Names(ids)
+        self._possible = {row.id: row.points for row in assignment.criteria}
+        self._criteria = _Names({*self._possible, TOTAL})
+        self._given: dict[tuple[str, str], tuple[float, int]] = {}
+        self.marks: dict[str, Marks] = defaultdict(Marks)
+
+    def read(self, at: int, row: list[str]) -> None:
+        cells = [self._sheet.cell(row, title) for title in COLUMNS]
+        typed_id, _, typed_criterion, points, comment, days_late, extension = cells
+        if any(map(str.strip, row[len(self._sheet.header) :])):
+            raise ValueError('it has more cells than the header. Put "quotes" around a comma')
+        if not (points or comment or days_late or extension) or fold(points) == "points":
+            return  # still to be filled in, or the header of a second file pasted below
+        if not (id := self._ids.find(typed_id)):
+            raise ValueError(f"no student has the id {typed_id!r}. The ids are in grades.csv")
+        criterion = self._criteria.find(typed_criterion) or ""
+        if not criterion and (typed_criterion or points):
+            raise ValueError(
+                f"the criterion is {typed_criterion!r}. "
+                f"Choose from {', '.join(self._possible)}, or {TOTAL}"
+            )
+        if comment.isdigit():
+            raise ValueError(
+                f"the comment is only the number {comment}. Is it in the wrong column?"
+            )
+        marks, part = self.marks[id], criterion if criterion in self._possible else ""
+        if points:
+            most = self._possible.get(criterion, self._assignment.max_score)
+            value = self._once(id, criterion, number(points, small=most < 1000), at)
+            if value > most:
+                raise ValueError(f"{points} points is more than the {most:g} for {criterion}")
+            if part:
+                marks.points[part] = value
+            else:
+                marks.total = value
+        if comment and comment not in marks.comments.get(part, "").split("\n"):
+            marks.comments[part] = f"{marks.comments.get(part, '')}\n{comment}".strip()
+        if days_late:
+            marks.days_late = self._once(id, "days late", number(days_late, small=True), at)
+        if extension:
+            days = math.inf if fold(extension) == "excused" else number(extension, small=True)
+            marks.extension = self._once(id, "the extension", days, at)
+
+    def _once(self, id: str, what: str, value: float, at: int) -> float:
+        first, row = self._given.setdefault((id, what), (value, at))
+        if first != value:
+            raise ValueError(f"row {row} already gives {id} {first:g} for {what}")
+        return value

@@ -1,0 +1,80 @@
+"""Turns one student's result into their reports and their row."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cnngrader.assignment.schema import Assignment
+from cnngrader.course.adjusting import adjusted
+from cnngrader.course.manual import Marks
+from cnngrader.course.record import Mark, Row
+from cnngrader.course.students import Student
+from cnngrader.grading import publish
+from cnngrader.result import CriterionResult, Result
+from cnngrader.submission.ids import digest
+
+STRANGER = "Nobody on the roster could be tied to this submission."
+RESUBMITTED = "The work has changed since you gave it points. They still count: check them."
+
+
+@dataclass(frozen=True)
+class Marker:
+    assignment: Assignment
+    out: Path
+    marks: dict[str, Marks]
+    marked_before: dict[str, tuple[str, str] | None]
+
+    def row(self, student: Student, result: Result, work: str = "") -> Row:
+        """`work` is a digest of what was handed in."""
+        entry = student.entry
+        marks = self.marks.get(entry.id, Marks())
+        if marks.days_late is None:
+            marks = replace(marks, days_late=student.days_late)
+        final = adjusted(result, marks, self.assignment, marked_late=entry.late)
+        has_report = not student.missing or final.overridden or (self.out / entry.id).exists()
+        if has_report:
+            publish(final, self.out)
+        marked = self._marked(entry.id, marks, work)
+        changed = bool(marked and work and marked[1] != work)
+        # A total set by hand leaves the hidden criteria out of the result, but not out of the row.
+        criteria = {each.id: each for each in [*result.criteria, *final.criteria]}.values()
+        ours = any(each.reason == "grader" for each in criteria) or not criteria
+        return Row(
+            entry=entry,
+            name=student.name,
+            status="missing" if student.missing and not final.overridden else final.status,
+            score=final.score if final.status == "graded" else None,
+            max_score=final.max_score,
+            late=(entry.late or None) if marks.days_late is None else marks.days_late > 0,
+            late_penalty=final.late_penalty,
+            overridden=final.overridden,
+            accuracy=final.metrics.accuracy,
+            marks={each.id: _mark(each, marks) for each in criteria},
+            findings={each.id: each.title for each in final.findings},
+            message=final.message,
+            review=final.review + [STRANGER] * student.stranger + [RESUBMITTED] * changed,
+            trouble=ours and final.status == "incomplete",
+            has_report=has_report,
+            marked=marked,
+        )
+
+    def _marked(self, id: str, marks: Marks, work: str) -> tuple[str, str] | None:
+        """The points given by hand, with the work as it was when they were first seen."""
+        if not marks.points and marks.total is None:
+            return None
+        points = digest(repr([sorted(marks.points.items()), marks.total]))
+        earlier = self.marked_before.get(id)
+        if earlier and earlier[0] == points:
+            return earlier
+        return (points, work) if work else None
+
+
+def _mark(criterion: CriterionResult, marks: Marks) -> Mark:
+    return Mark(
+        status=criterion.status,
+        score=criterion.score,
+        reason=criterion.reason,
+        by_hand=criterion.id in marks.points,
+        comment=criterion.comment,
+        question=criterion.message if criterion.reason == "review" else "",
+        written_answer=criterion.written_answer,
+    )

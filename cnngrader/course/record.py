@@ -1,0 +1,94 @@
+"""The class as it was last graded: what grades.csv, index.html and the exports are made from."""
+
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from cnngrader.course.sheets import as_text, figure, to_csv
+from cnngrader.errors import UserError
+from cnngrader.reports.files import write_atomically
+from cnngrader.result import Reason, Status
+from cnngrader.submission.intake import Entry
+
+
+class Mark(BaseModel):
+    status: Status
+    score: float
+    reason: Reason | None = None
+    by_hand: bool = False
+    comment: str = ""
+    question: str = ""  # why a person is needed
+    written_answer: str | None = None
+
+    @property
+    def points(self) -> float | None:
+        return None if self.status == "ungraded" else self.score
+
+
+class Row(BaseModel):
+    entry: Entry
+    name: str
+    status: Literal["graded", "incomplete", "unreadable", "missing"]
+    score: float | None = None  # only once it is final
+    max_score: float
+    late: bool | None = None  # None where nothing says
+    late_penalty: float = 0
+    overridden: bool = False
+    accuracy: float | None = None
+    marks: dict[str, Mark] = {}
+    findings: dict[str, str] = {}  # id: title
+    message: str = ""
+    review: list[str] = []
+    trouble: bool = False  # it is incomplete through the grader's own fault
+    has_report: bool = True
+    marked: tuple[str, str] | None = None  # digests of the points given by hand, and of the work
+
+    @property
+    def id(self) -> str:
+        return self.entry.id
+
+
+class Record(BaseModel):
+    format: Literal[1] = 1
+    assignment: str
+    title: str
+    criteria: dict[str, tuple[str, float]]  # id: title and points
+    charges_lateness: bool
+    command: str  # what grades it again
+    manual_digest: str  # of the manual scores that it includes
+    finished: bool = False
+    rows: list[Row] = []
+    earlier_ids: list[str] = []  # graded into this folder before, but not given this time
+
+    @classmethod
+    def load(cls, path: Path) -> Self | None:
+        try:
+            return cls.model_validate(json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            raise UserError(f"{path} is damaged or from a newer cnngrader. Delete it.") from None
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, json.dumps(self.model_dump(), default=str))
+
+    def grades_csv(self) -> str:
+        own = ["id", "name", "status", "score", "max_score", "late", "late_penalty", "accuracy"]
+        criteria = [f"{id} points" if id in [*own, "message"] else id for id in self.criteria]
+        return to_csv([[*own, *criteria, "message"], *map(self._line, self.rows)])
+
+    def _line(self, row: Row) -> list[str]:
+        return [
+            as_text(row.id),
+            as_text(row.name),
+            row.status,
+            figure(row.score),
+            figure(row.max_score),
+            "yes" if row.late else "",
+            figure(row.late_penalty or None),
+            "" if row.accuracy is None else f"{row.accuracy:.4f}",
+            *(figure(row.marks[id].points) if id in row.marks else "" for id in self.criteria),
+            as_text(" ".join(filter(None, [row.message, *row.review]))),
+        ]

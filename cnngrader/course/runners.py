@@ -1,0 +1,105 @@
+"""Runs many submissions at once. Only those that are running are held in memory."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from queue import SimpleQueue
+from typing import Literal, Protocol
+
+import psutil
+
+from cnngrader.collecting.setting import Setting
+from cnngrader.collecting.share import Share
+from cnngrader.collecting.templates import Templates
+from cnngrader.course.machine import Machine
+from cnngrader.course.store import Run
+from cnngrader.evidence import Evidence
+from cnngrader.grading import collect
+from cnngrader.submission.reader import Submission
+
+# "spaced" runs have every core open to them, and start only so many that half should stay idle.
+Stage = Literal["together", "spaced", "alone"]
+MOST_AT_ONCE = 512
+CROWDED = 0.75  # of the cores
+
+
+class Runner(Protocol):
+    def begin(self, stage: Stage, count: int) -> None: ...
+
+    def width(self) -> int:
+        """How many to have going at this moment."""
+
+    def run(self, submission: Submission) -> Run:
+        """Called from many threads."""
+
+
+def run_all(runner: Runner, jobs: Iterable[tuple[str, Submission]]) -> Iterator[tuple[str, Run]]:
+    """Each job's key and its run, as they finish."""
+    waiting, pool = iter(jobs), ThreadPoolExecutor(MOST_AT_ONCE)
+    going: dict[Future[Run], str] = {}
+    finished: list[tuple[str, Future[Run]]] = []
+    try:
+        while True:
+            width = runner.width()
+            while len(going) < width and (job := next(waiting, None)):
+                going[pool.submit(runner.run, job[1])] = job[0]
+            yield from ((key, future.result()) for key, future in finished)
+            if not going:
+                return
+            done, _ = wait(going, timeout=5, return_when=FIRST_COMPLETED)  # a cluster may grow
+            finished = [(going.pop(future), future) for future in done]
+    finally:
+        pool.shutdown(wait=False)  # closing the runner ends what is still going
+
+
+class Slots:
+    """Lends out the shares of one machine."""
+
+    def __init__(self, shares: list[Share]) -> None:
+        self.count = len(shares)
+        self._free: SimpleQueue[Share] = SimpleQueue()
+        for share in shares:
+            self._free.put(share)
+
+    def collect(self, submission: Submission, setting: Setting, templates: Templates) -> Evidence:
+        share = self._free.get()
+        try:
+            return collect(submission, setting, templates, share)
+        finally:
+            self._free.put(share)
+
+
+class Local:
+    """Threads that share one warm template. The work is done in its forks."""
+
+    def __init__(
+        self, setting: Setting, templates: Callable[[], Templates], jobs: int | None
+    ) -> None:
+        self._setting, self._start_templates, self._machine = setting, templates, Machine.here()
+        self._jobs = jobs or self._machine.jobs(setting)
+
+    def begin(self, stage: Stage, count: int) -> None:
+        most = {"together": self._jobs, "spaced": self._machine.cores // 2, "alone": 1}[stage]
+        shares = self._machine.shares(max(1, min(most, self._jobs, count)), self._setting)
+        if stage == "spaced":
+            shares = [Share(None, share.gpu) for share in shares]
+        self._stage, self._slots, self._templates = stage, Slots(shares), self._start_templates()
+
+    def width(self) -> int:
+        return self._slots.count
+
+    def run(self, submission: Submission) -> Run:
+        started, busy = time.monotonic(), _busy_seconds()
+        evidence = self._slots.collect(submission, self._setting, self._templates)
+        cores_used = (_busy_seconds() - busy) / (time.monotonic() - started)
+        had_room = not evidence.fits and cores_used <= CROWDED * self._machine.cores
+        alone = self._slots.count == 1 or (self._stage == "spaced" and had_room)
+        return Run(evidence=evidence, shared=not alone)
+
+
+def _busy_seconds() -> float:
+    """Of the cores that this process may use, by anyone."""
+    cores = psutil.cpu_times(percpu=True)
+    ours = getattr(os, "sched_getaffinity", lambda _: range(len(cores)))(0)
+    return float(sum(sum(core) - core.idle for at, core in enumerate(cores) if at in ours))

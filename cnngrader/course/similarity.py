@@ -1,0 +1,106 @@
+"""Pairs whose code is alike in ways that the rest of the class's is not. It changes no score."""
+
+import keyword
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from cnngrader.assignment.schema import Assignment
+from cnngrader.submission.lexer import logical_lines
+from cnngrader.submission.names import is_module
+from cnngrader.submission.reader import Submission, read_submission
+
+RUN = 8  # tokens in a row
+LEAST_RUNS = 100  # fewer can be alike by chance, as short right answers are
+LEAST_SHARE = 0.7
+# A run that more students than this have is the ordinary way to write it.
+RARE_STUDENTS, RARE_SHARE = 4, 0.05
+MAX_CHARACTERS = 100_000
+_TOKEN = re.compile(r'\.\s*[^\W\d]\w*|\d[\d.]*|\w+(?=\()\(|\w+|"+|\S')
+
+
+class Pair(NamedTuple):
+    share: float  # of the unusual code of the one that has less of it
+    first: str
+    second: str
+
+
+class Similarity:
+    def __init__(self, assignment: Assignment) -> None:
+        starter = assignment.file("starter.ipynb")
+        self._given = _lines(read_submission(starter)) if starter else []
+        self._given_lines = set(self._given)
+        self._answers = {*assignment.wanted.variables}
+        self._texts: dict[str, str] = {}
+
+    def add(self, submission: Submission) -> None:
+        own = [
+            line
+            for line in _lines(submission)
+            if line not in self._given_lines and line.partition("=")[0].strip() not in self._answers
+        ]
+        if (text := _disguised(own)).count(" ") >= LEAST_RUNS:
+            self._texts[submission.id] = text
+
+    def pairs(self, class_size: int) -> list[Pair]:
+        """The most alike first."""
+        ids = sorted(self._texts)
+        if len(ids) < 2:
+            return []
+        from sklearn.feature_extraction.text import HashingVectorizer  # slow to import
+
+        runs = HashingVectorizer(
+            tokenizer=str.split,
+            token_pattern=None,
+            ngram_range=(RUN, RUN),
+            n_features=2**22,
+            binary=True,
+            norm=None,
+            dtype="float32",
+        ).transform([_disguised(self._given), *(self._texts[id] for id in ids)])
+        rare = runs.getnnz(axis=0) <= max(RARE_STUDENTS, RARE_SHARE * class_size)
+        rare[runs[0].indices] = False  # the starter's, under other names
+        runs = runs[1:].multiply(rare).tocsr()
+        shared = (runs @ runs.T).tocoo()
+        sizes = shared.diagonal()
+        kept = (shared.row < shared.col) & (shared.data >= LEAST_RUNS)
+        found = [
+            Pair(float(count / min(sizes[a], sizes[b])), ids[a], ids[b])
+            for a, b, count in zip(
+                shared.row[kept], shared.col[kept], shared.data[kept], strict=True
+            )
+        ]
+        return sorted((p for p in found if p.share >= LEAST_SHARE), key=lambda p: (-p.share, p))
+
+
+def _lines(submission: Submission) -> list[str]:
+    """Without comments, the contents of strings, or imports."""
+    sources = [cell.source for cell in submission.cells if cell.kind == "code"]
+    sources += [
+        content[:MAX_CHARACTERS].decode(errors="replace")
+        for name, content in sorted(submission.files.items())
+        if is_module(name)
+    ]
+    code = "\n".join(sources)[:MAX_CHARACTERS]
+    lines = (" ".join(line.outline.split()) for line in logical_lines(code))
+    return [line for line in lines if line and not line.startswith(("import ", "from ", '"', "!"))]
+
+
+def _disguised(lines: list[str]) -> str:
+    return " ".join(map(_disguised_line, lines))
+
+
+@lru_cache(maxsize=4096)
+def _disguised_line(line: str) -> str:
+    """The same whatever the variables and functions are called, and however it is laid out."""
+    return " ".join(map(_disguised_token, _TOKEN.findall(re.sub(r",\s*(?=[])}])", "", line))))
+
+
+def _disguised_token(token: str) -> str:
+    name = token.removesuffix("(")
+    if token[0] == '"':
+        return '"'
+    if not name.isidentifier():
+        return token.replace(" ", "")
+    is_class = token != name and name[0].isupper()
+    return (name if is_class or keyword.iskeyword(name) else "_") + " (" * (token != name)

@@ -1,0 +1,111 @@
+"""Sharing the machine never costs a student anything."""
+
+from dataclasses import replace
+
+import pytest
+from test_class_support import RIGHT, Class
+
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.collecting.setting import Setting
+from cnngrader.collecting.share import Share
+from cnngrader.course import runners, strain
+from cnngrader.course.machine import Machine
+from cnngrader.evidence import Call, Compilation, Evidence, Fit, Halt, Wanted
+
+NEEDS_THE_MACHINE = f"""
+import os
+if os.environ.get("OMP_NUM_THREADS"):  # it has only a share of the cores
+    raise MemoryError
+else:
+    exec({RIGHT!r})
+"""
+ENDLESS = "import time\nq1 = (26, 26, 32)\nwhile True:\n    time.sleep({})"
+
+
+def test_a_failure_beside_others_counts_only_once_it_has_happened_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(Machine, "here", lambda: Machine(2, 8, []))
+    class_ = Class(tmp_path)
+    class_.hand_in("hungry", NEEDS_THE_MACHINE)
+    class_.hand_in("endless", ENDLESS.format(1))
+    begin, meanwhile = runners.Local.begin, {}
+
+    def interrupt(self, stage, count):
+        if stage != "together":
+            meanwhile.update(class_.scores)
+            raise KeyboardInterrupt
+        begin(self, stage, count)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runners.Local, "begin", interrupt)
+        assert class_.grade("--time-limit", 1).status == 130
+    assert meanwhile == {"hungry": "", "endless": ""}
+    assert "That took 2 runs" in class_.grade("--time-limit", 1).text
+    assert class_.scores == {"hungry": "10", "endless": "6"}
+    assert "That took 0 runs" in class_.grade("--time-limit", 1).text
+
+
+@pytest.mark.parametrize(("busy_cores", "runs"), [(1, 4), (8, 6)])
+def test_time_outs_are_retried_side_by_side_only_while_cores_stay_idle(
+    tmp_path, monkeypatch, busy_cores, runs
+):
+    monkeypatch.setattr(Machine, "here", lambda: Machine(8, 8, []))
+    monkeypatch.setattr(runners, "_busy_seconds", lambda: busy_cores * runners.time.monotonic())
+    class_ = Class(tmp_path)
+    for number in (1, 2):
+        class_.hand_in(f"s{number}", ENDLESS.format(number))
+    assert f"That took {runs} runs" in class_.grade("--time-limit", 0.5).text
+
+
+def evidence(**facts):
+    blank = {"backend": "", "seconds": 0, "file_name": "", "wanted": Wanted()}
+    return Evidence(mode="full", confined=True, **blank, **facts)
+
+
+def fit(ending):
+    compilation = Compilation(loss="mse", optimizer="sgd")
+    return Fit(cell=1, compilation=compilation, training=None, epochs_asked=1, ending=ending)
+
+
+def error(kind, message=""):
+    facts = {"cell": 1, "line": 1, "statement": "", "traceback": ""}
+    return {"errors": [{"kind": kind, "message": message, **facts}]}
+
+
+@pytest.mark.parametrize(
+    ("facts", "retried", "beside_others"),
+    [
+        (error("ValueError"), False, False),
+        ({"halt": Halt(kind="crash", detail="it ended Python with exit code 3")}, False, False),
+        ({"halt": Halt(kind="crash", detail="it crashed Python (Killed)")}, True, False),
+        ({"halt": Halt(kind="memory", detail="")}, True, False),
+        (error("ResourceExhaustedError"), True, False),
+        (error("XlaRuntimeError", "RESOURCE_EXHAUSTED: 3 GB"), True, False),
+        ({"fits": [fit("time-limit")]}, True, False),
+        ({"fits": [fit("too-slow")]}, True, False),
+        ({"fits": [fit("finished")], **error("TimeLimit")}, True, False),
+        ({"halt": Halt(kind="time", detail="")}, True, True),
+        ({"calls": {"f": [Call(arguments={}, raised="it ran for more than 3 s")]}}, True, True),
+    ],
+)
+def test_what_is_tried_again(facts, retried, beside_others):
+    seen = evidence(**facts)
+    assert (strain.is_strained(seen), strain.is_stuck(seen)) == (retried, beside_others)
+
+
+def test_a_full_disk_is_not_the_students_error():
+    seen = evidence(**error("OSError", "[Errno 28] No space left on device"))
+    strain.blame_full_disk(seen)
+    assert seen.trouble
+
+
+def test_jobs_fit_the_cores_memory_and_cards():
+    assignment = load_assignment("overfitting")
+    limits = assignment.limits.model_copy(update={"memory_gb": 8})
+    full = Setting(assignment, "full", limits, True, type("Data", (), {"stand_in": False})())
+    machine = Machine(32, 200, ["0", "1"])
+    assert machine.jobs(full) == 6
+    assert machine.shares(4, full) == [Share(8, card) for card in "0101"]
+    assert machine.shares(1, full) == [Share(None, "0")]
+    assert machine.jobs(replace(full, mode="quick")) == 25
+    assert machine.shares(2, replace(full, mode="quick")) == [Share(16, "")] * 2
+    assert Machine(32, 4, []).jobs(full) == 1

@@ -1,0 +1,56 @@
+"""Tying submissions to the people on a roster."""
+
+from pathlib import Path
+
+import pytest
+
+from cnngrader.course.matching import match
+from cnngrader.course.roster import read_roster
+from cnngrader.errors import UserError
+from cnngrader.submission.intake import Entry
+
+
+def plain(*ids):
+    return [Entry(id, id, Path()) for id in ids]
+
+
+def canvas(name, number):
+    return Entry(f"canvas-{number}", name, Path(), lms="canvas", lms_id=str(number))
+
+
+@pytest.mark.parametrize(
+    ("roster", "entries", "expected"),
+    [
+        ("id\nADA\n7\nbo", plain("ada", "007"), ["ada", "007", None]),
+        ("name,email\nAda L,al1@example.org", plain("al1"), ["al1"]),
+        ("username\nada\nlee", plain("hw1-ada", "hw1-bo-lee"), ["hw1-ada", None]),
+        ("name\nZoë Ng", plain("ng_zoe", "other"), ["ng_zoe"]),
+        ("id,name\n1,Jo Li\n2,Jo Li", plain("jo-li", "other"), [None, None]),
+        ("id,group\na,Team 1\nb,Team 1", [canvas("team1", 5)], ["canvas-5", "canvas-5"]),
+        ("id,name\n5,Ada Lee\n9,Bo Ng", [canvas("ngbo", 5)], [None, "canvas-5"]),
+        ("id\n5\n9", [canvas("ngbo", 5)], ["canvas-5", None]),
+        ('Student,ID,Section\n"Ng, Bo",6,A', [canvas("ngbo", 5)], [None]),
+        ('Student,ID,SIS Login ID,Section\n"Ng, Bo",6,bn,A', plain("bn"), ["bn"]),
+    ],
+)
+def test_whose_it_is(tmp_path, roster, entries, expected):
+    (tmp_path / "roster.csv").write_text(roster, "utf-8")
+    _, people = read_roster(tmp_path / "roster.csv")
+    found = match(people, entries)
+    assert [found[person].id if person in found else None for person in people] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"id\nada\nAda", "rows 2 and 3"),
+        (b"ada\nbo", "no header row"),
+        (b"id,name", "lists no students"),
+        (b"PK\x03\x04\x00\x00", "not a CSV file"),
+        (b"Student,ID,Section\nAda,1.2E+11,A", "row 2: '1.2E\\+11' is not a Canvas id"),
+    ],
+)
+def test_a_bad_roster_is_refused(tmp_path, content, message):
+    (tmp_path / "roster.csv").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read_roster(tmp_path / "roster.csv")

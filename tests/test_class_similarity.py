@@ -1,0 +1,58 @@
+"""Copies are shown, and right answers that must look alike are not."""
+
+import re
+
+from doors import ROOT, notebook
+from test_class_support import Class
+
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.course.similarity import Similarity
+from cnngrader.evidence import Cell
+from cnngrader.submission.reader import Submission, read_submission
+
+OWN = """
+def tally(rows, size=3):
+    seen = {}
+    for place, row in enumerate(rows[1:]):
+        if place % size == 2 and row not in seen:
+            seen[row] = [value * 0.25 for value in row if value > 7]
+        elif len(row) > size + 4:
+            seen.pop(row[-1], None)
+    return sorted(seen.items(), key=lambda pair: -sum(pair[1]))[:size]
+
+best = tally([(1, 9, 8), (4, 12), (7, 7, 30, 2)], size=2)
+print("kept", len(best), max(best, default=(0, 1)))
+"""
+OTHER = "\n".join(f"w{n} = [k ** {n} for k in range({n}, 40)]" for n in range(12))
+DISGUISED = re.sub(r"\b(tally|rows?|seen|best|size)\b", r"my_\1", OWN).replace(
+    '"kept", ', "'Mine:',  # my own\n    "
+)
+
+
+def pairs(assignment, codes):
+    similarity = Similarity(load_assignment(assignment))
+    for id, code in codes.items():
+        similarity.add(Submission(id, "", [Cell(kind="code", source=code)], {}))
+    return [(pair.first, pair.second) for pair in similarity.pairs(len(codes))]
+
+
+def test_a_copy_is_found_through_renaming_comments_and_padding(tmp_path):
+    codes = {"ada": OWN, "bo": OTHER, "cy": f"{DISGUISED}\nz = 1 + 2"}
+    assert pairs(Class(tmp_path).assignment, codes) == [("ada", "cy")]
+
+
+def test_the_starter_is_no_likeness_even_renamed(tmp_path):
+    assignment = Class(tmp_path).assignment
+    notebook(assignment / "starter.ipynb", OWN)
+    assert pairs(assignment, {"a": OWN, "b": OWN, "c": DISGUISED, "d": DISGUISED}) == []
+
+
+def test_what_much_of_the_class_has_is_no_likeness(tmp_path):
+    assert pairs(Class(tmp_path).assignment, dict.fromkeys("abcdef", OWN)) == []
+
+
+def test_right_answers_to_a_short_assignment_are_not_flagged():
+    for name in ("shapes", "regularized-cnn"):
+        cells = read_submission(ROOT / "solutions" / f"{name}.ipynb").cells
+        code = "\n".join(cell.source for cell in cells if cell.kind == "code")
+        assert pairs(name, {"ada": code, "bo": code}) == [], name
