@@ -36,7 +36,7 @@ def watch_keras(
     model_watch = models.ModelWatch(journal, namespace, WeightWatch(journal))
     TrainingWatch(journal, model_watch, feeds, augmenters)
     EvaluationWatch(journal, model_watch, feeds)
-    runner.is_partial = models.is_partial
+    runner.half_built = model_watch.half_built
     runner.after_failure.append(model_watch.after_failure)
     runner.after_statement.append(model_watch.after_statement)
     runner.after_cell.append(model_watch.survey)

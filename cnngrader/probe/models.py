@@ -4,6 +4,7 @@ import re
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 import keras
@@ -103,6 +104,22 @@ class ModelWatch:
                 if name := names.get(id(next(iter(kernels(layer)), None))):
                     watched.pretrained[layer.name] = name
 
+    def half_built(self, statement: Statement) -> set[str]:
+        """The variables that hold a network which the failed statement was still building."""
+        namespace = self._namespace
+        suspects = statement.assigns
+        for name in statement.calls:
+            function = namespace.get(name)
+            uses = function.__code__.co_names if isinstance(function, FunctionType) else ()
+            if "add" in uses:  # a helper that adds layers
+                suspects |= {*uses, *statement.passes}
+        return {
+            name
+            for name in suspects
+            if (isinstance(value := namespace.get(name), keras.Sequential) and not value.compiled)
+            or (isinstance(value, keras.KerasTensor) and name in statement.assigns)
+        }
+
     def after_failure(self, statement: Statement, exception: BaseException, error: int) -> None:
         """A half-built model is nobody's work, and one whose `compile` failed must not train."""
         record = self._journal.seen.errors[-1]
@@ -110,8 +127,9 @@ class ModelWatch:
             if frame.f_code.co_filename.startswith(("<code cell", str(self._journal.scratch))):
                 record.in_model_code |= bool(_MODEL_CODE.intersection(frame.f_code.co_names))
         for watched in list(self._watched):
-            half_built = set(watched.record.names) & statement.changes & set(record.spoiled)
-            if half_built and not watched.record.fits:
+            lost = set(watched.record.names) & set(record.spoiled)
+            # A whole model whose variable failed to be replaced is still one that they wrote.
+            if lost - (statement.assigns - statement.changes) and not watched.record.fits:
                 self._drop(watched)
         for name in _COMPILES.findall(statement.source):
             if isinstance(model := self._namespace.get(name), keras.Model):
@@ -142,13 +160,6 @@ class ModelWatch:
             use.model -= use.model > gone
         for path in self._journal.files.folder.glob(f"model-{watched.record.serial}[.-]*"):
             path.unlink()
-
-
-def is_partial(value: Any) -> bool:
-    """Whether a statement that failed after setting this was still building a network."""
-    return isinstance(value, keras.KerasTensor) or (
-        isinstance(value, keras.Sequential) and not value.compiled
-    )
 
 
 def can_learn(model: Any) -> bool:

@@ -37,6 +37,21 @@ class Statement:
             return set()
         return set(_CHANGED.findall(self.source))
 
+    @property
+    def calls(self) -> set[str]:
+        """The plain functions that it calls."""
+        return {call.func.id for call in self._calls() if isinstance(call.func, ast.Name)}
+
+    @property
+    def passes(self) -> set[str]:
+        """The variables that it passes to a call."""
+        given = (part for call in self._calls() for part in (*call.args, *call.keywords))
+        return {node.id for part in given for node in ast.walk(part) if isinstance(node, ast.Name)}
+
+    def _calls(self) -> list[ast.Call]:
+        nodes = [] if isinstance(self.code, SyntaxError) else _in_scope(self.code)
+        return [node for node in nodes if isinstance(node, ast.Call)]
+
 
 def parse_cell(source: str, translate: Callable[[str], str], offset: int = 0) -> list[Statement]:
     """`translate` turns IPython's `!` and `%` lines into Python."""

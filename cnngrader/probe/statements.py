@@ -46,7 +46,7 @@ class StatementRunner:
         self.after_failure: list[Callable[[Statement, BaseException, int], None]] = []
         self.after_statement: list[Callable[[], None]] = []
         self.after_cell: list[Callable[[], None]] = []
-        self.is_partial: Callable[[Any], bool] = lambda value: False
+        self.half_built: Callable[[Statement], set[str]] = lambda statement: set()
         self._shell = shell
         self._journal = journal
         self._rewriter = Rewriter(journal.scratch)
@@ -156,12 +156,13 @@ class StatementRunner:
         spoiled = {
             name for name in statement.changes if not isinstance(namespace.get(name), ModuleType)
         }
+        with self._journal.watching("following an error"):
+            spoiled |= self.half_built(statement)
         for name, old in before.items():
             value = namespace.get(name, _UNSET)
-            # A loop that got as far as setting a variable has set it, unless it is half a network.
+            # A loop that got as far as setting a variable has set it.
             # A second, failed import of a name leaves the first one good.
-            stale = value is old and not is_import
-            if value is _UNSET or stale or self.is_partial(value):
+            if value is _UNSET or (value is old and not is_import):
                 spoiled.add(name)
         for name in spoiled:
             namespace.pop(name, None)
