@@ -88,7 +88,7 @@ def accuracies(result: Result) -> list[tuple[str, str]]:
 
 def circumstances(result: Result) -> list[tuple[str, str]]:
     """How the submission was run, if it was."""
-    if result.status == "unreadable" or not (result.criteria or result.seconds):
+    if result.status == "unreadable" or (result.overridden and not result.file_name):
         return []
     minutes, seconds = divmod(max(round(result.seconds), 1), 60)
     duration = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
