@@ -151,6 +151,11 @@ def test_a_bad_row_is_named(class_, tmp_path, rows, message):
         read(class_, tmp_path, f"id,criterion,points,comment\n{rows}".encode())
 
 
+def test_a_few_symbols_in_plain_utf_8_are_not_taken_for_another_encoding(class_, tmp_path):
+    content = "id,criterion,points,comment\r\n7,why,3,→\r\n7,valid,3,naïve\r\n".encode()
+    assert read(class_, tmp_path, content)["007"].comments == {"why": "→", "valid": "naïve"}
+
+
 def test_a_misspelt_column_is_not_ignored(class_, tmp_path):
     with pytest.raises(UserError, match="no column called 'extention'"):
         read(class_, tmp_path, b"id,criterion,points,extention\n7,,,2")

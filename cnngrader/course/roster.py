@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from cnngrader.course.sheets import Sheet, fold, read_sheet
+from cnngrader.course.sheets import Sheet, fold, plain_id, read_sheet
 from cnngrader.errors import UserError
+from cnngrader.reports.text import one_line
 from cnngrader.submission.claim import Lms
-from cnngrader.submission.names import printable, safe_id
+from cnngrader.submission.names import safe_id
 
 IDS = ["id", "github username", "username", "login", "student id", "identifier", "id number"]
 OTHER_IDS = ["sis user id", "sis login id", "email", "email address"]
@@ -62,22 +63,22 @@ def _person(sheet: Sheet, lms: Lms | None, at: int, row: list[str]) -> Person | 
     ids = [cell for title in [*IDS, *OTHER_IDS] if (cell := sheet.cell(row, title))]
     aliases = (*ids, *(id.partition("@")[0] for id in ids))
     halves = [sheet.cell(row, "last name", "surname"), sheet.cell(row, "first name")]
-    name = printable(sheet.cell(row, *NAMES) or ", ".join(filter(None, halves)))
+    name = one_line(sheet.cell(row, *NAMES) or ", ".join(filter(None, halves)))
     groups: tuple[str, ...] = (sheet.cell(row, "group", "group name", "team"),)
     if lms == "canvas":
-        id = sheet.cell(row, "id")
+        id = plain_id(sheet.cell(row, "id"))
         if not id or name == "Student, Test":  # Points Possible, posting policy, Student View
             return None
         if not id.isdigit():
             raise UserError(
-                f"{sheet.path}, row {at}: {id!r} is not a Canvas id. Download it again."
+                f"{sheet.path}, row {at}: {id.upper()!r} is not a Canvas id. Download it again."
             )
-        return Person(at, f"canvas-{int(id)}", name, lms, aliases, groups)
+        return Person(at, f"canvas-{id}", name, lms, aliases, groups)
     if lms == "moodle":
         if not (participant := _PARTICIPANT.fullmatch(row[0].strip())):
             raise UserError(f"{sheet.path}, row {at}: {row[0]!r} is not a Moodle participant.")
         anonymous, id = participant[1], f"moodle-{participant[2]}"
-        name = anonymous if fold(sheet.header[1]) == "status" else printable(row[1].strip())
+        name = anonymous if fold(sheet.header[1]) == "status" else one_line(row[1])
         # Where the titles are translated, the group is among the cells that follow the name.
         if sheet.column("status") is None:
             groups = tuple(cell for cell in row[2:8] if not fold(cell).isdigit())

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from cnngrader.errors import UserError
 
 MAX_BYTES = 20 * 10**6
 HEADER_WITHIN = 20  # rows
-EXCEL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+EXCEL_ENCODINGS = ["utf-8", "windows-1252"]  # and whatever a byte-order mark names
 SAVE_AS = 'Save it as "CSV UTF-8".'
 _FORMULA = r"(?=\s*[-+=@])"
 csv.field_size_limit(MAX_BYTES)
@@ -48,9 +48,8 @@ def read_sheet(
     """`is_header` is given a row and the one below it. Rows above the header are left out."""
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES // 10**6} MB.")
-    decoded = from_bytes(path.read_bytes(), cp_isolation=EXCEL_ENCODINGS, threshold=10).best()
-    text = str(decoded or "")
-    if decoded is None or "\0" in text:
+    text = UnicodeDammit(path.read_bytes(), user_encodings=EXCEL_ENCODINGS).unicode_markup or ""
+    if "\0" in text:
         raise UserError(f"{path} is not a CSV file. {SAVE_AS}")
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
@@ -79,16 +78,17 @@ def fold(text: str) -> str:
 
 
 def plain_id(text: str) -> str:
-    """The same however a spreadsheet leaves it: in another case, or 007 as 7."""
-    return re.sub(r"^0+(?=\d+\Z)", "", unicodedata.normalize("NFKC", text).casefold())
+    """The same however a spreadsheet leaves it: in another case, or 007 as 7 or 7.0."""
+    return re.sub(r"^0*(\d+?)(\.0+)?\Z", r"\1", unicodedata.normalize("NFKC", text).casefold())
 
 
 def number(text: str, *, small: bool = False) -> float:
     """With a decimal point or comma. Unless it is known to be `small`, 1,000 could be either."""
-    found = re.fullmatch(r"\+?(\d*|\d{1,3}(?:[., ]\d{3})+(?=[.,]\d))(?:[.,](\d*))?", text.strip())
+    text = unicodedata.normalize("NFKC", text).strip()
+    found = re.fullmatch(r"\+?(\d*|\d{1,3}(?:[., ]\d{3})+(?=[.,]\d))(?:[.,](\d*))?", text)
     if not found or not (found[1] or found[2]):
         raise ValueError(f"{text!r} is not a number of zero or more")
-    if not small and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text.strip()):
+    if not small and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         raise ValueError(f"{text!r} could be thousands or a fraction: give it two decimals")
     return float(f"0{re.sub('[., ]', '', found[1])}.{found[2] or 0}")
 

@@ -1,7 +1,7 @@
 // manual-scores.csv as it is on disk now, which may be newer than this page.
 
 const titleOf = text => text.toLowerCase().replace(/[^a-z]/g, "");
-const idOf = text => text.normalize("NFKC").toLowerCase().replace(/^0+(?=\d+$)/, "");
+const idOf = text => text.normalize("NFKC").toLowerCase().replace(/^0*(\d+?)(\.0+)?$/, "$1");
 const unguarded = text => text.replace(/^'(?=\s*[-+=@])/, "").replace(/\r\n?/g, "\n").trim();
 const pointsOf = text => text.trim() && String(Number(text.replace(",", ".")));
 
