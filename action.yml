@@ -79,8 +79,9 @@ runs:
         CUDA: ${{ steps.key.outputs.cuda }}
       run: |
         if [ -d bundle ]; then cd bundle; sources=(--requirement requirements.txt); else sources=(.); fi
-        "$PYTHON" -I -m venv "$RUNNER_TEMP/cnngrader/venv"
-        "$RUNNER_TEMP/cnngrader/venv/bin/python" -I -m pip install --quiet "${sources[@]}" ${CUDA:+"$CUDA"}
+        "$PYTHON" -I -m venv --without-pip "$RUNNER_TEMP/cnngrader/venv"
+        "$PYTHON" -I -m pip --python "$RUNNER_TEMP/cnngrader/venv" \
+          install --quiet "${sources[@]}" ${CUDA:+"$CUDA"}
 
     # A failure here only skips the cache: grading tries again, and reports it properly.
     - id: fetch

@@ -1,0 +1,181 @@
+"""The folder that every package carries: the grader, the assignment and its own data."""
+
+import ast
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from pathlib import Path
+
+import tomli_w
+
+from cnngrader.assignment.loader import FILE_NAME, load_assignment
+from cnngrader.assignment.schema import Assignment
+from cnngrader.assignment.starter import STARTER, find_solution, starter_for
+from cnngrader.assignment.tables import read_tables
+from cnngrader.collecting.setting import prepare
+from cnngrader.datasets import store
+from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.errors import UserError
+from cnngrader.evidence import Mode
+from cnngrader.home import home
+from cnngrader.platforms.order import HOME, Order
+from cnngrader.platforms.wheel import write_wheel
+
+BUNDLE = "bundle"
+TEMPLATES = Path(__file__).with_name("templates")
+PINNED = ["keras", "tensorflow"]  # so that a release in mid-term changes nobody's grade
+
+
+@dataclass(frozen=True)
+class Bundle:
+    assignment: Assignment
+    mode: Mode
+    time_limit: float | None
+
+    @property
+    def seconds(self) -> float:
+        return self.time_limit or self.assignment.limits.seconds
+
+    @property
+    def has_own_data(self) -> bool:
+        return self.assignment.dataset not in (None, "patterns", *SOURCES)
+
+    @cached_property
+    def starter(self) -> str | None:
+        if not self.assignment.file(STARTER) and not find_solution(self.assignment):
+            return None
+        starter = starter_for(self.assignment)
+        if "BEGIN SOLUTION" in starter:
+            raise UserError(f"{self.assignment.file(STARTER)} still holds a marked solution.")
+        return starter
+
+    def check(self) -> None:
+        """Refuse a mode or time limit that the platform would, without downloading anything."""
+        source = SOURCES.get(self.assignment.dataset or "")
+        local = None if source else self.assignment.dataset
+        has_test_split = source and len(source.sizes) > 1
+        prepare(
+            self.assignment.model_copy(update={"dataset": local, "weights": []}),
+            "full" if has_test_split else self.mode,
+            confine=False,
+            time_limit=self.time_limit,
+        )
+
+    def write(self, parent: Path, *, with_secret: bool = False) -> Path:
+        """`with_secret` adds the seed of the sealed patterns: only for a bundle that is private."""
+        folder = parent / BUNDLE
+        folder.mkdir(parents=True)
+        own = self._write_assignments(folder / "assignments")
+        load_assignment(own)  # fails here, not on the platform, if checks.py lacks a file
+        name = own.relative_to(folder).as_posix()
+        Order(assignment=name, mode=self.mode, time_limit=self.time_limit).write(folder)
+        lines = [self._grader(folder), *_pins(self.assignment.packages)]
+        (folder / "requirements.txt").write_text("\n".join(lines) + "\n", "utf-8")
+        for path in self._data(with_secret):
+            _copy(path, folder / HOME / path.relative_to(home()))
+        return folder
+
+    def left_out(self) -> list[str]:
+        """What lies in the assignment's folders but is not carried."""
+        return [
+            entry.name
+            for folder in self.assignment.folders
+            for entry in sorted(set(folder.iterdir()) - set(_code_and_its_files(folder)))
+            if entry.name not in (FILE_NAME, STARTER, "__pycache__") and entry.name[0] != "."
+        ]
+
+    def short_of_time(self, seconds: int) -> str:
+        return (
+            f"The platform leaves a notebook about {seconds} seconds, not {self.seconds:g}. One "
+            "that needs more is left open. To make a shorter limit the rule, give --time-limit."
+        )
+
+    def _write_assignments(self, root: Path) -> Path:
+        """The merged rubric, so that no comment and nothing overridden or removed goes along.
+
+        The folders that it extends keep only their code.
+        """
+        folders = self.assignment.folders
+        rubric = read_tables(folders[0]).merged
+        rubric["criteria"] = {
+            row.id: rubric["criteria"][row.id] for row in self.assignment.criteria
+        }
+        places = [f"{depth}/{source.name}" for depth, source in enumerate(folders)]
+        for depth, source in enumerate(folders):
+            (target := root / places[depth]).mkdir(parents=True)
+            link = {"extends": f"../../{places[depth + 1]}"} if source != folders[-1] else {}
+            (target / FILE_NAME).write_text(
+                tomli_w.dumps(link if depth else link | rubric), "utf-8"
+            )
+            for path in _code_and_its_files(source):
+                _copy(path, target / path.name)
+        if self.starter:  # written answers are told from its prompts
+            (root / places[0] / STARTER).write_text(self.starter, "utf-8")
+        return root / places[0]
+
+    def _grader(self, folder: Path) -> str:
+        source = self.assignment.install_from
+        if source is None:
+            return f"./{write_wheel(folder).name}"
+        if "://" in source and not source.startswith(("file:", "git+file:")):
+            return source
+        if not source.endswith(".whl") or not Path(source).is_file():
+            raise UserError(
+                f"A platform cannot install from {source}. Give --install-from an https:// or "
+                "git+https:// address, or the path of a wheel on this machine."
+            )
+        return f"./{Path(shutil.copy(source, folder)).name}"
+
+    def _data(self, with_secret: bool) -> list[Path]:
+        name = self.assignment.dataset
+        if name and self.has_own_data:
+            copy = store.fetch(name).folder
+            return [copy, copy.with_name("current")]
+        if name == "patterns" and with_secret:
+            store.fetch(name)
+            return [home() / "secret"]
+        return []
+
+
+def _pins(packages: list[str]) -> Iterator[str]:
+    """`packages` are import names. Only an installed copy tells which project each belongs to."""
+    providers = packages_distributions() if packages else {}
+    if absent := [name for name in packages if name not in providers]:
+        raise UserError(
+            f"The assignment allows `{absent[0]}`. Install it beside cnngrader first, so that the "
+            "platform can install the same."
+        )
+    for project in dict.fromkeys([*PINNED, *(p for name in packages for p in providers[name])]):
+        with suppress(PackageNotFoundError):
+            yield f"{project}=={version(project).partition('+')[0]}"
+
+
+def _code_and_its_files(folder: Path) -> list[Path]:
+    """checks.py, and the files and folders beside it whose names it holds in quotes."""
+    if not (code := folder / "checks.py").is_file():
+        return []
+    named = {
+        node.value.removeprefix("./").partition("/")[0]
+        for node in ast.walk(ast.parse(code.read_bytes()))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    }
+    files = [entry for entry in folder.iterdir() if entry.name in named - {FILE_NAME, STARTER}]
+    for path in [*files, *(inner for entry in files for inner in entry.rglob("*"))]:
+        if "solution" in path.name.lower() or path.suffix.lower() == ".ipynb":
+            raise UserError(
+                f"{code} seems to use {path}, which may be a solution and so is never packaged. "
+                "Keep what the check needs in a file of another name and kind."
+            )
+    return [code, *files]
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        for entry in source.iterdir():
+            _copy(entry, target / entry.name)
+    else:
+        shutil.copyfile(source, target)

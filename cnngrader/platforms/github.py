@@ -1,0 +1,129 @@
+"""The composite action's outputs, and the repositories that use it."""
+
+import base64
+import json
+import math
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from cnngrader.assignment.handout import write_handout
+from cnngrader.errors import UserError
+from cnngrader.grading import publish
+from cnngrader.platforms import actions
+from cnngrader.platforms.bundle import TEMPLATES, Bundle
+from cnngrader.platforms.runner import all_is_well, in_the_open, in_trouble
+from cnngrader.platforms.wheel import TOP
+from cnngrader.reports import wording
+from cnngrader.reports.terminal import criterion_text
+from cnngrader.reports.text import log_safe, one_line
+from cnngrader.result import CriterionResult, Result
+
+LOCAL_ACTION = ".github/cnngrader"
+# Characters, for all rows together: the reporter gets them in one variable of at most 128 KiB.
+REPORTER_TEXT = 12_000
+SPARE_MINUTES = 20  # to install, download and examine
+
+
+def report(result: Result, out: Path) -> int:
+    """The step's exit status."""
+    shown = in_the_open(result)
+    final = wording.standing(shown).final
+    folder = publish(shown, out)
+    actions.log(shown)
+    actions.append("GITHUB_STEP_SUMMARY", actions.markdown(shown))
+    for_reporter = json.dumps(reporter_result(shown), ensure_ascii=False).encode()
+    actions.set_outputs(
+        {
+            "status": shown.status,
+            "score": f"{shown.score:g}" if final else "",
+            "max-score": f"{shown.max_score:g}" if final else "",
+            "feedback": str(folder),
+            "result": base64.b64encode(for_reporter).decode(),
+        }
+    )
+    return int(not all_is_well(shown))
+
+
+def reporter_result(shown: Result) -> dict[str, Any]:
+    """For GitHub Classroom's reporter, which records no points when `max_score` is 0."""
+    final = wording.standing(shown).final
+    room = REPORTER_TEXT // (len(shown.criteria) + 1)
+    tests = [_reporter_test(row, room, final) for row in shown.criteria]
+    if not final:
+        message = log_safe(one_line(f"{actions.headline(shown)}. {shown.message}")[:1000])
+        tests.insert(0, {"name": "Standing", "status": "error", "score": 0, "message": message})
+    return {
+        "version": 1,
+        "status": "error" if in_trouble(shown) else "pass" if all_is_well(shown) else "fail",
+        "max_score": shown.max_score if final else 0,
+        "tests": tests,
+    }
+
+
+def _reporter_test(row: CriterionResult, room: int, final: bool) -> dict[str, Any]:
+    """The reporter prints `message` only for an error, and `test_code` for any row."""
+    name = log_safe(one_line(f"{row.title[:100]} ({wording.marks(row)})"))
+    text = criterion_text(row)[:room]
+    test = {"name": name, "score": row.score if final else 0, "line_no": 0}
+    if row.status == "ungraded":
+        return test | {"status": "error", "message": f"Not judged: {name}. {text}"}
+    if row.status == "passed":
+        return test | {"status": "pass"}
+    return test | {"status": "fail", "test_code": text}
+
+
+def package(
+    bundle: Bundle, out: Path, *, action_repo: str | None, runs_on: str | None, reporter: bool
+) -> Iterator[str]:
+    """Write the students' template, and the action in it or beside it. Yields what to do next."""
+    if action_repo and not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", action_repo):
+        raise UserError("Write --action-repo as OWNER/REPO@REF, such as my-course/grader@main.")
+    labels = [label.strip() for label in (runs_on or "ubuntu-latest").split(",")]
+    if not all(re.fullmatch(r"[\w.-]+", label) for label in labels):
+        raise UserError("Write --runs-on as labels with commas between, such as self-hosted,gpu.")
+    template = out / "template"
+    if bundle.starter:
+        write_handout(bundle.assignment, bundle.starter, template)
+    action = out / "grader" if action_repo else template / LOCAL_ACTION
+    bundle.write(action)
+    shutil.copyfile(TOP / "action.yml", action / "action.yml")
+    # Git must neither change a byte of the bundle nor leave any of it out.
+    (action / ".gitattributes").write_text("* -text\n")
+    (action / ".gitignore").write_text("!*\n")
+    workflow = Environment(
+        variable_start_string="<<",
+        variable_end_string=">>",
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=StrictUndefined,
+    ).from_string((TEMPLATES / "workflow.yml").read_text())
+    (template / ".github" / "workflows").mkdir(parents=True)
+    (template / ".github" / "workflows" / "cnngrader.yml").write_text(
+        workflow.render(
+            action=action_repo or f"./{LOCAL_ACTION}",
+            labels=labels,
+            minutes=math.ceil(bundle.seconds / 60) + SPARE_MINUTES,
+            quick=bundle.mode == "quick",
+            reporter=reporter,
+        )
+    )
+    yield "Push the folder template/ as the repository that students start from."
+    if action_repo:
+        yield (
+            f"Push the folder grader/ as {action_repo}. If that repository is private, open it to "
+            "your organization under Settings > Actions > General > Access."
+        )
+    else:
+        yield (
+            f"The rubric is in {LOCAL_ACTION} in each student's repository. With --action-repo it "
+            "stays in one of yours, where you can also correct it later."
+        )
+    yield (
+        "A student can edit their workflow. For credit, grade the collected repositories with "
+        "`cnngrader grade`."
+    )

@@ -1,0 +1,104 @@
+"""Gradescope's autograder zip, and its results.json."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import ZipFile
+
+from cnngrader.phrases import points
+from cnngrader.platforms.bundle import TEMPLATES, Bundle
+from cnngrader.platforms.runner import AFTER_THE_RUN, before_running
+from cnngrader.platforms.wheel import add_to_zip
+from cnngrader.reports import wording
+from cnngrader.reports.files import write_atomically
+from cnngrader.reports.markdown import render_markdown
+from cnngrader.reports.terminal import criterion_text, render_text
+from cnngrader.reports.text import log_safe, printable
+from cnngrader.result import CriterionResult, Result
+from cnngrader.scoring.audience import for_student
+from cnngrader.scoring.commentary import FOR_REVIEW
+
+MAX_MINUTES = 40
+UNFINISHED = "it was ended early, perhaps for want of memory. Tell your instructor"
+
+
+def report(result: Result, out: Path) -> int:
+    # Only instructors see what is printed.
+    print(render_text(result, width=100, colour=False))
+    for note in result.review:
+        print(log_safe(f"To review: {note}"))
+    write_atomically(out / "results.json", results_json(result))
+    return 0
+
+
+def results_json(result: Result) -> str:
+    standing = wording.standing(result)
+    tests = list(map(_test, result.criteria))
+    if not standing.final:
+        # Gradescope must have a number, but shows students none while any test is hidden.
+        note = f"{standing.headline}. {standing.detail} {result.message}"
+        tests.insert(0, {"name": standing.label, "output": printable(note), "visibility": "hidden"})
+    accuracy = result.metrics.accuracy
+    is_fair = not any(finding.id in FOR_REVIEW for finding in result.findings)
+    results = {
+        "score": result.score,
+        "execution_time": round(result.seconds),
+        "output": render_markdown(for_student(result)),
+        "output_format": "md",
+        "test_output_format": "text",
+        "test_name_format": "text",
+        "stdout_visibility": "hidden",
+        "extra_data": {"status": result.status, "review": result.review},
+        "tests": tests,
+        "leaderboard": [{"name": "Accuracy (%)", "value": round(100 * accuracy, 2)}]
+        if accuracy is not None and is_fair
+        else [],
+    }
+    return json.dumps(results, indent=2, allow_nan=False)
+
+
+def _test(row: CriterionResult) -> dict[str, Any]:
+    answer = f"\n\n{printable(row.written_answer)}" if row.written_answer else ""
+    test = {
+        "name": row.title or row.id,
+        "output": criterion_text(row) + answer,
+        "visibility": "hidden" if row.hidden else "visible",
+    }
+    if row.status == "ungraded":  # with a score, it would show as a failed zero
+        return test | {"name": f"Open: {test['name']} ({wording.marks(row)})"}
+    status = "passed" if row.status == "passed" else "failed"
+    return {**test, "score": row.score, "max_score": row.max_score, "status": status}
+
+
+def package(bundle: Bundle, out: Path) -> Iterator[str]:
+    """Write the zip. Yields what to do next."""
+    assignment = bundle.assignment
+    with TemporaryDirectory() as draft, ZipFile(out, "w") as archive:
+        folder = bundle.write(Path(draft), with_secret=True)
+        unfinished = before_running(assignment, bundle.mode, trouble=UNFINISHED)
+        (folder / "unfinished.json").write_text(results_json(unfinished))
+        for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+            add_to_zip(archive, path.relative_to(draft).as_posix(), path.read_bytes())
+        for name in ("setup.sh", "run_autograder"):
+            # Read as text, so that a checkout with Windows line ends gives scripts that run.
+            add_to_zip(archive, name, (TEMPLATES / name).read_text().encode(), 0o755)
+
+    rows = before_running(assignment, bundle.mode).criteria
+    by_hand = sum(row.max_score for row in rows if row.reason == "manual")
+    automatic = sum(row.max_score for row in rows) - by_hand
+    size = "4.0 CPU, 6.0GB RAM" if assignment.dataset else "2.0 CPU, 3.0GB RAM"
+    needed = (bundle.seconds + AFTER_THE_RUN) / 60
+    minutes = next((step for step in (10, 20, 30) if step >= needed), MAX_MINUTES)
+    yield "Upload it under Configure Autograder, on the Ubuntu 22.04 base image. Keep it private."
+    yield (
+        f"In the settings, choose {size} (the default is too little for TensorFlow), a timeout of "
+        f"{minutes} minutes, and {points(automatic)} autograder points."
+    )
+    if needed > MAX_MINUTES and bundle.mode == "full":
+        yield bundle.short_of_time(60 * MAX_MINUTES - AFTER_THE_RUN)
+    if by_hand:
+        yield f"Enable manual grading, with a question for the other {points(by_hand)} points."
+    if assignment.dataset and bundle.mode != "quick":
+        yield "Enable the leaderboard if you want students ranked by accuracy."

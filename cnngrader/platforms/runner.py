@@ -1,0 +1,153 @@
+"""Grades one submission for any platform. Whatever goes wrong, there is a result."""
+
+import signal
+import sys
+import time
+import traceback
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.assignment.schema import Assignment
+from cnngrader.collecting.setting import Setting, prepare
+from cnngrader.collecting.templates import Templates
+from cnngrader.errors import UserError
+from cnngrader.evidence import Evidence, Mode
+from cnngrader.grading import collect
+from cnngrader.platforms.order import Order
+from cnngrader.reports.terminal import EpochProgress
+from cnngrader.reports.text import log_safe
+from cnngrader.result import Result
+from cnngrader.sandbox.confinement import why_unavailable
+from cnngrader.sandbox.watch import crash
+from cnngrader.scoring.audience import for_student
+from cnngrader.scoring.score import score, unreadable, with_criteria
+from cnngrader.submission.reader import Unreadable, read_submission
+
+ID = "feedback"
+AFTER_THE_RUN = 180  # seconds kept for training to stop, the model to be examined, and reporting
+LEAST_SECONDS = 30
+
+
+def grade(
+    order: Order,
+    path: Path,
+    *,
+    hidden: list[Path],
+    deadline: float | None = None,
+    may_use_guest: bool = False,
+) -> Result:
+    """The instructor's view. Every process of the submission has ended when this returns.
+
+    `deadline` is the `time.time()` at which the platform ends the job.
+    """
+    assignment = load_assignment(order.assignment)
+    try:
+        return _grade(assignment, order, path, hidden, deadline, may_use_guest)
+    except Unreadable as error:
+        return unreadable(assignment, ID, str(error))
+    except UserError as error:
+        return before_running(assignment, order.mode, trouble=str(error).rstrip("."))
+    except Exception as error:
+        print(log_safe(traceback.format_exc()), file=sys.stderr)
+        return before_running(assignment, order.mode, trouble=type(error).__name__)
+
+
+def _grade(
+    assignment: Assignment,
+    order: Order,
+    path: Path,
+    hidden: list[Path],
+    deadline: float | None,
+    may_use_guest: bool,
+) -> Result:
+    submission = read_submission(path, id=ID, neighbours=True, prefer=assignment.name)
+    if (reason := why_unavailable()) and not may_use_guest:
+        raise UserError(f"this runner cannot confine a submission: {reason}")
+    confine = reason is None
+    with (
+        Templates(assignment, confine=confine, hidden=hidden, guest=not confine) as templates,
+        closing(EpochProgress(sys.stdout)) as progress,
+    ):
+        asked = prepare(
+            assignment,
+            order.mode,
+            confine=confine,
+            time_limit=order.time_limit,
+            announce_stand_in=(lambda notice: progress({"notice": notice}))
+            if order.mode == "quick"
+            else None,
+        )
+        setting = _within(asked, deadline)
+        evidence = collect(submission, setting, templates, on_progress=progress)
+    result = score(assignment, evidence, ID)
+    if evidence.halt and evidence.halt.detail == crash(-signal.SIGKILL).detail:
+        return _reopened(result, "The platform ended the run, most likely for want of memory.")
+    if setting.limits != asked.limits and _ran_out_of_time(evidence):
+        return _reopened(
+            result,
+            f"The platform had time for only {setting.limits.seconds:g} of the "
+            f"{asked.limits.seconds:g} seconds that you are allowed, and your notebook needed "
+            "more.",
+        )
+    return result
+
+
+def before_running(assignment: Assignment, mode: Mode, trouble: str | None = None) -> Result:
+    """The rubric applied to no evidence. With `trouble`, every criterion is open."""
+    evidence = Evidence(
+        mode=mode,
+        confined=True,
+        backend="",
+        seconds=0,
+        file_name="",
+        wanted=assignment.wanted,
+        trouble=trouble,
+    )
+    return score(assignment, evidence, ID)
+
+
+def in_the_open(result: Result) -> Result:
+    """For a platform that shows students all that it records. Without hidden criteria, no grade."""
+    shown = for_student(result)
+    if result.status == "graded" and len(shown.criteria) < len(result.criteria):
+        message = "Your instructor grades the hidden criteria separately."
+        return shown.model_copy(update={"status": "incomplete", "message": message})
+    return shown
+
+
+def in_trouble(result: Result) -> bool:
+    return any(criterion.reason == "grader" for criterion in result.criteria)
+
+
+def all_is_well(result: Result) -> bool:
+    """As under pytest: each criterion passed, or is open because that was asked for."""
+    return result.status != "unreadable" and all(
+        criterion.status == "passed" or criterion.reason in ("quick", "manual")
+        for criterion in result.criteria
+    )
+
+
+def _within(setting: Setting, deadline: float | None) -> Setting:
+    if deadline is None:
+        return setting
+    left = max(LEAST_SECONDS, round(deadline - time.time()) - AFTER_THE_RUN)
+    seconds = min(left, setting.limits.seconds)
+    return replace(setting, limits=setting.limits.model_copy(update={"seconds": seconds}))
+
+
+def _ran_out_of_time(evidence: Evidence) -> bool:
+    halted = evidence.halt is not None and evidence.halt.kind == "time"
+    return halted or any(fit.ending == "time-limit" for fit in evidence.fits)
+
+
+def _reopened(result: Result, why: str) -> Result:
+    """What a platform's own limit may have cost is for a person to judge."""
+    open_ = {"status": "ungraded", "reason": "review", "score": 0, "message": why}
+    open_ |= {"expected": "", "found": "", "blocked_by": None}
+    criteria = [
+        row if row.status in ("passed", "ungraded") else row.model_copy(update=open_)
+        for row in result.criteria
+    ]
+    return with_criteria(result, criteria)
