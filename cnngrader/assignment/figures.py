@@ -75,7 +75,9 @@ def is_share(value: object) -> bool:
 
 
 def in_words(value: Any) -> str:
-    return percent(value) if is_share(value) else str(value)
+    if is_share(value):
+        return percent(value)
+    return f"{value:,}" if type(value) is int else str(value)
 
 
 def rubric(assignment: Assignment) -> str:
