@@ -26,7 +26,7 @@ from cnngrader.platforms.wheel import write_wheel
 
 BUNDLE = "bundle"
 TEMPLATES = Path(__file__).with_name("templates")
-PINNED = ["keras", "tensorflow"]  # so that a release in mid-term changes nobody's grade
+PINNED = ["keras", "numpy", "tensorflow"]  # so that a release in mid-term changes nobody's grade
 
 
 @dataclass(frozen=True)

@@ -138,8 +138,11 @@ def _within(setting: Setting, deadline: float | None) -> Setting:
 
 
 def _ran_out_of_time(evidence: Evidence) -> bool:
-    halted = evidence.halt is not None and evidence.halt.kind == "time"
-    return halted or any(fit.ending == "time-limit" for fit in evidence.fits)
+    return (
+        (evidence.halt is not None and evidence.halt.kind == "time")
+        or any(error.kind == "TimeLimit" for error in evidence.errors)
+        or any(fit.ending == "time-limit" for fit in evidence.fits)
+    )
 
 
 def _reopened(result: Result, why: str) -> Result:

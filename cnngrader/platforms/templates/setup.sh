@@ -29,6 +29,7 @@ rm -r "$prefix/installer"
 
 cd /autograder/source/bundle
 "$prefix/python/bin/python" -I -m pip install --no-cache-dir --requirement requirements.txt
+"$prefix/python/bin/python" -I -c "import keras"  # better to fail now than for every student
 mkdir -p "$prefix/home"
 chmod go= "$prefix/home" /autograder/source
 CNNGRADER_HOME="$prefix/home" "$prefix/python/bin/python" -I -m cnngrader.platforms fetch --bundle="$PWD"
