@@ -216,6 +216,11 @@ class Fit(Record):
     ending: Ending = "finished"
     planned_images: Count = 0  # shown over all epochs; for a cut fit, what it would have been
 
+    @property
+    def was_cut(self) -> bool:
+        """Cut to a few steps, so that what the model learned says nothing."""
+        return self.ending in ("quick", "too-slow")
+
 
 class Evaluation(Record):
     """A call of `evaluate` or `predict`. Written by the probe."""

@@ -134,7 +134,7 @@ class CriterionItem(pytest.Item):
             pytest.fail(self._text(), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, self.nodeid
+        return self.path, 0, self.name
 
     def _text(self) -> str:
         from cnngrader.reports.terminal import criterion_text

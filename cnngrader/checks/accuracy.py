@@ -49,13 +49,10 @@ def measured(work: Work) -> Examination:
             f"Run `cnngrader data fetch {evidence.data.name}` with a network, or `cnngrader data "
             f"add {evidence.data.name} PATH`.",
         )
-    fit = work.fit
+    _ = work.fit  # or why there is none
     if evidence.mode == "submitted-model":
         _require_matching_file(work)
-    elif (
-        any(fit.ending == "too-slow" for fit in evidence.fits_of(work.model))
-        or fit.ending == "quick"
-    ):
+    elif any(fit.was_cut for fit in evidence.fits_of(work.model)):
         raise Ungraded(
             "grader",
             "This training cannot finish within the time limit without a GPU, so it was cut short.",

@@ -41,7 +41,7 @@ class Examiners:
         with self._read_feeds(evidence) as contents:
             for model in evidence.models:
                 learned = bool(model.fits or model.outside_weights)
-                cut = any(fit.ending == "too-slow" for fit in evidence.fits_of(model))
+                cut = any(fit.was_cut for fit in evidence.fits_of(model))
                 measure = learned and self._setting.trains_fully and not cut
                 model.examination = self._model(evidence, model, contents, measure=measure)
             if self._setting.mode == "submitted-model":

@@ -46,7 +46,7 @@ def run(
 def _plan(setting: Setting) -> Plan:
     assignment, wanted = setting.assignment, setting.assignment.wanted
     return Plan(
-        quick=not setting.trains_fully,
+        quick=not setting.trains_fully or not setting.dataset,  # where no accuracy is measured
         needs_gpu=assignment.gpu,
         seed=assignment.seed,
         limits=setting.limits,

@@ -34,6 +34,7 @@ class _Reached(BaseException):
 
 def examine(scratch: Path) -> None:
     task = read_task(scratch)
+    keras.utils.set_random_seed(0)  # before loading: dropout takes its seed when it is made
     reply = Reply(examination=(found := Examination()))
     try:
         model, pretrained = load_model(task)
@@ -61,7 +62,6 @@ def _measure(task: Task, model: Any, operations: list[Any], reply: Reply) -> Non
     found = reply.examination
     assert task.model and found and found.network
     network, fit = found.network, task.seen.main_fit(task.model)
-    keras.utils.set_random_seed(0)
     sample = (
         None if not fit or fit.training is None else Sample.load(task.files.sample(fit.training))
     )

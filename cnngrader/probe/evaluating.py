@@ -5,17 +5,16 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import keras
-import numpy as np
 
 from cnngrader.evidence import MAX_FITS, Evaluation
 from cnngrader.probe import private
-from cnngrader.probe.feeds import FeedWatch, is_stream
+from cnngrader.probe.cutting import IMAGES, Arguments, Cutter
+from cnngrader.probe.feeds import FeedWatch
 from cnngrader.probe.journal import Journal
 from cnngrader.probe.models import ModelWatch
 from cnngrader.probe.patching import wrap_method
-from cnngrader.probe.training import QUICK_STEPS, Arguments, bind
+from cnngrader.probe.training import bind
 
-QUICK_IMAGES = 96
 FEWEST_IMAGES = 16  # fewer are a demonstration, not a measurement
 
 
@@ -24,7 +23,7 @@ class EvaluationWatch:
         self._journal = journal
         self._models = models
         self._feeds = feeds
-        self._quick_calls: dict[tuple[int, int, int], list[Any]] = {}
+        self._cutter = Cutter(feeds)
         wrap_method(keras.Model, "evaluate", self._evaluate)
         wrap_method(keras.Model, "predict", self._predict)
         wrap_method(keras.layers.Normalization, "adapt", self._fit_scaler)
@@ -34,10 +33,9 @@ class EvaluationWatch:
         # `fit` validates through `evaluate`, with an extra argument that `bind` turns away.
         if (arguments := bind(evaluate, model, args, kwargs)) is None:
             return evaluate(model, *args, **kwargs)
-        size = _length(arguments["x"])
         feed = self._watch("evaluate", model, arguments)
-        if self._journal.was_cut and (size is None or size > QUICK_IMAGES):
-            arguments["steps"] = self._few_steps(arguments, feed)
+        if self._journal.was_cut and (_length(arguments["x"]) or IMAGES) >= IMAGES:
+            self._cutter.shorten(arguments, "steps", feed)
         try:
             return evaluate(model, **arguments)
         finally:
@@ -46,36 +44,13 @@ class EvaluationWatch:
     def _predict(self, predict: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
         if (arguments := bind(predict, model, args, kwargs)) is None:
             return predict(model, *args, **kwargs)
-        source = arguments["x"]
         feed = self._watch("predict", model, arguments)
         try:
-            if self._journal.was_cut and (size := _length(source)):
-                return self._predict_quickly(predict, model, arguments, size)
+            if self._journal.was_cut:
+                return self._cutter.predict(predict, model, arguments, feed)
             return predict(model, **arguments)
         finally:
             self._feeds.settle(feed)
-
-    def _predict_quickly(
-        self, predict: Callable[..., Any], model: Any, arguments: Arguments, size: int
-    ) -> Any:
-        """Predict on a few images and repeat the answers, so that later shapes still agree."""
-        earlier = self._quick_calls.setdefault((self._journal.statements, id(model), size), [])
-        if len(earlier) < 10:
-            if is_stream(arguments["x"]):
-                arguments["steps"] = min(QUICK_STEPS, arguments["x"].num_batches)
-            else:
-                arguments["x"] = arguments["x"][:QUICK_IMAGES]
-            earlier.append(predict(model, **arguments))
-        return keras.tree.map_structure(lambda rows: rows[np.arange(size) % len(rows)], earlier[-1])
-
-    def _few_steps(self, arguments: Arguments, feed: int | None) -> int:
-        tap = self._feeds.taps.get(-1 if feed is None else feed)
-        available = (
-            tap.batches
-            if tap
-            else (_length(arguments["x"]) or 0) // (arguments["batch_size"] or 32)
-        )
-        return max(1, min(QUICK_STEPS, QUICK_STEPS if available is None else available))
 
     def _watch(
         self, call: Literal["evaluate", "predict"], model: Any, arguments: Arguments
@@ -118,7 +93,4 @@ class EvaluationWatch:
 
 
 def _length(source: Any) -> int | None:
-    """The number of images, where it is known exactly."""
-    if is_stream(source):
-        return getattr(source, "n", None) if hasattr(source, "image_data_generator") else None
     return len(source) if getattr(source, "ndim", 0) else None

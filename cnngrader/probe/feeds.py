@@ -1,6 +1,7 @@
 """Keeps a sample of each source of images that a model is given."""
 
 import hashlib
+import math
 import types
 from importlib.util import find_spec
 from typing import Any
@@ -35,7 +36,7 @@ def is_stream(source: Any) -> bool:
 
 class FeedWatch:
     def __init__(self, journal: Journal, augmenters: AugmenterWatch) -> None:
-        self.taps: dict[int, Tap] = {}
+        self._taps: dict[int | None, Tap] = {}
         self._journal = journal
         self._augmenters = augmenters
         self._known: dict[object, int] = {}
@@ -53,12 +54,33 @@ class FeedWatch:
             if (index := self._known.get(id(x))) is not None:
                 if training:
                     self._augmenters.trained_with(self._journal.seen.feeds[index], x)
-                return index, self.taps[index].tapped()
+                return index, self._taps[index].tapped()
         return None, x
+
+    def batches(self, index: int | None, batch_size: int) -> int | None:
+        """The number of batches in one pass, where it is known."""
+        if tap := self._taps.get(index):
+            return tap.batches
+        size = None if index is None else self._journal.seen.feeds[index].size
+        return math.ceil(size / batch_size) if size else None
+
+    def batch_size(self, index: int | None) -> int | None:
+        return tap.reservoir.batch_size if (tap := self._taps.get(index)) else None
+
+    def count(self, x: Any, index: int | None, steps: int | None) -> int | None:
+        """The exact number of images. It may read a stream, so it is for cut runs only."""
+        if is_stream(x):
+            return tap.count(steps) if (tap := self._taps.get(index)) else None
+        return len(x) if getattr(x, "ndim", 0) and not steps else None
+
+    def close(self, index: int | None) -> None:
+        """Stop listening to a stream that has been through once."""
+        if (tap := self._taps.get(index)) and len(tap.reservoir):
+            tap.close()
 
     def settle(self, index: int | None) -> None:
         """Save a stream's sample, once Keras has read from it."""
-        tap = self.taps.get(-1 if index is None else index)
+        tap = self._taps.get(index)
         if index is None or not tap or self._journal.files.sample(index).exists():
             return
         with self._journal.watching("a model's input"):
@@ -68,12 +90,13 @@ class FeedWatch:
                 save_sample(self._journal.files.source(index), *source)
 
     def finish(self) -> None:
-        for index, tap in self.taps.items():
-            feed = self._journal.seen.feeds[index]
+        for index, feed in enumerate(self._journal.seen.feeds):
+            if not (tap := self._taps.get(index)):
+                continue
             with self._journal.watching("an input pipeline"):
                 enough = min(feed.size or tap.wanted, tap.wanted) * 0.9
                 if not tap.reservoir.full and len(tap.reservoir) < enough:
-                    tap.redraw()
+                    tap.reservoir = max(tap.reservoir, tap.redraw(), key=len)
                     self._save_stream(index, tap)
                 source, feed.augmentation = tap.inspect_augmenter()
                 if source:
@@ -97,7 +120,7 @@ class FeedWatch:
     def _stream(self, source: Any, wanted: int) -> None:
         kind = next(tap for base, tap in _TAPS if isinstance(source, base))
         tap = (FlowTap if hasattr(source, "image_data_generator") else kind)(source, wanted)
-        self.taps[self._add(id(source), tap.describe())] = tap
+        self._taps[self._add(id(source), tap.describe())] = tap
 
     def _add(self, key: object, feed: Feed) -> int:
         self._known[key] = len(self._journal.seen.feeds)

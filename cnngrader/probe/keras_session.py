@@ -13,7 +13,7 @@ if find_spec("tensorflow"):
         import_module(f"tensorflow.keras{_module}")
     import_module("keras._tf_keras.keras")
 
-from cnngrader.probe import models, serving
+from cnngrader.probe import models, private, serving, warping
 from cnngrader.probe.augmenters import AugmenterWatch
 from cnngrader.probe.device import device_name
 from cnngrader.probe.evaluating import EvaluationWatch
@@ -31,6 +31,7 @@ def watch_keras(
     keras.utils.set_random_seed(journal.plan.seed)
     journal.seen.device = device_name()
     serving.Server(journal)
+    private.replace_warp(warping.affine_transform)
     augmenters = AugmenterWatch(journal)
     feeds = FeedWatch(journal, augmenters)
     model_watch = models.ModelWatch(journal, namespace, WeightWatch(journal))

@@ -19,11 +19,16 @@ HOPELESS = 1.5
 class Pacer(keras.callbacks.Callback):
     async_safe = True  # otherwise Keras would wait for the GPU after every step
 
-    def __init__(self, journal: Journal, fit: Fit, least_epochs: int) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        fit: Fit,
+        least_epochs: int,
+        at_start: Callable[[], None],
+        at_epoch_end: Callable[[], None],
+    ) -> None:
         super().__init__()
-        self.steps_per_epoch: Callable[[], int | None] = lambda: None
-        self.at_start: Callable[[], None] = lambda: None
-        self.at_epoch_end: Callable[[], None] = lambda: None
+        self._at_start, self._at_epoch_end = at_start, at_epoch_end
         self.steps = 0
         self._journal = journal
         self._fit = fit
@@ -34,7 +39,7 @@ class Pacer(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         with self._journal.watching("the start of a fit"):
-            self.at_start()
+            self._at_start()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.steps += 1
@@ -64,7 +69,7 @@ class Pacer(keras.callbacks.Callback):
                     curve += [None] * (len(self._fit.epoch_steps) - len(curve)) + [value]
                 self._fit.epoch_steps.append(self._epoch_steps)
             self._epoch_steps = 0
-            self.at_epoch_end()
+            self._at_epoch_end()
             if not self._journal.was_cut:
                 epochs = self.params["epochs"]
                 self._journal.announce(
@@ -77,10 +82,9 @@ class Pacer(keras.callbacks.Callback):
         elapsed = time.monotonic() - self._timed_from
         if self.steps <= WARM_UP_STEPS or elapsed < TIMED_SECONDS:
             return False
-        per_epoch = self.params["steps"] or max(
-            self._fit.epoch_steps, default=self.steps_per_epoch()
-        )
-        steps_left = (per_epoch or 0) * self._least_epochs - self.steps
+        # Where the length of an epoch is not known yet, it is at least what has been seen of it.
+        per_epoch = self.params["steps"] or max(self._fit.epoch_steps, default=self.steps)
+        steps_left = per_epoch * self._least_epochs - self.steps
         needed = steps_left * elapsed / (self.steps - WARM_UP_STEPS)
         return bool(needed > HOPELESS * self._journal.seconds_left)
 

@@ -1,6 +1,7 @@
 """Turns a cell into top-level statements that can succeed or fail one by one."""
 
 import ast
+import copy
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -106,6 +107,13 @@ def _flatten(
                 source
             ):
                 yield from parse_cell(body, translate, offset + node.lineno + len(before) - 2)
+            case ast.Import(names=[_, _, *_]) | ast.ImportFrom(names=[_, _, *_]):
+                # One missing name does not take the others with it.
+                ast.increment_lineno(node, offset)
+                for name in node.names:
+                    single = copy.copy(node)
+                    single.names = [name]
+                    yield Statement(node.lineno, source, single)
             case _:
                 ast.increment_lineno(node, offset)
                 yield Statement(node.lineno, source, node)

@@ -11,6 +11,9 @@ from cnngrader.probe.effects import measure_augmentation
 from cnngrader.probe.samples import Reservoir
 from cnngrader.probe.taps import Sample, Tap
 
+MOST_DRAWN = 8_000
+MOST_VALUES = 10**8
+
 
 class PipelineTap(Tap):
     def __init__(self, source: Any, wanted: int) -> None:
@@ -50,8 +53,17 @@ class PipelineTap(Tap):
         super().close()
         self._listening.assign(False)
 
-    def redraw(self) -> None:
-        self.reservoir = self._draw(self.source)
+    def count(self, steps: int | None) -> int | None:
+        if not steps and not self.batches:
+            return None
+        sizes = self.source.take(steps or -1).map(
+            lambda *batch: tf.shape(tf.nest.flatten(batch)[0])[0]
+        )
+        return int(sum(sizes.as_numpy_iterator()))
+
+    def redraw(self) -> Reservoir:
+        # What an augmented pipeline holds is read before its augmenter, where it is cheaper.
+        return self._draw(self.source, most=512 if "random-map" in self._names else MOST_DRAWN)
 
     def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
         random_maps = [
@@ -72,12 +84,14 @@ class PipelineTap(Tap):
 
         return source, measure_augmentation(augment, source[0][:8])
 
-    def _draw(self, dataset: Any) -> Reservoir:
-        reservoir = Reservoir(self.wanted)
-        # A whole pass where that is quick, since a pipeline need not be shuffled.
-        for count, batch in enumerate(dataset.take(2_000).as_numpy_iterator()):
+    def _draw(self, dataset: Any, most: int = MOST_DRAWN) -> Reservoir:
+        """From a whole pass where that is quick, since a pipeline need not be shuffled."""
+        reservoir, images, values = Reservoir(self.wanted), 0, 0
+        for batch in dataset.as_numpy_iterator():
             reservoir.offer(batch)
-            if count * (reservoir.batch_size or 0) > 8_000:
+            first = tf.nest.flatten(batch)[0]
+            images, values = images + len(first), values + first.size
+            if images >= most or values >= MOST_VALUES:
                 break
         return reservoir
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,12 @@ def traced_map(stage: Any) -> Callable[..., list[Any]]:
     """The map's function as it was traced, whatever its variables have been rebound to since."""
     function: Callable[..., list[Any]] = stage._map_func.function
     return function
+
+
+def replace_warp(affine_transform: Callable[..., np.ndarray]) -> None:
+    """Have ImageDataGenerator call this in place of SciPy's function. Its draws stay its own."""
+    ndimage = SimpleNamespace(interpolation=SimpleNamespace(affine_transform=affine_transform))
+    vars(legacy_images)["scipy"] = SimpleNamespace(ndimage=ndimage)
 
 
 def rows_of(flow: Any, rows: np.ndarray) -> Any:

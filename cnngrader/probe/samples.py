@@ -64,12 +64,12 @@ class Reservoir:
         self.batch_size: int | None = None
         self._wanted = wanted
         self._batches: list[tuple[np.ndarray, np.ndarray | None]] = []
-        self._offered = 0
+        self._offered = self._images = 0
         self._random = random.Random(0)
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return sum(len(images) for images, _ in self._batches)
+        return self._images
 
     @property
     def full(self) -> bool:
@@ -89,6 +89,9 @@ class Reservoir:
                 except Exception:  # Keras will tell the student what is wrong with this batch
                     return
                 kept = images.copy(), None if labels is None else labels.copy()
+                self._images += len(images) - sum(
+                    len(old) for old, _ in self._batches[slot : slot + 1]
+                )
                 self._batches[slot : slot + 1] = [kept]
 
     def sample(self) -> tuple[np.ndarray, np.ndarray | None]:

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from cnngrader import datasets
-from cnngrader.datasets.images import Arrays, Served
+from cnngrader.datasets.images import SIDE, Arrays, Served
 from cnngrader.evidence import Folder
 from cnngrader.probe import downloads
 from cnngrader.probe.journal import Journal, clip
@@ -42,7 +43,12 @@ class Server:
         wrap_method(ImageDataGenerator, "flow_from_directory", self._open_folder)
 
     def _load(self, name: str) -> Arrays:
-        if not self._served or self._served.name != name:
+        if not self._served:
+            self._journal.note(
+                "This assignment needs no data, so noise of the usual shapes was served."
+            )
+            return _noise()
+        if self._served.name != name:
             raise self._other_data()
         return self._served.arrays()
 
@@ -115,6 +121,17 @@ class Server:
             f"Your own image folder is not here, so {served.name} was served for it."
         )
         return choices[0] if choices else copy
+
+
+def _noise() -> Arrays:
+    """For a notebook that loads CIFAR-10 only to read its shape, or to try its model out."""
+    images = np.random.default_rng(0).integers(256, size=(100, SIDE, SIDE, 3), dtype="uint8")
+    labels = np.arange(10, dtype="uint8")[:, None]
+    training, test = (
+        (np.tile(images, (size // 100, 1, 1, 1)), np.tile(labels, (size // 10, 1)))
+        for size in (50_000, 10_000)
+    )
+    return training, test
 
 
 def _holds_files(folder: Path) -> bool:

@@ -49,8 +49,12 @@ class Tap:
         """Images before augmentation, where they can be read without side effects."""
         return None
 
-    def redraw(self) -> None:
-        """After the last cell: fill the sample, if training was too short to."""
+    def count(self, steps: int | None) -> int | None:
+        return None
+
+    def redraw(self) -> Reservoir:
+        """After the last cell: a fuller sample, for when training was too short to give one."""
+        return self.reservoir
 
     def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
         """After the last cell: images before augmentation, and what is then done to them."""
@@ -66,11 +70,19 @@ class PyDatasetTap(Tap):
     def tapped(self) -> Any:
         return _Listener(self.source, self.reservoir)
 
-    def redraw(self) -> None:
-        self.reservoir = Reservoir(self.wanted)
+    def count(self, steps: int | None) -> int | None:
+        if not self.batches:
+            return None
+        last = min(steps or self.batches, self.batches) - 1
+        full, final = (len(split_batch(self.source[index])[0]) for index in (0, last))
+        return full * last + final
+
+    def redraw(self) -> Reservoir:
+        reservoir = Reservoir(self.wanted)
         for index in spread(self.batches or 1_000, 1_000):
-            if not self.reservoir.full:
-                self.reservoir.offer(self.source[int(index)])
+            if not reservoir.full:
+                reservoir.offer(self.source[int(index)])
+        return reservoir
 
     def source_now(self) -> Sample | None:
         """A hand-written loader usually keeps the array that it augments."""

@@ -1,4 +1,4 @@
-"""Watches `fit`, and cuts it short in quick mode."""
+"""Watches `fit`: what it is fed, where its weights start, and how it ends."""
 
 import inspect
 import math
@@ -10,23 +10,20 @@ import numpy as np
 
 from cnngrader.evidence import MAX_FITS, Fit
 from cnngrader.probe.augmenters import AugmenterWatch
+from cnngrader.probe.cutting import Arguments, Cutter, pad, whole
 from cnngrader.probe.feeds import FeedWatch, is_stream
 from cnngrader.probe.journal import Journal
 from cnngrader.probe.models import ModelWatch, Watched, describe_compilation
 from cnngrader.probe.pacing import Pacer
 from cnngrader.probe.patching import wrap_method
 from cnngrader.probe.samples import to_array
-from cnngrader.probe.statements import Consequence
-from cnngrader.probe.weights import Print, fingerprints, kernels
+from cnngrader.probe.statements import Consequence, TimeLimit
 
-QUICK_STEPS = 3
-QUICK_FITS = 4  # of one statement; the rest of a loop of fits is skipped
 TOO_SLOW = (
     "This training needs a GPU to finish within the time limit, so it was cut short and accuracy "
     "is not graded. Grade on a machine with a GPU, raise the time limit, or train elsewhere and "
     "use the submitted-model mode."
 )
-Arguments = dict[str, Any]
 
 
 def bind(method: Callable[..., Any], model: Any, args: Any, kwargs: Any) -> Arguments | None:
@@ -52,58 +49,65 @@ class TrainingWatch:
         self._models = models
         self._feeds = feeds
         self._augmenters = augmenters
-        self._histories: dict[int, list[Any]] = {}  # of cut fits, by statement
+        self._cutter = Cutter(feeds)
         wrap_method(keras.Model, "fit", self._fit)
 
     def _fit(self, fit: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
-        journal = self._journal
-        watched = self._models.of(model)
+        journal, watched = self._journal, self._models.of(model)
         if watched.record.compile_error is not None:
             raise Consequence("the model's `compile` failed", watched.record.compile_error)
         arguments = bind(fit, model, args, kwargs)
-        if (
-            arguments is None
-            or not model.compiled
-            or not isinstance(arguments["epochs"], int | np.integer)
-        ):
+        if not arguments or not model.compiled or not whole(arguments["epochs"]):
             return fit(model, *args, **kwargs)
-        quick = journal.was_cut = journal.was_cut or journal.plan.quick
-        earlier = self._histories.setdefault(journal.statements, [])
-        if len(earlier) >= QUICK_FITS:
-            model.history = earlier[-1]
-            return model.history
+        epochs = arguments["initial_epoch"], arguments["epochs"]
+        journal.was_cut |= journal.plan.quick
+        if not journal.was_cut:
+            history = self._train(fit, watched, arguments)
+        else:
+            history, ran = self._cutter.once_more(
+                None, lambda: self._train(fit, watched, arguments)
+            )
+            if not ran and not watched.record.fits:  # a new model in a loop still counts as trained
+                self._train(lambda *_, **__: None, watched, arguments, skipped=True)
+            model.history = history
+        if journal.was_cut:
+            pad(history, *epochs)
+        return history
 
-        record = self._begin(model, arguments)
-        position, epochs = len(journal.seen.fits) - 1, arguments["epochs"]
+    def _train(
+        self,
+        fit: Callable[..., Any],
+        watched: Watched,
+        arguments: Arguments,
+        *,
+        skipped: bool = False,
+    ) -> Any:
+        record = self._begin(watched.model, arguments)
+        position = len(self._journal.seen.fits) - 1
         pacer = self._pacer(watched, record, arguments)
-        if quick:
-            self._cut(record, arguments)
+        if self._journal.was_cut:
+            self._cutter.shorten_fit(record, arguments)
         try:
             self._augmenters.training = True
-            history = fit(model, **arguments)
+            return fit(watched.model, **arguments)
         except BaseException as error:
-            timed_out = type(error).__name__ == "TimeLimit"
-            record.ending = "time-limit" if timed_out else "error"
+            record.ending = "time-limit" if isinstance(error, TimeLimit) else "error"
             raise
         finally:
             self._augmenters.training = False
-            with journal.watching("the end of a fit"):
-                self._end(watched, record, position, pacer, arguments)
-        if journal.was_cut:
-            _pad(history, record, int(epochs))
-            earlier.append(history)
-        return history
+            with self._journal.watching("the end of a fit"):
+                self._models.weights.end_fit(stepped=pacer.steps > 0)
+                self._end(record)
+                self._keep(watched, record, position if pacer.steps or skipped else None)
 
     def _begin(self, model: Any, arguments: Arguments) -> Fit:
         x, y, validation = arguments["x"], arguments["y"], arguments["validation_data"]
         held_out, split = None, arguments["validation_split"]
-        if validation is None and isinstance(split, float) and 0 < split < 1 and not is_stream(x):
-            cut = math.floor(len(x) * (1 - split))  # as Keras does
-            parts = [None if part is None else to_array(part) for part in (x, y)]
-            x, y = (None if part is None else part[:cut] for part in parts)
-            held_out, _ = self._feeds.watch(
-                *(None if part is None else part[cut:] for part in parts)
-            )
+        if validation is None and isinstance(split, float) and 0 < split < 1 and y is not None:
+            images, labels = to_array(x), to_array(y)
+            cut = math.floor(len(images) * (1 - split))  # as Keras does
+            x, y = images[:cut], labels[:cut]
+            held_out, _ = self._feeds.watch(images[cut:], labels[cut:])
         elif is_stream(validation):
             held_out, arguments["validation_data"] = self._feeds.watch(validation, None)
         elif isinstance(validation, tuple | list) and validation:
@@ -111,15 +115,14 @@ class TrainingWatch:
         training, tapped = self._feeds.watch(x, y, training=True)
         if is_stream(x):
             arguments["x"] = tapped
-        steps = arguments["steps_per_epoch"]
         record = Fit(
             cell=self._journal.cell,
             compilation=describe_compilation(model),
             training=training,
             validation=held_out,
-            batch_size=None if is_stream(x) else _whole(arguments["batch_size"] or 32),
+            batch_size=None if is_stream(x) else whole(arguments["batch_size"] or 32),
             epochs_asked=max(0, int(arguments["epochs"] - arguments["initial_epoch"])),
-            steps_asked=_whole(steps),
+            steps_asked=whole(arguments["steps_per_epoch"]),
         )
         self._journal.seen.fits[MAX_FITS - 1 :] = [record]
         return record
@@ -135,114 +138,44 @@ class TrainingWatch:
             for callback in callbacks
             if isinstance(callback, keras.callbacks.EarlyStopping)
         ]
-        pacer = Pacer(journal, record, least_epochs=min([record.epochs_asked, *stops]))
-        arguments["callbacks"] = [*callbacks, pacer]
-        position = len(journal.seen.fits) - 1
-        tap = self._feeds.taps.get(-1 if record.training is None else record.training)
-        start: list[Print] = []
 
         def at_start() -> None:
             self._models.save(watched)
-            start.extend(fingerprints(watched.model))
-            self._note_start(watched, record, start)
-
-        def witness() -> None:
-            lineage = [*weights.fits_behind(start), position]
-            changed = set(fingerprints(watched.model)) - set(start) - weights.outside
-            for kernel in changed:
-                weights.trained.setdefault(kernel, lineage)
-            if weights.outside.intersection(start):
-                weights.outside |= changed
+            weights.begin_fit(watched.model, record, len(journal.seen.fits) - 1)
+            if record.continues is None and not record.pretrained and not journal.was_cut:
+                start = journal.files.starting_weights(watched.record.serial)
+                np.savez(start, *watched.model.get_weights())
 
         def at_epoch_end() -> None:
-            witness()
-            if tap:
-                tap.close()
+            weights.witness()
+            self._feeds.close(record.training)
+            self._feeds.close(record.validation)
 
-        pacer.at_start, pacer.at_epoch_end, weights.running = at_start, at_epoch_end, witness
+        pacer = Pacer(journal, record, min([record.epochs_asked, *stops]), at_start, at_epoch_end)
+        arguments["callbacks"] = [*callbacks, pacer]
         return pacer
 
-    def _note_start(self, watched: Watched, record: Fit, start: list[Print]) -> None:
-        weights, model = self._models.weights, watched.model
-        record.continues = max(weights.fits_behind(start), default=None)
-        base = [
-            (kernel.trainable, mark[0], weights.pretrained[mark])
-            for kernel, mark in zip(kernels(model), start, strict=True)
-            if mark in weights.pretrained
-        ]
-        if base:
-            record.pretrained = base[0][2]
-            sizes = [size for _, size, _ in base]
-            record.pretrained_trainable = float(
-                np.average([free for free, _, _ in base], weights=sizes)
-            )
-        elif record.continues is None and not self._journal.was_cut:
-            np.savez(
-                self._journal.files.starting_weights(watched.record.serial), *model.get_weights()
-            )
-
-    def _cut(self, record: Fit, arguments: Arguments) -> None:
-        record.ending = "quick"
-        arguments["epochs"] = min(arguments["epochs"], arguments["initial_epoch"] + 1)
-        arguments["validation_freq"] = 1
-        for name, feed in (
-            ("steps_per_epoch", record.training),
-            ("validation_steps", record.validation),
-        ):
-            asked = arguments[name]
-            # A value that Keras refuses, such as a float, is left for it to refuse.
-            if asked is None or _whole(asked):
-                available = self._batches(feed, record.batch_size or 32) or QUICK_STEPS
-                arguments[name] = min(QUICK_STEPS, asked or QUICK_STEPS, available)
-
-    def _batches(self, feed: int | None, batch_size: int) -> int | None:
-        if feed is None:
-            return None
-        if tap := self._feeds.taps.get(feed):
-            return tap.batches
-        return math.ceil((self._journal.seen.feeds[feed].size or 0) / batch_size)
-
-    def _end(
-        self, watched: Watched, record: Fit, position: int, pacer: Pacer, arguments: Arguments
-    ) -> None:
-        journal, weights = self._journal, self._models.weights
-        witness, weights.running = weights.running, None
-        if witness and pacer.steps:
-            witness()
+    def _end(self, record: Fit) -> None:
         if record.ending == "finished" and len(record.epoch_steps) < record.epochs_asked:
             record.ending = "early-stopping"
         if record.ending == "too-slow":
-            journal.was_cut = True
-            journal.announce(notice=TOO_SLOW)
+            self._journal.was_cut = True
+            self._journal.announce(notice=TOO_SLOW)
         self._feeds.settle(record.training)
         self._feeds.settle(record.validation)
+        record.batch_size = record.batch_size or self._feeds.batch_size(record.training)
+        steps, size = sum(record.epoch_steps), record.batch_size or 1
+        if record.was_cut:
+            per_epoch = record.steps_asked or self._feeds.batches(record.training, size) or 1
+            steps = per_epoch * record.epochs_asked
+        record.planned_images = min(steps * size, 10**15)
+
+    def _keep(self, watched: Watched, record: Fit, position: int | None) -> None:
         if record.training is not None:
-            if tap := self._feeds.taps.get(record.training):
-                record.batch_size = tap.reservoir.batch_size
-            watched.input_shape = [
-                side or 1 for side in journal.seen.feeds[record.training].image_shape
-            ]
-        steps = sum(record.epoch_steps)
-        if journal.was_cut:
-            per_epoch = record.steps_asked or self._batches(
-                record.training, record.batch_size or 32
-            )
-            steps = (per_epoch or 1) * record.epochs_asked
-        record.planned_images = steps * (record.batch_size or 1)
+            shape = self._journal.seen.feeds[record.training].image_shape
+            watched.input_shape = [side or 1 for side in shape]
         self._models.save(watched)
-        if pacer.steps and position not in watched.record.fits:
+        if position is not None and position not in watched.record.fits:
             watched.record.fits.append(position)  # even if no weight moved
             self._models.save(watched)
-        journal.write()
-
-
-def _whole(number: Any) -> int | None:
-    return int(number) if isinstance(number, int | np.integer) and 0 < number < 10**12 else None
-
-
-def _pad(history: Any, record: Fit, epochs: int) -> None:
-    """Give a cut history its full length, since notebooks plot it against `range(epochs)`."""
-    length = min(record.epochs_asked, 5_000)
-    for curve in history.history.values():
-        curve += curve[-1:] * (length - len(curve))
-    history.epoch = list(range(epochs - length, epochs))
+        self._journal.write()

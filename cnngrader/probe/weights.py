@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from cnngrader.evidence import Fit
 from cnngrader.probe.journal import Journal
 from cnngrader.probe.patching import Exported, wrap_method
 
@@ -31,7 +32,7 @@ class WeightWatch:
         self.trained: dict[Print, list[int]] = {}  # the fits that made each kernel
         self.outside: set[Print] = set()
         self.pretrained: dict[Print, str] = {}
-        self.running: Callable[[], None] | None = None  # records the running fit's kernels
+        self._running: tuple[Any, set[Print], list[int]] | None = None  # model, start, lineage
         self._own: set[Print] = set()
         self._journal = journal
         for name in ("save", "save_weights"):
@@ -47,13 +48,43 @@ class WeightWatch:
     def is_known(self, kernel: Print) -> bool:
         return kernel in self.trained or kernel in self.pretrained or kernel in self._own
 
+    def begin_fit(self, model: Any, record: Fit, position: int) -> None:
+        start = fingerprints(model)
+        earlier = self.fits_behind(start)
+        self._running = model, set(start), [*earlier, position]
+        record.continues = max(earlier, default=None)
+        base = {
+            mark: kernel.trainable
+            for kernel, mark in zip(kernels(model), start, strict=True)
+            if mark in self.pretrained
+        }
+        if base:
+            record.pretrained = self.pretrained[next(iter(base))]
+            free = sum(size for (size, _), trainable in base.items() if trainable)
+            record.pretrained_trainable = free / sum(size for size, _ in base)
+
+    def witness(self) -> None:
+        """Note the kernels that the running fit has made so far, as a checkpoint may keep them."""
+        if self._running:
+            model, start, lineage = self._running
+            changed = set(fingerprints(model)) - start - self.outside
+            self.trained.update(dict.fromkeys(changed - self.trained.keys(), lineage))
+            if self.outside & start:
+                self.outside |= changed
+
+    def end_fit(self, *, stepped: bool) -> None:
+        try:
+            if stepped:
+                self.witness()
+        finally:
+            self._running = None
+
     def _export(self, export: Callable[..., Any], layer: Any, *args: Any, **kwargs: Any) -> Any:
         exported = export(layer, *args, **kwargs)
         if not self._journal.busy:
             with self._journal.watching("saved weights"):
                 self._own.update(set(fingerprints(layer)) - self.outside)
-                if self.running:
-                    self.running()
+                self.witness()
         return exported
 
     def _import(self, load: Callable[..., Any], layer: Any, *args: Any, **kwargs: Any) -> Any:

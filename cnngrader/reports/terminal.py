@@ -51,6 +51,8 @@ def _scores(result: Result, width: int) -> list[_Line]:
     for each in result.criteria:
         lead = f"  {wording.status_label(each):<10}  {wording.marks(each):>{marks_width}}  "
         lines += _wrap(each.title or each.id, width, lead, _COLOURS[each.status])
+        if each.status in ("failed", "partial"):
+            lines += _wrap(each.message, width, " " * len(lead))
     return lines
 
 

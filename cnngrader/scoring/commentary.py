@@ -38,6 +38,12 @@ def notices(work: Work) -> Iterator[str]:
         )
     if any(fit.ending == "time-limit" for fit in evidence.fits):
         yield "The time limit ended training early, and your model was graded as it stood."
+    for fit in evidence.fits_of(work.chosen) if work.chosen else []:
+        if fit.ending == "error":
+            yield (
+                f"An error ended the `fit` in code cell {fit.cell}, and your model was graded as "
+                "it stood."
+            )
     if evidence.mode == "submitted-model":
         yield (
             "Accuracy is that of your saved model. Its training was not witnessed, so any limit "

@@ -40,7 +40,7 @@ def _curves(model: Model, work: Work) -> Curves | None:
     history: dict[str, Curve] = {}
     epochs = 0
     for fit in work.evidence.fits_of(model):
-        if fit.ending in ("quick", "too-slow"):
+        if fit.was_cut:
             return None
         for name, values in fit.history.items():
             curve = history.setdefault(name, [])
