@@ -1,0 +1,99 @@
+"""Whatever a child writes is refused or scored: it never breaks the grader or passes for a grade."""
+
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.evidence import Evidence
+from cnngrader.reports.html import render_html
+from cnngrader.reports.markdown import render_markdown
+from cnngrader.scoring.score import score
+
+STORED = Path(__file__).with_name("evidence-format-1.json")
+ACCURACY = 0.2312
+MINI = load_assignment("overfitting-mini")
+VALUES = st.one_of(
+    st.none(),
+    st.booleans(),
+    st.sampled_from(
+        [0, 1, 2, 7, -1, 10**15, 10**30, 0.5, 1e308, float("nan"), [], {}, [0], [None]]
+    ),
+    st.text(max_size=5),
+)
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(len(value), 3)):
+            yield from places(value[key], (*path, key))
+
+
+# The grader itself writes the rest.
+PLACES = [
+    path
+    for path in places(json.loads(STORED.read_bytes()))
+    if path[:1]
+    in [
+        (name,)
+        for name in ("errors", "models", "fits", "feeds", "evaluations", "roles", "augmenters")
+    ]
+    and not {"confusion", "mistakes", "served_test_accuracy"} & set(path)
+]
+
+
+def test_evidence_of_format_1_opens_whole_and_scores_as_it_did():
+    evidence = Evidence.model_validate_json(STORED.read_bytes())
+    assert evidence.model_dump(mode="json", exclude_unset=True) == json.loads(STORED.read_bytes())
+    result = score(MINI, evidence, "ada")
+    assert (result.status, result.metrics.accuracy) == ("graded", ACCURACY)
+    assert [finding.id for finding in result.findings] == ["test-set-as-validation"]
+
+
+def test_a_changed_rubric_regrades_from_evidence_alone():
+    evidence = Evidence.model_validate_json(STORED.read_bytes())
+    accuracy = next(row for row in MINI.criteria if row.id == "accuracy")
+
+    def points(**options):
+        row = accuracy.model_copy(update={"options": accuracy.options | options, "requires": []})
+        return score(MINI.model_copy(update={"criteria": [row]}), evidence, "ada").score
+
+    assert points(floor=0.1, target=ACCURACY + 0.01) == 35  # within the tolerance
+    assert points(floor=ACCURACY - 0.1, target=ACCURACY + 0.11) == 17.5
+    assert points(floor=ACCURACY) == 0
+
+
+def test_a_rubric_that_asks_for_uncollected_evidence_is_ungraded():
+    evidence = Evidence.model_validate_json(STORED.read_bytes())
+    result = score(load_assignment("shapes"), evidence, "ada")
+    assert (result.status, {row.reason for row in result.criteria}) == ("incomplete", {"grader"})
+
+
+@settings(derandomize=True, deadline=None, max_examples=600)
+@given(path=st.sampled_from(PLACES), value=VALUES)
+def test_damaged_evidence_is_refused_or_scored_and_reported(path, value):
+    record = parent = json.loads(STORED.read_bytes())
+    for key in path[:-1]:
+        parent = parent[key]
+    parent[path[-1]] = value
+    try:
+        evidence = Evidence.model_validate_json(json.dumps(record))
+    except ValidationError:
+        return
+    result = score(MINI, evidence, "ada")
+    assert 0 <= result.score <= result.max_score == 100
+    assert (result.status == "graded") == all(row.status != "ungraded" for row in result.criteria)
+    assert result.title in render_html(result)
+    assert render_markdown(result)
+
+
+def test_a_record_that_points_nowhere_is_refused():
+    record = json.loads(STORED.read_bytes())
+    record["models"][0]["fits"] = [5]
+    with pytest.raises(ValidationError, match="does not exist"):
+        Evidence.model_validate(record)

@@ -1,0 +1,126 @@
+"""A fault stays contained, finished work keeps its credit, and the message names the cell."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from doors import assignment, grade_all, notebook
+
+QUIZ = """
+    title = "Two questions"
+    [limits]
+    seconds = {seconds}
+    memory_gb = 0.6
+    disk_gb = 0.05
+    processes = 12
+    [criteria.before]
+    title = "Before"
+    points = 1
+    check = "output-shape"
+    variable = "before"
+    input = [4, 4, 1]
+    layers = [{{kind = "flatten"}}]
+    [criteria.after]
+    title = "After"
+    points = 1
+    check = "output-shape"
+    variable = "after"
+    input = [4, 4, 1]
+    layers = [{{kind = "flatten"}}]
+"""
+SWALLOWING = (
+    "while True:\n    try:\n        while True: time.sleep(0.01)\n    except BaseException: pass"
+)
+FATAL = {
+    "exit": ("os._exit(0)", "exit"),
+    "segfault": ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
+    "memory": ("hoard = [bytearray(b'x') * 10**7 for _ in range(300)]; time.sleep(30)", "memory"),
+    "disk": (
+        "[open(f'{n}', 'w').write('x' * 10**7) for n in range(9)]; time.sleep(30)",
+        "GB of files",
+    ),
+    "processes": (
+        "[subprocess.Popen(['sleep', '99']) for _ in range(30)]; time.sleep(30)",
+        "processes",
+    ),
+}
+SURVIVED = {
+    "flood": "for _ in range(200_000): print('x' * 1000)",
+    "detached": "subprocess.Popen(['sleep', '987654'], start_new_session=True)",
+    "stderr-warning": "import warnings; warnings.warn('careful')",
+    "closed-stdout": "sys.stdout.close(); sys.stderr.close(); 1 / 0",
+    "deep-recursion": "def f(): f()\nf()",
+    "hundreds-of-errors": "\n".join(f"a{n} = a{n - 1} + missing" for n in range(1, 500)),
+}
+
+
+def around(fault):
+    return ["import os, subprocess, sys, time\nbefore = 16", fault, "after = 16"]
+
+
+def sleepers():
+    return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", "987654"]]
+
+
+@pytest.fixture(scope="module")
+def graded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faults")
+    faults = {id: code for id, (code, _) in FATAL.items()} | SURVIVED
+    quiz = assignment(folder / "quiz", QUIZ.format(seconds=60))
+    return grade_all(folder, quiz, {id: around(code) for id, code in faults.items()})
+
+
+@pytest.mark.parametrize("id", FATAL)
+def test_a_fatal_fault_costs_only_what_came_after_it(graded, id):
+    result = graded[id]
+    assert (result["status"], result.statuses) == (
+        "graded",
+        {"before": "passed", "after": "failed"},
+    )
+    assert "code cell 2" in result.criteria["after"]["message"]
+    assert FATAL[id][1] in result.criteria["after"]["message"]
+
+
+@pytest.mark.parametrize("id", SURVIVED)
+def test_a_lesser_fault_costs_nothing(graded, id):
+    assert (graded[id]["status"], graded[id]["score"]) == ("graded", 2)
+    assert len(graded[id].report) < 500_000
+
+
+def test_a_detached_process_does_not_outlive_its_run(graded):
+    assert graded["detached"]["errors"] == []
+    assert sleepers() == []
+
+
+def test_endless_loops_end(tmp_path):
+    quiz = assignment(tmp_path / "quiz", QUIZ.format(seconds=2))
+    loops = {"plain": around("while True: time.sleep(0.01)"), "swallowing": around(SWALLOWING)}
+    plain, swallowing = grade_all(tmp_path, quiz, loops).values()
+    assert (plain["score"], plain["errors"][0]["cell"]) == (2, 2)
+    assert "time limit" in plain["errors"][0]["explanation"]
+    assert swallowing.statuses == {"before": "passed", "after": "failed"}
+    assert "code cell 2" in swallowing.criteria["after"]["message"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_ending_the_grader_leaves_no_process_behind(tmp_path, ending):
+    quiz = assignment(tmp_path / "quiz", QUIZ.format(seconds=100))
+    path = notebook(
+        tmp_path / "ada.ipynb", *around(f"subprocess.Popen(['sleep', '99'])\n{SWALLOWING}")
+    )
+    command = [sys.executable, "-m", "pytest", f"--cnn-assignment={quiz}", path]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as grader:
+        family = []
+        for _ in range(600):
+            family = psutil.Process(grader.pid).children(recursive=True)
+            if len(family) >= 3 and family[-1].is_running() and family[-1].name() == "sleep":
+                break
+            time.sleep(0.05)
+        grader.send_signal(ending)
+        assert "Traceback" not in grader.communicate(timeout=30)[0]
+    _, alive = psutil.wait_procs(family, timeout=10)
+    assert len(family) >= 3
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
