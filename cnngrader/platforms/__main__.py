@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from cnngrader.assignment.loader import load_assignment, shipped_names
-from cnngrader.collecting.setting import prepare
+from cnngrader.datasets import store, weights
 from cnngrader.errors import UserError
 from cnngrader.home import home
 from cnngrader.platforms import classroom50, github, gradescope
@@ -39,7 +39,11 @@ def _run(arguments: Namespace) -> int:
     if arguments.step == "fetch":
         if (bundle / HOME).is_dir():
             shutil.copytree(bundle / HOME, home(), dirs_exist_ok=True)
-        prepare(load_assignment(order.assignment), order.mode, confine=False)
+        assignment = load_assignment(order.assignment)
+        if assignment.dataset:
+            store.fetch(assignment.dataset)
+        for name in assignment.weights:
+            weights.fetch(name)
         return 0
     if arguments.step == "gradescope":
         deadline = time.time() + 60 * gradescope.MAX_MINUTES

@@ -16,7 +16,7 @@ from cnngrader.assignment.schema import Assignment
 from cnngrader.assignment.starter import STARTER, find_solution, starter_for
 from cnngrader.assignment.tables import read_tables
 from cnngrader.collecting.setting import prepare
-from cnngrader.datasets import store
+from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.errors import UserError
 from cnngrader.evidence import Mode
@@ -74,7 +74,7 @@ class Bundle:
         Order(assignment=name, mode=self.mode, time_limit=self.time_limit).write(folder)
         lines = [self._grader(folder), *_pins(self.assignment.packages)]
         (folder / "requirements.txt").write_text("\n".join(lines) + "\n", "utf-8")
-        for path in self._data(with_secret):
+        for path in [*self._data(with_secret), *self._own_weights()]:
             _copy(path, folder / HOME / path.relative_to(home()))
         return folder
 
@@ -128,6 +128,11 @@ class Bundle:
                 "git+https:// address, or the path of a wheel on this machine."
             )
         return f"./{Path(shutil.copy(source, folder)).name}"
+
+    def _own_weights(self) -> Iterator[Path]:
+        for name in set(self.assignment.weights) - weights.BASES.keys():
+            weights.fetch(name)
+            yield from (path.parent for path in weights.find(name).values() if path)
 
     def _data(self, with_secret: bool) -> list[Path]:
         name = self.assignment.dataset

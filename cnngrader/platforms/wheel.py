@@ -21,7 +21,8 @@ def write_wheel(folder: Path) -> Path:
     stem = f"{about['name']}-{about['version']}"
     added = project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
     places = {"cnngrader": PACKAGE} | {inside: TOP / name for name, inside in added.items()}
-    files = {name: path.read_bytes() for place in places.items() for name, path in _files(*place)}
+    found = sorted(file for place in places.items() for file in _files(*place))
+    files = {name: path.read_bytes() for name, path in found}
     files |= {f"{stem}.dist-info/{name}": text.encode() for name, text in _metadata(about).items()}
     record = f"{stem}.dist-info/RECORD"
     lines = [f"{name},sha256={_digest(content)},{len(content)}" for name, content in files.items()]
