@@ -138,7 +138,12 @@ def training_accuracy(
         f"With dropout and augmentation on, your model scores {percent(found)} on its training "
         "images."
     )
-    next_step = "Make training harder with more dropout or stronger augmentation."
+    overfitting = work.finding("overfitting")
+    next_step = (
+        overfitting.advice
+        if overfitting
+        else "Make training harder with more dropout or stronger augmentation."
+    )
     if learning < 1:
         message += (
             f" Staying under the ceiling only counts in full once it reaches {percent(learned)} "

@@ -128,8 +128,7 @@ def regularized(work: Work) -> Verdict:
         message,
         expected="dropout, augmentation, a weight penalty or weight decay",
         found=found or ("only batch normalization" if normalized else "none of them"),
-        next_step="Add `Dropout(0.3)` before your last `Dense` layer, and augment the training "
-        "images with flips and small shifts.",
+        next_step=KINDS["dropout"][2],
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+from cnngrader.checks.architecture import KINDS
 from cnngrader.checks.output import BINARY_LOSSES
 from cnngrader.checks.work import Work
 from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
@@ -29,13 +30,8 @@ def overfitting(work: Work) -> Advice | None:
             "Augment the training images with flips and shifts of a few pixels, so that no image "
             "is seen twice."
         )
-        advice += (
-            ""
-            if work.network.having("dropout")
-            else " Add `Dropout(0.3)` before the last `Dense` layer too."
-        )
     elif not work.network.having("dropout"):
-        advice = "Add `Dropout(0.3)` before your `Dense` layers."
+        advice = KINDS["dropout"][2]
     else:
         advice = (
             "Raise the dropout a little, or pool more before `Flatten`, so that the `Dense` "

@@ -233,7 +233,7 @@ def _setting(value: Any) -> JsonValue:
     if isinstance(value, tuple | list) and all(isinstance(item, int) for item in value):
         return list(value[:4])
     if isinstance(value, int | float) and math.isfinite(value):
-        return value
+        return value if isinstance(value, int) else float(f"{value:.4g}")
     return clip(value, 20) if isinstance(value, str) else None
 
 
