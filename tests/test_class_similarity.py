@@ -3,7 +3,7 @@
 import re
 
 from doors import ROOT, notebook
-from test_class_support import Class
+from test_class_support import RIGHT, Class
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.course.similarity import Similarity
@@ -39,6 +39,18 @@ def pairs(assignment, codes):
 def test_a_copy_is_found_through_renaming_comments_and_padding(tmp_path):
     codes = {"ada": OWN, "bo": OTHER, "cy": f"{DISGUISED}\nz = 1 + 2"}
     assert pairs(Class(tmp_path).assignment, codes) == [("ada", "cy")]
+
+
+def test_a_pair_is_shown_only_to_the_instructor_and_only_while_it_is_alike(tmp_path):
+    class_ = Class(tmp_path)
+    class_.hand_in("ada", f"{RIGHT}\n{OWN}")
+    for code, shown in ((DISGUISED, True), (DISGUISED, True), (OTHER, False)):
+        class_.hand_in("copier", f"{RIGHT}\n{code}")
+        class_.grade()
+        page = (class_.out / "index.html").read_text("utf-8")
+        assert ("copier" in page.partition('id="similar"')[2].partition("</section>")[0]) == shown
+        assert class_.scores == {"ada": "10", "copier": "10"}
+        assert "copier" not in class_.report("ada")
 
 
 def test_the_starter_is_no_likeness_even_renamed(tmp_path):

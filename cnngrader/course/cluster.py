@@ -1,6 +1,7 @@
 """Runs submissions on a Dask cluster. Workers need cnngrader, and are sent everything else."""
 
 import hashlib
+import json
 import socket
 import sys
 from concurrent.futures import CancelledError
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Client, KilledWorker
+from distributed.client import ClosedClientError
 
 from cnngrader.collecting.setting import Setting
 from cnngrader.course.machine import wants_gpu
@@ -75,7 +77,7 @@ class Cluster:
                 resources={GPU: 1} if self._gpu else None,
                 pure=False,
             ).result()
-            evidence = Evidence.model_validate_json(reply)
+            evidence = Evidence.model_validate(json.loads(reply))
         except KilledWorker:
             evidence = Evidence(
                 mode=self._setting.mode,
@@ -87,7 +89,7 @@ class Cluster:
                 cells=submission.cells,
                 trouble="every worker that ran it was lost",
             )
-        except (CancelledError, OSError) as error:
+        except (CancelledError, ClosedClientError, OSError) as error:
             raise UserError(
                 f"The cluster at {self._address} failed ({error}). The same command resumes."
             ) from None

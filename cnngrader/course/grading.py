@@ -64,12 +64,16 @@ def grade_class(
     batch = Batch(setting, Store(folder.evidence), Marker(assignment, folder.path, marks, marked))
     for student in students:
         batch.add(student)
+    record.pairs_digest = batch.similarity.digest(len(students))
+    if before and before.pairs_digest == record.pairs_digest:
+        record.pairs = before.pairs
+    else:
+        record.pairs = batch.similarity.pairs(len(students))
 
     def write() -> None:
         record.rows, record.finished = [batch.rows[id] for id in names], True
         write_atomically(folder.grades, record.grades_csv())
-        pairs = batch.similarity.pairs(len(students))
-        write_atomically(folder.index, render_overview(record, pairs))
+        write_atomically(folder.index, render_overview(record))
         record.save(folder.record)
 
     batch.run(runner, before_retries=write)

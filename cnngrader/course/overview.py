@@ -10,7 +10,6 @@ from statistics import mean, median
 from markupsafe import Markup
 
 from cnngrader.course.record import Mark, Record, Row
-from cnngrader.course.similarity import Pair
 from cnngrader.reports.pages import render_page
 
 BANDS = 10
@@ -35,10 +34,11 @@ class Rubric:
         return self.statuses.total() - self.statuses["ungraded"]
 
 
-def render_overview(record: Record, pairs: list[Pair]) -> str:
+def render_overview(record: Record) -> str:
     rows = record.rows
     shares = [row.score / row.max_score for row in rows if row.score is not None and row.max_score]
     bands = Counter(min(int(share * BANDS + 1e-9), BANDS - 1) for share in shares)
+    undecided_first = sorted(rows, key=lambda row: (not row.trouble, row.score is not None))
     measured = [row for row in rows if row.accuracy is not None]
     script = "\n".join(
         (Path(__file__).with_name("templates") / n).read_text("utf-8") for n in SCRIPTS
@@ -53,9 +53,9 @@ def render_overview(record: Record, pairs: list[Pair]) -> str:
         rubric=[_rubric(id, *details, rows) for id, details in record.criteria.items()],
         findings=_findings(rows)[:FINDINGS_SHOWN],
         leaders=sorted(measured, key=lambda row: -(row.accuracy or 0))[:LEADERS_SHOWN],
-        attention=[(row, notes) for row in rows if (notes := _notes(row))],
-        pairs=pairs[:PAIRS_SHOWN],
-        pair_count=len(pairs),
+        attention=[(row, notes) for row in undecided_first if (notes := _notes(row))],
+        pairs=record.pairs[:PAIRS_SHOWN],
+        pair_count=len(record.pairs),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from cnngrader.course.sheets import as_text, figure, to_csv
+from cnngrader.course.similarity import Pair
 from cnngrader.errors import UserError
 from cnngrader.reports.files import write_atomically
 from cnngrader.result import Reason, Status
@@ -60,6 +61,8 @@ class Record(BaseModel):
     manual_digest: str  # of the manual scores that it includes
     finished: bool = False
     rows: list[Row] = []
+    pairs: list[Pair] = []
+    pairs_digest: str = ""
     earlier_ids: list[str] = []  # graded into this folder before, but not given this time
 
     @classmethod

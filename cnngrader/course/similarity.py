@@ -2,13 +2,15 @@
 
 import keyword
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from cnngrader.assignment.schema import Assignment
+from cnngrader.submission.ids import digest
 from cnngrader.submission.lexer import logical_lines
 from cnngrader.submission.names import is_module
-from cnngrader.submission.reader import Submission, read_submission
+from cnngrader.submission.reader import Submission, Unreadable, read_submission
 
 RUN = 8  # tokens in a row
 LEAST_RUNS = 100  # fewer can be alike by chance, as short right answers are
@@ -28,7 +30,9 @@ class Pair(NamedTuple):
 class Similarity:
     def __init__(self, assignment: Assignment) -> None:
         starter = assignment.file("starter.ipynb")
-        self._given = _lines(read_submission(starter)) if starter else []
+        self._given: list[str] = []
+        with suppress(Unreadable):  # a starter may be all prose
+            self._given = _lines(read_submission(starter)) if starter else []
         self._given_lines = set(self._given)
         self._answers = {*assignment.wanted.variables}
         self._texts: dict[str, str] = {}
@@ -41,6 +45,11 @@ class Similarity:
         ]
         if (text := _disguised(own)).count(" ") >= LEAST_RUNS:
             self._texts[submission.id] = text
+
+    def digest(self, class_size: int) -> str:
+        """Of all that the pairs depend on, so that a regrade can keep them."""
+        rules = (RUN, LEAST_RUNS, LEAST_SHARE, RARE_STUDENTS, RARE_SHARE, class_size)
+        return digest(repr([rules, self._given, sorted(self._texts.items())]), 32)
 
     def pairs(self, class_size: int) -> list[Pair]:
         """The most alike first."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import socket
 import tempfile
 import threading
@@ -67,7 +68,7 @@ class Station(WorkerPlugin):
             evidence = self._slots.collect(submission, self._setting, templates)
         if self._closed:  # the worker is leaving, and cut the run short
             raise Reschedule
-        return evidence.model_dump_json()
+        return json.dumps(evidence.model_dump())
 
     def _ready(self) -> Templates:
         with self._lock:
