@@ -30,7 +30,7 @@ Mode = Literal["full", "quick", "submitted-model", "inline"]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 # The notebook and how it ran

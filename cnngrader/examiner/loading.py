@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from contextlib import nullcontext
 from typing import Any
 
 import keras
@@ -24,7 +25,10 @@ def load_model(task: Task) -> tuple[Any, dict[str, str]]:
     objects = {alias: keras.activations.get(name) for alias, name in BACKEND_ACTIVATIONS.items()}
     if task.own_code:
         objects |= pickle.loads(files.own_code(serial).read_bytes())
-    with keras.saving.custom_object_scope(objects):
+    # Describing an untrained model needs no values, and making them would start the backend.
+    outline = not (task.own_code or task.file or files.weights(serial).exists())
+    deferred = keras.StatelessScope(initialize_variables=False) if outline else nullcontext()
+    with keras.saving.custom_object_scope(objects), deferred:
         if task.file and not task.own_code:
             model = keras.saving.load_model(task.file, compile=False)
         else:

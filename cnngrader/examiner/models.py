@@ -1,5 +1,6 @@
 """Examines one model. The examiner that sees the sealed images may only answer with classes."""
 
+import random
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -34,7 +35,7 @@ class _Reached(BaseException):
 
 def examine(scratch: Path) -> None:
     task = read_task(scratch)
-    keras.utils.set_random_seed(0)  # before loading: dropout takes its seed when it is made
+    random.seed(0)  # before loading: a random layer takes its seed from here when it is made
     reply = Reply(examination=(found := Examination()))
     try:
         model, pretrained = load_model(task)
@@ -66,6 +67,7 @@ def _measure(task: Task, model: Any, operations: list[Any], reply: Reply) -> Non
         None if not fit or fit.training is None else Sample.load(task.files.sample(fit.training))
     )
     if sample:
+        keras.utils.set_random_seed(0)
         _measure_front(model, operations, sample, found)
     if not task.measure or not task.served or not task.contents:
         return
