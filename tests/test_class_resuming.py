@@ -45,6 +45,15 @@ def test_only_what_can_change_a_run_causes_one(class_, monkeypatch):
     assert runs(class_.grade()) == 1
 
 
+def test_installing_a_package_runs_again_only_those_who_use_it(class_, monkeypatch):
+    class_.hand_in("ada")
+    class_.hand_in("bo", f"{RIGHT}\nif False:\n    import plotly")
+    libraries = store.libraries
+    assert runs(class_.grade()) == 2
+    monkeypatch.setattr(store, "libraries", lambda setting: libraries(setting) | {"plotly": "99"})
+    assert runs(class_.grade()) == 1
+
+
 def test_a_missing_package_is_our_trouble_and_is_never_kept(class_):
     class_.set_rubric('packages = ["absent_here"]' + RUBRIC)
     class_.hand_in("ada", "import absent_here\nq1 = absent_here.q1\nq2 = (4, 4, 3)")

@@ -10,11 +10,10 @@ from cnngrader.course.progress import tracked
 from cnngrader.course.record import Row
 from cnngrader.course.runners import Runner, Stage, run_all
 from cnngrader.course.similarity import Similarity
-from cnngrader.course.store import Run, Store, conditions, key_of
+from cnngrader.course.store import Keys, Run, Store, work_digest
 from cnngrader.course.students import Student
 from cnngrader.result import Result
 from cnngrader.scoring.score import score, unreadable
-from cnngrader.submission.ids import digest
 from cnngrader.submission.reader import Submission, Unreadable, read_submission
 
 TITLES: dict[Stage, str] = {
@@ -29,7 +28,7 @@ CHANGED = "It changed while the class was being graded. Grade the class again."
 class Batch:
     def __init__(self, setting: Setting, store: Store, marker: Marker) -> None:
         self._assignment, self._store, self._marker = setting.assignment, store, marker
-        self._conditions, self._wanted = conditions(setting), setting.assignment.wanted
+        self._keys, self._wanted = Keys(setting), setting.assignment.wanted
         self._students: dict[str, list[Student]] = defaultdict(list)  # by key: equal code runs once
         self._queues: dict[Stage, dict[str, None]] = {stage: {} for stage in TITLES}
         self.similarity = Similarity(self._assignment)
@@ -41,7 +40,7 @@ class Batch:
         if not (submission := self._read(student)):
             return
         self.similarity.add(submission)
-        key = key_of(submission, self._conditions)
+        key = self._keys.of(submission)
         self._students[key].append(student)
         run = self._store.get(key)
         if run and run.covers(self._wanted) and self._is_worth_keeping(run):
@@ -84,7 +83,7 @@ class Batch:
     def _unchanged(self, key: str) -> Iterator[tuple[Student, Submission]]:
         for student in self._students[key]:
             if submission := self._read(student):
-                if key_of(submission, self._conditions) == key:
+                if self._keys.of(submission) == key:
                     yield student, submission
                 else:
                     self._leave_open(student, CHANGED)
@@ -105,10 +104,9 @@ class Batch:
         if _must_retry(run):
             self._leave_open(student, WAITING)
             return
-        work = digest(key_of(submission, repr([cell.source for cell in submission.cells])), 16)
         try:
             result = score(self._assignment, run.evidence_for(submission), submission.id)
-            self._keep(student, result, work)
+            self._keep(student, result, work_digest(submission))
         except OSError:  # a full disk stops the class, which then resumes
             raise
         except Exception as error:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import platform
-import re
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Literal
@@ -15,47 +14,70 @@ from cnngrader.checks.causes import USUAL_PACKAGES
 from cnngrader.collecting.setting import Setting
 from cnngrader.evidence import Evidence, Wanted
 from cnngrader.reports.files import write_atomically
+from cnngrader.submission.names import is_code
 from cnngrader.submission.reader import Submission
 
-# A new version of any of these can change what a notebook does.
-LIBRARIES = re.compile(
-    r"cnngrader|keras|tensorflow|jax|jaxlib|torch|numpy|scipy|pandas|pillow|matplotlib|seaborn"
-    r"|scikit.(learn|image)|opencv.*|ipython|ipykernel"
-)
+# A new version of any of these can change what any notebook does.
+ALWAYS_USED = {
+    *("python", "backend", "cnngrader", "keras", "tensorflow", "ipython", "ipykernel", "numpy"),
+    *("scipy", "pandas", "pillow", "matplotlib", "seaborn", "scikit_learn"),
+    "opencv_python_headless",
+}
+IMPORTED_AS = {"scikit_image": "skimage", "pyyaml": "yaml"}
 
 
 def libraries(setting: Setting) -> dict[str, str]:
-    """The versions that a run depends on here."""
-    allowed = {*USUAL_PACKAGES, *setting.assignment.packages}
-    found = {"python": ".".join(platform.python_version_tuple()[:2])}
+    """The versions that a run may depend on here."""
+    backend = os.environ.get("KERAS_BACKEND") or "tensorflow"
+    packages = [*USUAL_PACKAGES, *setting.assignment.packages]
+    wanted = {*ALWAYS_USED, backend, *map(str.lower, packages)}
+    found = {"python": ".".join(platform.python_version_tuple()[:2]), "backend": backend}
     for each in distributions():
-        name = each.name.lower().replace("-", "_")
-        if LIBRARIES.fullmatch(name) or name in allowed:
+        name = (each.name or "").lower().replace("-", "_")
+        if (name := IMPORTED_AS.get(name, name)) in wanted:
             found.setdefault(name, each.version)
-    return found | {"backend": os.environ.get("KERAS_BACKEND") or "tensorflow"}
+    return found
 
 
-def conditions(setting: Setting) -> str:
-    """All that a run depends on, besides the submission and what the rubric wants collected."""
-    assignment = setting.assignment
-    facts = [
-        setting.mode,
-        setting.limits.model_dump(),
-        setting.confine,
-        setting.dataset and setting.dataset.fingerprint,
-        {name: each.path and file_digest(each.path) for name, each in setting.weights.items()},
-        [assignment.seed, assignment.gpu, assignment.has_model],
-        libraries(setting),
-    ]
-    return json.dumps(facts, sort_keys=True)
+class Keys:
+    """Names all that a run depends on, besides what the rubric wants collected."""
+
+    def __init__(self, setting: Setting) -> None:
+        assignment, self._libraries = setting.assignment, libraries(setting)
+        self._always = {*ALWAYS_USED, self._libraries.get("backend")}
+        self._conditions = [
+            setting.mode,
+            setting.limits.model_dump(),
+            setting.confine,
+            setting.dataset and setting.dataset.fingerprint,
+            {name: each.path and file_digest(each.path) for name, each in setting.weights.items()},
+            [assignment.seed, assignment.gpu, assignment.has_model],
+        ]
+
+    def of(self, submission: Submission) -> str:
+        code = [cell.source for cell in submission.cells if cell.kind == "code"]
+        modules = [data for name, data in submission.files.items() if is_code(name)]
+        text = b"\n".join([*map(str.encode, code), *modules]).lower()
+        # Installing a package for one student must not run the whole class again.
+        used = {
+            name: version
+            for name, version in self._libraries.items()
+            if name in self._always or name.encode() in text
+        }
+        return _digest([self._conditions, used, code, _files(submission)])
 
 
-def key_of(submission: Submission, conditions: str) -> str:
-    code = [cell.source for cell in submission.cells if cell.kind == "code"]
-    files = {name: hashlib.sha256(data).hexdigest() for name, data in submission.files.items()}
-    return hashlib.sha256(
-        json.dumps([conditions, code, files], sort_keys=True).encode()
-    ).hexdigest()
+def work_digest(submission: Submission) -> str:
+    """Of what was handed in, prose included."""
+    return _digest([[cell.source for cell in submission.cells], _files(submission)])[:16]
+
+
+def _files(submission: Submission) -> dict[str, str]:
+    return {name: hashlib.sha256(data).hexdigest() for name, data in submission.files.items()}
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 
 def file_digest(path: Path) -> str:
