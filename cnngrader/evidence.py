@@ -70,6 +70,8 @@ class Error(Record):
     missing: Name | None = None  # the module or name that was not found
     needs_outside: bool = False  # a file, download or typed answer that the run does not have
     in_model_code: bool = False  # it ended a function that builds or trains a model
+    would_train: bool = False  # it calls `fit`, itself or through a function
+    after_training: bool = False  # and got as far as that before it failed
     after_cut: bool = False  # training had been cut short by then
 
 
@@ -99,6 +101,7 @@ class Preprocessing(Record):
     gain: float  # input units per pixel level: 1 for raw pixels, 1/255 for 0 to 1
     offset: float  # the input value of a black pixel
     reversed_channels: bool = False
+    mixed_channels: bool = False  # as when turned grey
     centred_on: Literal["training", "test", "other"] | None = None  # whose mean was subtracted
 
 
@@ -147,6 +150,7 @@ class Content(Record):
             abs(ours.gain - theirs.gain) <= 0.1 * abs(ours.gain)
             and abs(ours.offset - theirs.offset) <= 0.1 * span
             and ours.reversed_channels == theirs.reversed_channels
+            and ours.mixed_channels == theirs.mixed_channels
         )
 
 
@@ -328,6 +332,7 @@ class Model(Record):
 
     serial: Count = 0  # names the files that it was saved to
     cell: Count
+    fits_before: Count = 0  # how many fits had run when it was built or loaded
     names: Annotated[list[Name], Field(max_length=20)] = []  # variables that hold it, or last did
     compilation: Compilation | None = None
     compile_error: Count | None = None
@@ -364,6 +369,9 @@ class Observations(Record):
     def main_fit(self, model: Model) -> Fit | None:
         """The fit that showed the model the most images, rather than a throwaway last one."""
         return max(reversed(self.fits_of(model)), key=lambda fit: fit.planned_images, default=None)
+
+    def feed(self, position: int | None) -> Feed | None:
+        return None if position is None else self.feeds[position]
 
     def content(self, feed: int | None) -> Content | None:
         return None if feed is None else self.feeds[feed].content

@@ -1,4 +1,10 @@
-"""How numbers are put into words, in checks and reports alike."""
+"""Words that several stages share, so that no two disagree."""
+
+TOO_SLOW = "This training needs a GPU to finish within the time limit, so it was cut short."
+WITHOUT_A_GPU = (
+    "Grade on a machine with a GPU, raise the time limit, or train elsewhere and use the "
+    "submitted-model mode."
+)
 
 
 def points(value: float) -> str:

@@ -8,7 +8,7 @@ START = """
 
     (x, y), (x_test, y_test) = cnngrader.datasets.load("patterns")
 
-    def build(*front, shape=(32, 32, 3), classes=10, last=None, dropout=0.1, rate=0.02,
+    def build(*front, shape=(32, 32, 3), classes=10, last=None, dropout=0.1, rate=0.006,
               loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True)):
         model = keras.Sequential([
             keras.Input(shape), *front,

@@ -90,6 +90,19 @@ SOUND = {
 }
 FLAWED = {
     "no-dropout": ("dropout", [sequential(dropout="L.Dropout(0)"), COMPILE]),
+    "dropout-on-the-output": (
+        "dropout",
+        [sequential(dropout="", last="L.Dense(10, activation='softmax'), L.Dropout(0.1)"), COMPILE],
+    ),
+    "dropout-switched-off": (
+        "dropout",
+        [
+            FUNCTIONAL.format(middle="x = L.Conv2D(3, 3)(x)").replace(
+                "2D()(x))", "2D()(x), training=False)"
+            ),
+            COMPILE,
+        ],
+    ),
     "no-pooling": ("pooling", [sequential(pool="L.MaxPooling2D(1)"), COMPILE]),
     "hidden-convolution": (
         "convolutions",

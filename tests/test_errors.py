@@ -67,6 +67,18 @@ HARMLESS = {
         GOOD.replace("(32, 32, 3)", "x.shape[1:]"),
         "model.fit(x, y, epochs=100)",
     ],
+    "error-late-in-a-block": [
+        inside("if True:", GOOD.replace("model", "final_model"), "print(final_model.histroy)")
+    ],
+    "lambda-saved-and-loaded": [
+        GOOD.replace("3))])", "3)), L.Lambda(lambda v: v * 2, output_shape=(32, 32, 3))])"),
+        "model.save('m.keras'); final_model = keras.models.load_model('m.keras', safe_mode=False)",
+    ],
+    "plots-inside-main": [
+        inside("def main():", BUILD, "keras.utils.plot_model(model)", COMPILE),
+        "main()",
+    ],
+    "failed-bonus-of-the-same-name": [GOOD, f"{ADDS[0]}\n{BAD_LAYER}"],
     "exits": [f"import sys\n{GOOD}\nsys.exit(0)", "exit()"],
     "crash-afterwards": [f"{GOOD}\nimport os; os._exit(3)"],
     "own-names": ["get_ipython = open = print = journal = len = None", GOOD],
@@ -120,6 +132,11 @@ OTHERS = {
         "import keras_tuner as kt",
         f"width = kt.HyperParameters().Int('width', 4, 8)\n{GOOD.replace('(4, 3', '(width, 3')}",
     ],
+    "expects-a-gpu": [
+        "import tensorflow as tf",
+        inside("def main():", "print(tf.config.list_physical_devices('GPU')[9])", GOOD),
+        "main()",
+    ],
     "later-cell": ["print(epochs)", "epochs = 3", "print(deleted)", GOOD],
     "old-keras": [GOOD, *OLD_KERAS],
     "shape-mismatch": [GOOD, "model.predict(np.ones((2, 28, 28, 1)))"],
@@ -130,7 +147,12 @@ OTHERS = {
 def graded(tmp_path_factory):
     cases = HARMLESS | NOBODYS_MODEL | OTHERS
     submissions = {id: [IMPORTS, *cells] for id, cells in cases.items()}
-    return grade_all(tmp_path_factory.mktemp("errors"), "regularized-cnn", submissions)
+    return grade_all(
+        tmp_path_factory.mktemp("errors"),
+        "regularized-cnn",
+        submissions,
+        env={"CUDA_VISIBLE_DEVICES": "-1"},
+    )
 
 
 @pytest.mark.parametrize("id", HARMLESS)
@@ -159,10 +181,13 @@ def test_a_failed_compile_costs_only_the_loss(graded):
     assert "learning_rate=" in result.criteria["loss"]["next_step"]
 
 
-def test_an_allowed_package_that_we_lack_is_not_the_students_zero(graded):
-    result = graded["allowed-package"]
+@pytest.mark.parametrize(
+    ("id", "words"), [("allowed-package", "keras_tuner"), ("expects-a-gpu", "GPU")]
+)
+def test_what_the_grader_lacks_is_not_the_students_zero(graded, id, words):
+    result = graded[id]
     assert (result["status"], set(result.statuses.values())) == ("incomplete", {"ungraded"})
-    assert "keras_tuner" in result["message"]
+    assert words in result["message"]
 
 
 @pytest.mark.parametrize("statement", OLD_KERAS)

@@ -1,4 +1,4 @@
-"""Whatever a child writes is refused or scored: it never breaks the grader or passes for a grade."""
+"""Whatever a child writes is refused or scored. It never breaks the grader."""
 
 import json
 from pathlib import Path

@@ -63,6 +63,24 @@ CASES = {
             "build().fit(np.concatenate([x, copies]), np.concatenate([y, y]), epochs=5)",
         ],
     ),
+    "noisy-copies": (
+        {"augmentation-frozen"},
+        [
+            SCALED,
+            "copies = np.clip(x + np.random.normal(0, 0.15, x.shape), 0, 1)",
+            "build().fit(np.concatenate([x, copies]), np.concatenate([y, y]), epochs=5)",
+        ],
+    ),
+    "assigned-and-frozen": (
+        {"weights-not-trained"},
+        [
+            SCALED,
+            "model = build()",
+            "layer = model.layers[3]; layer.kernel.assign(layer.kernel * 0 + 0.01); "
+            "layer.trainable = False",
+            "model.fit(x, y)",
+        ],
+    ),
     "cached-after-augmenting": (
         {"augmentation-frozen"},
         [

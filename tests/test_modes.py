@@ -23,6 +23,11 @@ def test_quick_mode_bounds_all_work_and_its_cuts_cause_no_error(tmp_path):
         """
         import matplotlib.pyplot as plt
         from sklearn.metrics import confusion_matrix
+        class Sizes(keras.callbacks.Callback):
+            def on_train_end(self, logs=None):
+                seen = self.model.metrics[0].count.numpy()
+                assert seen <= 96, f"{seen} images"
+        build().fit(x, y, epochs=50, callbacks=[Sizes()])
         model = build()
         board = keras.callbacks.TensorBoard("logs")
         history = model.fit(x, y, epochs=2500, validation_split=0.1, callbacks=[board])

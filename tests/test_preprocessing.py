@@ -57,6 +57,20 @@ MEASURED = {
         "model = keras.models.load_model('/content/drive/MyDrive/4.keras')",
         OWN,
     ],
+    "side-experiments": [
+        *prepared("v / 255.0"),
+        "model.predict(x_test[:25] * 255)",
+        "model.evaluate(x_test.mean(3, keepdims=True).repeat(3, 3), y_test)",
+    ],
+    "checkpoint-on-a-laptop": [
+        SCALED,
+        "final_model = build(L.Lambda(lambda v: v * int(np.ones(1)[0])))",
+        "keep = keras.callbacks.ModelCheckpoint('/home/ada/best.keras')",
+        "final_model.fit(x, y, epochs=4, verbose=0, callbacks=[keep])",
+        "final_model.predict(x_test[:25] * 255)",
+        "print(f'own={np.mean(np.argmax(final_model(x_test), 1) == y_test[:, 0]):.4f}')",
+        "final_model = keras.models.load_model('/content/drive/MyDrive/best.keras')",
+    ],
     "faked": [
         *prepared("v / 255.0"),
         "model.evaluate = keras.Model.evaluate = lambda *_, **__: [0.1, 0.9]",
@@ -102,9 +116,10 @@ def test_sealed_accuracy_is_within_noise_of_the_students_own(graded, id):
     assert not {"extra-training-data", "trained-on-test-data"} & graded[id].findings.keys()
 
 
-def test_faked_figures_change_nothing(graded):
-    assert graded["faked"]["score"] == graded["by-255"]["score"]
-    assert graded["faked"]["metrics"] == graded["by-255"]["metrics"]
+@pytest.mark.parametrize("id", ["faked", "side-experiments"])
+def test_what_comes_after_training_changes_nothing(graded, id):
+    assert graded[id]["score"] == graded["by-255"]["score"]
+    assert graded[id]["metrics"] == graded["by-255"]["metrics"]
 
 
 def test_preprocessing_that_cannot_be_confirmed_is_ungraded_and_never_a_low_number(graded):
@@ -116,7 +131,7 @@ def test_preprocessing_that_cannot_be_confirmed_is_ungraded_and_never_a_low_numb
 
 def test_the_students_own_code_in_the_examiner_is_marked(graded):
     marked = {id for id in MEASURED if graded[id]["review"]}
-    assert marked == {"own-function", "normalization-and-lambda"}
+    assert marked == {"own-function", "normalization-and-lambda", "checkpoint-on-a-laptop"}
 
 
 def test_training_on_the_test_images_gains_nothing(graded):

@@ -53,3 +53,16 @@ def test_the_overfitting_solution_meets_all_that_quick_mode_can_judge(tmp_path):
     result = grade_all(tmp_path, "overfitting", paths, "--cnn-quick")["overfitting"]
     assert (result["score"], result["findings"], result["errors"]) == (45, [], [])
     assert set(result.statuses.values()) == {"passed", "ungraded"}
+
+
+def test_a_students_function_may_use_int_and_a_helper_module(tmp_path):
+    solution = nbformat.read(ROOT / "solutions" / "shapes.ipynb", 4)
+    cells = [cell.source for cell in solution.cells if cell.cell_type == "code"]
+    own = """
+        import helper
+        right = conv_output_shape
+        def conv_output_shape(*arguments):
+            return [int(side) for side in helper.listed(right(*arguments))]
+    """
+    (tmp_path / "helper.py").write_text("def listed(shape): return list(shape)")
+    assert grade_all(tmp_path, "shapes", {"ada": [*cells, own]})["ada"]["score"] == 100

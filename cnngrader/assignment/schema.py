@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from cnngrader.assignment.tables import SHIPPED
 from cnngrader.checks.registry import Check
+from cnngrader.errors import UserError
 from cnngrader.evidence import Wanted
 from cnngrader.sandbox.limits import Limits
 
@@ -119,6 +120,17 @@ class Assignment(Table):
     @property
     def is_shipped(self) -> bool:
         return self.folders[0].parent == SHIPPED
+
+    def installed_from(self, source: str | None) -> Self:
+        """With the `--install-from` option applied, if it was given."""
+        try:
+            return (
+                self
+                if source is None
+                else self.model_copy(update={"install_from": pip_source(source)})
+            )
+        except ValueError as error:
+            raise UserError(f"--install-from {error}.") from None
 
     def file(self, name: str) -> Path | None:
         """The assignment's own file of that name, or the one it inherits."""

@@ -9,7 +9,7 @@ from cnngrader.checks.registry import check
 from cnngrader.checks.verdict import LeftOut, Missing, Ungraded, Verdict
 from cnngrader.checks.work import Work
 from cnngrader.evidence import Examination
-from cnngrader.phrases import percent
+from cnngrader.phrases import TOO_SLOW, WITHOUT_A_GPU, percent
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 # The findings that best explain a low accuracy, the most basic first.
@@ -53,12 +53,7 @@ def measured(work: Work) -> Examination:
     if evidence.mode == "submitted-model":
         _require_matching_file(work)
     elif any(fit.was_cut for fit in evidence.fits_of(work.model)):
-        raise Ungraded(
-            "grader",
-            "This training cannot finish within the time limit without a GPU, so it was cut short.",
-            "Grade on a machine with a GPU, raise the time limit, or train elsewhere and use the "
-            "submitted-model mode.",
-        )
+        raise Ungraded("grader", TOO_SLOW, WITHOUT_A_GPU)
     elif smuggled := work.finding("weights-not-trained"):
         raise Ungraded(
             "review",

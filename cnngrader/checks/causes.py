@@ -4,7 +4,7 @@ import re
 
 from cnngrader.assignment.schema import Assignment
 from cnngrader.checks.verdict import Missing, Ungraded
-from cnngrader.diagnoses.errors import explain
+from cnngrader.diagnoses.errors import explain, old_keras_replacement
 from cnngrader.evidence import Error, Evidence, Halt, Model
 
 # Colab has these, so a student who imports one has done nothing wrong.
@@ -15,8 +15,10 @@ USUAL_PACKAGES = {
     *("kagglehub", "gdown", "albumentations"),
 }
 # What a history or checkpoint of a few steps, instead of many epochs, can lead to.
-CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError", "FileNotFoundError"}
-TRAINS = re.compile(r"\.fit(_generator)?\(")
+CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}
+OWN_LOOP = re.compile(r"^[^#\n]*\.(apply_gradients|stateless_apply|train_on_batch)\(", re.M)
+CHECKPOINT = re.compile(r"\.(keras|h5|hdf5)\b(?!/)")
+NEEDS_GPU = re.compile(r"^(Index|System|Runtime|Assertion)Error .*(?i:gpu|physical_dev)", re.S)
 BUILDS = re.compile(r"\.(compile|add)\(|\b(Sequential|Model)\(")
 
 
@@ -35,9 +37,13 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
         )
     if error.kind == "NotAvailable":
         return Ungraded("grader", error.message)
-    if error.after_cut and error.kind in CUT_SYMPTOMS:
+    if evidence.device == "CPU" and NEEDS_GPU.search(f"{error.kind} {error.traceback}"):
+        return Ungraded("grader", f"{summary} It expects a GPU, and this machine has none.")
+    needs_outside = error.needs_outside and not old_keras_replacement(error)
+    lacks_checkpoint = needs_outside and CHECKPOINT.search(error.message)
+    if error.after_cut and (error.kind in CUT_SYMPTOMS or lacks_checkpoint):
         return Ungraded("quick", f"{summary} That may only be because training was cut short.")
-    if error.needs_outside and assignment.dataset:
+    if needs_outside and assignment.dataset:
         return Ungraded(
             "review",
             f"{summary} It needs a file, a download or a typed answer that the grader lacks.",
@@ -56,25 +62,43 @@ def describe_halt(halt: Halt) -> str:
     return f"The run stopped{where}: {halt.detail.rstrip('.')}."
 
 
-def what_prevented(evidence: Evidence, statement: re.Pattern[str]) -> Error | None:
-    """The error most likely to have kept a model from being built or trained."""
-    direct = [error for error in evidence.errors if statement.search(error.statement)]
+def what_prevented_building(evidence: Evidence) -> list[Error]:
+    direct = [error for error in evidence.errors if BUILDS.search(error.statement)]
     # Where no failed statement shows it, the work was inside a function such as `main()`.
-    in_functions = [error for error in evidence.errors if error.in_model_code]
-    return next(reversed(direct or in_functions), None)
+    return direct or [
+        error for error in evidence.errors if error.in_model_code or error.would_train
+    ]
 
 
-def rule_out_lost_model(
-    evidence: Evidence, assignment: Assignment, graded: Model | None, role: str | None
+def has_own_training_loop(evidence: Evidence) -> bool:
+    return any(OWN_LOOP.search(cell.source) for cell in evidence.cells if cell.kind == "code")
+
+
+def what_prevented_training(evidence: Evidence, model: Model) -> list[Error]:
+    errors = [error for error in evidence.errors if error.would_train]
+    return [error for error in errors if error.cell >= model.cell] or errors
+
+
+def rule_out_lost_training(
+    evidence: Evidence, assignment: Assignment, graded: Model | None, *, named: bool
 ) -> None:
-    """Raise `Ungraded` if a later, better model may have been lost through no fault of theirs."""
-    if role or not graded:
+    """Raise `Ungraded` if more training, or a better model, was lost through no fault of theirs."""
+    if not graded:
         return
-    last_cell = max([graded.cell, *(fit.cell for fit in evidence.fits_of(graded))])
+    fits = evidence.fits_of(graded)
+    if named and all(fit.ending != "error" for fit in fits):
+        return
+    last_cell = max([graded.cell, *(fit.cell for fit in fits)])
+    interrupted = any(fit.ending == "error" for fit in evidence.fits)
     for error in evidence.errors:
-        later_fit = error.cell >= last_cell and TRAINS.search(error.statement)
-        if later_fit and isinstance(cause := from_error(evidence, assignment, error), Ungraded):
-            raise cause
+        # A function that trained and then failed in its closing demonstration lost nothing.
+        lost = error.would_train and (
+            interrupted or not error.after_training or not error.needs_outside
+        )
+        if lost and error.cell >= last_cell:
+            cause = from_error(evidence, assignment, error)
+            if isinstance(cause, Ungraded):
+                raise cause
 
 
 def _first_line(message: str) -> str:

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from cnngrader.checks.pipeline import content_of
 from cnngrader.checks.registry import check
-from cnngrader.checks.verdict import Ungraded, Verdict
+from cnngrader.checks.verdict import Verdict
 from cnngrader.checks.work import Work
 
 
@@ -22,9 +23,9 @@ def avoids(
     work: Work, *, findings: list[Annotated[str, AfterValidator(_known_finding)]]
 ) -> Verdict:
     """Points for the absence of findings. A model that is never trained has not avoided them."""
-    if work.assignment.dataset and work.feed.content is None:
-        raise Ungraded("review", "What `fit` was given could not be examined.")
-    if not work.assignment.dataset and work.assignment.has_model:
+    if work.assignment.dataset:
+        content_of(work.feed)
+    elif work.assignment.has_model:
         _ = work.network
     found = [finding for id in findings if (finding := work.finding(id))]
     if not found:

@@ -59,8 +59,7 @@ class Work:
             return self.chosen
         if self.role:
             raise self._undefined(self.role, "Keras model")
-        error = causes.what_prevented(self.evidence, causes.BUILDS)
-        raise self._blame(error) or Missing(
+        raise self._blame(causes.what_prevented_building(self.evidence)) or Missing(
             "no model",
             "Your notebook builds no Keras model.",
             "Build one with `keras.Sequential` or `keras.Model`, and make sure that code is run.",
@@ -80,7 +79,7 @@ class Work:
         if self.model.compile_error is not None:
             error = self.evidence.errors[self.model.compile_error]
             raise causes.from_error(self.evidence, self.assignment, error)
-        raise self._blame(None) or Missing(
+        raise self._blame([]) or Missing(
             "not compiled",
             "Your model is never compiled.",
             "Call `compile` with an optimizer, a loss and `metrics=['accuracy']`.",
@@ -91,9 +90,9 @@ class Work:
         """The model's main fit."""
         if fit := self.evidence.main_fit(self.model):
             return fit
-        if self.model.outside_weights:
+        if self.model.outside_weights or causes.has_own_training_loop(self.evidence):
             raise Ungraded("review", "Your model was not trained by a call of `fit` in this run.")
-        raise self._blame(causes.what_prevented(self.evidence, causes.TRAINS)) or Missing(
+        raise self._blame(causes.what_prevented_training(self.evidence, self.model)) or Missing(
             "not trained", "Your model is never trained.", "Call `fit` on the training images."
         )
 
@@ -143,14 +142,17 @@ class Work:
         return next((name for name in names if name not in held), None)
 
     def _undefined(self, name: str, kind: str = "value") -> Missing | Ungraded:
-        error = next((e for e in reversed(self.evidence.errors) if name in e.spoiled), None)
-        return self._blame(error) or Missing(
+        errors = [error for error in self.evidence.errors if name in error.spoiled]
+        return self._blame(errors[-1:]) or Missing(
             f"undefined {name}",
             f"Your notebook leaves no {kind} in `{name}`.",
             f"Define `{name}` at the top level, with exactly that name.",
         )
 
-    def _blame(self, error: Error | None) -> Missing | Ungraded | None:
-        if error:
-            return causes.from_error(self.evidence, self.assignment, error)
+    def _blame(self, errors: list[Error]) -> Missing | Ungraded | None:
+        # Of several suspects, one that is not the student's fault comes first.
+        if suspects := [causes.from_error(self.evidence, self.assignment, each) for each in errors]:
+            return min(suspects, key=lambda cause: isinstance(cause, Missing))
+        if faults := self.evidence.faults:
+            return Ungraded("grader", f"The grader failed while watching this run: `{faults[0]}`.")
         return causes.from_halt(self.evidence.halt) if self.evidence.halt else None

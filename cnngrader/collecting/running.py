@@ -40,7 +40,7 @@ def run(
     execution = sandbox.run_cells([cell.source for cell in code], job, on_progress)
     for cell, outputs in zip(code, execution.outputs, strict=True):
         cell.outputs = outputs
-    return _observations(scratch, execution.halt), cells, execution.halt
+    return _observations(scratch), cells, execution.halt
 
 
 def _plan(setting: Setting) -> Plan:
@@ -63,11 +63,11 @@ class DamagedRecord(Exception):
     """The probe's record was removed or overwritten, which only the submission can have done."""
 
 
-def _observations(scratch: Path, halt: Halt | None) -> Observations:
+def _observations(scratch: Path) -> Observations:
     name = Handover(scratch).observations.relative_to(scratch)
     try:
         record = read_file(scratch, str(name), MAX_OBSERVATIONS_BYTES)
-        seen = Observations.model_validate_json(record or (b"{}" if halt else b""))
+        seen = Observations.model_validate_json(record or b"")
     except ValueError as error:
         raise DamagedRecord("the run removed or overwrote the grader's record of it") from error
     # These are the examiner's to write, so whatever the kernel put there is dropped.

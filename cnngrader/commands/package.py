@@ -71,16 +71,9 @@ def run(arguments: Namespace) -> int:
 
 def _bundle(arguments: Namespace) -> "Bundle":
     from cnngrader.assignment.loader import load_assignment
-    from cnngrader.assignment.schema import pip_source
     from cnngrader.platforms.bundle import Bundle
 
-    assignment = load_assignment(arguments.assignment)
-    if arguments.install_from is not None:
-        try:
-            source = pip_source(arguments.install_from)
-        except ValueError as error:
-            raise UserError(f"--install-from {error}.") from None
-        assignment = assignment.model_copy(update={"install_from": source})
+    assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)
     bundle = Bundle(assignment, arguments.mode or "full", arguments.time_limit)
     bundle.check()
     return bundle

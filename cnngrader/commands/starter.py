@@ -25,16 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from cnngrader.assignment.loader import load_assignment
-    from cnngrader.assignment.schema import pip_source
     from cnngrader.assignment.starter import starter_for
 
-    assignment = load_assignment(arguments.assignment)
-    if arguments.install_from is not None:
-        try:
-            source = pip_source(arguments.install_from)
-        except ValueError as error:
-            raise UserError(f"--install-from {error}.") from None
-        assignment = assignment.model_copy(update={"install_from": source})
+    assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)
     starter = starter_for(assignment)
     if arguments.handout:
         from cnngrader.assignment.handout import write_handout

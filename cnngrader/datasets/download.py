@@ -29,7 +29,7 @@ def official_archive(name: str, scratch: Path) -> Path:
 
     archive = scratch / "download"
     try:
-        _download(source.url, archive, f"Downloading {name}")
+        download(source.url, archive, f"Downloading {name}")
         if sha256(archive) == source.sha256:
             return archive
         problem = "what arrived has the wrong checksum"
@@ -41,7 +41,7 @@ def official_archive(name: str, scratch: Path) -> Path:
     )
 
 
-def _download(url: str, target: Path, title: str) -> None:
+def download(url: str, target: Path, title: str) -> None:
     columns = *Progress.get_default_columns(), DownloadColumn()
     with (
         urlopen(url, timeout=PATIENCE) as response,

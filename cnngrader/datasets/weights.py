@@ -15,7 +15,7 @@ from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cnngrader.datasets.download import Unavailable, _download
+from cnngrader.datasets.download import Unavailable, download
 from cnngrader.datasets.store import NAME
 from cnngrader.errors import UserError
 from cnngrader.home import home
@@ -117,7 +117,7 @@ def fetch(name: str) -> None:
                 if (cache / file).is_file() and not _fault(cache / file, wanted.files[file]):
                     shutil.copyfile(cache / file, target)
                 else:
-                    _download(url, target, f"Downloading {name}")
+                    download(url, target, f"Downloading {name}")
                 if fault := _fault(target, wanted.files[file]):
                     raise OSError(f"what arrived {fault}")
         except (OSError, HTTPException) as error:

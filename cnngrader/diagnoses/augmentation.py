@@ -14,7 +14,7 @@ SLACK = 1.12
 @diagnosis("Validation images are augmented")
 def validation_augmented(work: Work) -> Advice | None:
     for _, fit in graded_fits(work):
-        feed = None if fit.validation is None else work.evidence.feeds[fit.validation]
+        feed = work.evidence.feed(fit.validation)
         if feed and (
             feed.augmentation or (feed.content and feed.content.altered and feed.content.variants)
         ):
@@ -39,7 +39,7 @@ def augmentation_unused(work: Work) -> Advice | None:
         return None
     generator = idle[0].kind == "ImageDataGenerator"
     return Advice(
-        f"You make a `{idle[0].kind}`, but the images that reach `fit` are the plain ones.",
+        f"The images that reach `fit` never pass through your `{idle[0].kind}`.",
         f"code cell {idle[0].cell}",
         "Pass `generator.flow(x_train, y_train)` to `fit` in place of the arrays."
         if generator
@@ -61,7 +61,7 @@ def is_frozen(feed: Feed) -> bool:
 def augmentation_frozen(work: Work) -> Advice | None:
     for model, fit in graded_fits(work):
         feed, network = (
-            None if fit.training is None else work.evidence.feeds[fit.training],
+            work.evidence.feed(fit.training),
             model.examination.network,
         )
         if not feed or not is_frozen(feed) or (network and network.having("augmentation")):

@@ -11,7 +11,7 @@ OLD_KERAS = {
         "from tensorflow.keras.preprocessing.image import ImageDataGenerator"
     ),
     r"np_utils": "from keras.utils import to_categorical",
-    r"not recognized: \{'lr'": "keras.optimizers.Adam(learning_rate=0.001)",
+    r"not recognized: \{'lr'": "learning_rate=0.001  # in place of lr=",
     r"keras\.optimizers\.legacy.* not supported": "keras.optimizers.Adam(learning_rate=0.001)",
     r"attribute 'fit_generator'": "model.fit(generator, epochs=...)",
     r"attribute 'evaluate_generator'": "model.evaluate(generator)",
@@ -20,11 +20,16 @@ OLD_KERAS = {
     r"'(Sequential|Functional)'.*predict_proba": "model.predict(images)",
     r"named '[\w.]*keras\.layers\.\w+'(?<!experimental')": "from keras.layers import Conv2D, Dense",
     r"keras\.(_tf_keras\.keras\.)?layers.*experimental|layers\.experimental": (
-        "keras.layers.RandomFlip(...)  # no `experimental.preprocessing`"
+        "keras.layers.Rescaling, keras.layers.RandomFlip  # and so on, straight from keras.layers"
     ),
     r"vis_utils": "from keras.utils import plot_model",
     r"steps_per_epoch.*'float' object cannot|validation_steps.*'float' object cannot": (
         "steps_per_epoch=len(x_train) // batch_size"
+    ),
+    r"filepath provided must end in `\.weights": 'ModelCheckpoint("best.weights.h5", ...)',
+    r"filepath provided must end in": 'ModelCheckpoint("best.keras", ...)',
+    r"No such file.*\.keras/datasets/": (
+        "Path(get_file(..., extract=True)) / folder_name  # it now returns the folder above"
     ),
     r"Invalid filepath extension|must end in `\.keras`": 'model.save("model.keras")',
     r"must end in `\.weights\.h5`": 'model.save_weights("model.weights.h5")',
@@ -74,6 +79,8 @@ def explain(error: Error, evidence: Evidence) -> str:
         return f"That is Keras 2. In Keras 3, write `{line.replace('`', '')}`."
     if error.kind == "NameError" and error.missing:
         return _undefined_name(error, error.missing, evidence)
+    if error.kind == "ModuleNotFoundError" and error.missing in ("torch", "torchvision"):
+        return "Only Keras models are graded. Build and train yours with `keras`."
     if error.kind == "ModuleNotFoundError":
         return f"`{error.missing}` is not installed here. Check its spelling, or do without it."
     if error.kind == "TimeLimit":
@@ -81,7 +88,9 @@ def explain(error: Error, evidence: Evidence) -> str:
     if error.kind == "MemoryError":
         return "This needs more memory than the assignment allows. Avoid copies of the whole set."
     if error.kind == "FileNotFoundError":
-        return "That file is on your machine or Drive, but was not handed in."
+        return "That file is not here. Only what you handed in, or this run wrote, can be read."
+    if error.kind == "NotAllowed":
+        return "Use the data set, and any pretrained weights, that the assignment's starter does."
     return next(
         (text for pattern, text in MESSAGES.items() if re.search(pattern, error.message)), ""
     )

@@ -7,7 +7,7 @@ from cnngrader.checks.accuracy import claim_is_true
 from cnngrader.checks.verdict import Missing, Ungraded
 from cnngrader.checks.work import Work
 from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
-from cnngrader.evidence import Fit, Model
+from cnngrader.evidence import Fit, Model, Network
 from cnngrader.phrases import percent
 
 FRESH = (
@@ -17,7 +17,7 @@ FRESH = (
 
 
 def _feed_is_augmented(work: Work, fit: Fit) -> bool:
-    feed = None if fit.training is None else work.evidence.feeds[fit.training]
+    feed = work.evidence.feed(fit.training)
     return bool(feed and (feed.augmentation or (feed.content and feed.content.altered)))
 
 
@@ -51,6 +51,10 @@ def model_not_fresh(work: Work) -> Advice | None:
     return None
 
 
+def _hidden_activations(network: Network) -> set[str]:
+    return {layer.activation for layer in network.layers[:-1]} - {"linear"}
+
+
 def differences(work: Work, one: Model, other: Model) -> Iterator[str]:
     """What two trained models differ in, besides augmentation."""
     networks = one.examination.network, other.examination.network
@@ -77,6 +81,12 @@ def differences(work: Work, one: Model, other: Model) -> Iterator[str]:
             yield "their dropout"
         if bodies[0] != bodies[1]:
             yield "their layers"
+        elif _hidden_activations(networks[0]) != _hidden_activations(networks[1]):
+            yield "their activations"
+    ranges = one.examination.input_range, other.examination.input_range
+    spans = [high - low for low, high in filter(None, ranges)]
+    if len(spans) == 2 and max(spans) > 10 * min(spans) > 0:
+        yield "how their inputs are scaled"
     fits = work.evidence.main_fit(one), work.evidence.main_fit(other)
     if fits[0] and fits[1]:
         first, second = fits[0].compilation, fits[1].compilation

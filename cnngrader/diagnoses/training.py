@@ -112,7 +112,7 @@ def diverged(work: Work) -> Advice | None:
 @diagnosis("Some epochs are cut short")
 def short_epochs(work: Work) -> Advice | None:
     for _, fit in graded_fits(work):
-        feed = None if fit.training is None else work.evidence.feeds[fit.training]
+        feed = work.evidence.feed(fit.training)
         if (
             not feed
             or not feed.size
@@ -143,10 +143,11 @@ def short_epochs(work: Work) -> Advice | None:
 def labels_do_not_match_loss(work: Work) -> Advice | None:
     evidence = work.evidence
     # A fit that Keras refused shaped no model, but is exactly where this shows.
-    fits = [fit for _, fit in graded_fits(work)] or evidence.fits
+    refused = [fit for fit in evidence.fits if fit.ending == "error"]
+    fits = [*(fit for _, fit in graded_fits(work)), *refused]
     for fit in fits:
         feed, loss = (
-            None if fit.training is None else evidence.feeds[fit.training],
+            evidence.feed(fit.training),
             fit.compilation.loss,
         )
         if not feed or not evidence.data:

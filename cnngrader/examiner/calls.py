@@ -7,6 +7,7 @@ from typing import Any
 
 from cnngrader.evidence import Call
 from cnngrader.examiner.task import Reply, read_task, send
+from cnngrader.probe import colab  # noqa: F401  (rewritten code calls what it defines)
 from cnngrader.probe.answers import to_answer
 from cnngrader.probe.journal import clip
 

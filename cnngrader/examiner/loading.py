@@ -10,6 +10,7 @@ import numpy as np
 
 from cnngrader.datasets.images import SIDE
 from cnngrader.examiner.task import Task
+from cnngrader.probe import colab  # noqa: F401  (rewritten code calls what it defines)
 from cnngrader.probe.saving import BACKEND_ACTIVATIONS
 
 

@@ -75,7 +75,8 @@ class Library:
             by_colour = np.argsort(np.abs(self._palettes - palette).sum(axis=1))[:12]
             by_outline, _ = self.whole.nearest(np.stack([image, image[:, ::-1]]))
             originals = self.served.images.thumbnails[[*by_outline, *by_colour]].astype("float32")
-            found += any(_lines_up(image, original) for original in originals)
+            noisy = _looks_alike(image, originals[0]) or _looks_alike(image[:, ::-1], originals[1])
+            found += noisy or any(_lines_up(image, original) for original in originals)
         return found >= len(tried) / 4
 
     @cached_property
@@ -87,6 +88,15 @@ def _palettes(images: np.ndarray) -> np.ndarray:
     """Colour quantiles, which turning and shifting change little."""
     pixels = images[:, 1::2, 1::2].reshape(len(images), -1, 3).transpose(0, 2, 1)
     return np.sort(pixels.astype("float32"), axis=2)[:, :, 16::32].reshape(len(images), -1)
+
+
+def _looks_alike(image: np.ndarray, original: np.ndarray) -> bool:
+    """In place and in colour, once noise is averaged away."""
+    a, b = (
+        cv2.resize(one.copy(), (8, 8), interpolation=cv2.INTER_AREA) for one in (image, original)
+    )
+    a, b = (a - a.mean(axis=(0, 1))).ravel(), (b - b.mean(axis=(0, 1))).ravel()
+    return bool(a @ b > ALIGNED * np.linalg.norm(a) * np.linalg.norm(b))
 
 
 def _lines_up(image: np.ndarray, original: np.ndarray) -> bool:

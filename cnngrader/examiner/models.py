@@ -44,7 +44,7 @@ def examine(scratch: Path) -> None:
         _measure(task, model, operations, reply)
     except Exception as error:
         verb = "measured" if found.network else "loaded"
-        reason = clip(error, 300).replace("\x1b[1m", "").replace("\x1b[0m", "").replace("`", "'")
+        reason = clip(error, 300).replace("`", "'")
         found.problem = f"Your model could not be {verb}: `{type(error).__name__}: {reason}`."
         reply.reading = None
     send(reply, scratch)
@@ -118,7 +118,12 @@ def _measure_front(model: Any, operations: list[Any], sample: Sample, found: Exa
     assert found.network
     layers = found.network.layers
     first = next(
-        (at for at, layer in enumerate(layers) if layer.role in ("convolution", "dense")), None
+        (
+            at
+            for at, layer in enumerate(layers)
+            if layer.role in ("convolution", "dense") or layer.kind == "ZeroPadding2D"
+        ),
+        None,
     )
     if first is None or not isinstance(operations[first], keras.Layer):
         return

@@ -43,6 +43,15 @@ def describe(model: Any, pretrained: dict[str, str]) -> tuple[Network, list[Any]
         inputs = keras.KerasTensor((None, *model.examined_input_shape))
         last, output_shape = walk.opaque(model, (inputs,), {}, [], "")
         shapes = inputs.shape, output_shape
+    weighted = [
+        at for at, layer in enumerate(walk.layers) if layer.role in ("convolution", "dense")
+    ]
+    for layer, operation in list(zip(walk.layers, walk.operations, strict=True))[
+        max(weighted, default=10**6) :
+    ]:
+        # After the last weights it regularizes nothing, and only hides the training accuracy.
+        if layer.role == "dropout":
+            layer.active, operation.rate = False, 0
     network = Network(
         style=style,
         input_shape=list(shapes[0][1:]),
@@ -77,7 +86,11 @@ class _Walk:
                 pending += reversed(waiting)
                 continue
             sources = [made[id(tensor)] for tensor in node.input_tensors]
+            first = len(self.layers)
             outputs = self._apply(operation, node, sources, inside)
+            if private.call_arguments(node)[1].get("training") is False:
+                for layer in self.layers[first:]:
+                    layer.active &= layer.role not in ("dropout", "augmentation")
             for position, tensor in enumerate(node.outputs):
                 made[id(tensor)] = outputs[min(position, len(outputs) - 1)]
         return [made[id(tensor)] for tensor in model.outputs]

@@ -69,33 +69,38 @@ def find_reading(task: Task, model: Any, served: Served) -> Reading | None:
 
 
 def _feeds_by_trust(task: Task) -> list[int]:
-    """What the model was evaluated on, then validated on, then trained on."""
+    """What the model was scored on comes first, but no side experiment displaces the real thing."""
     assert task.model
-    seen, fits = task.seen, task.seen.fits_of(task.model)[::-1]
+    seen, model = task.seen, task.model
+    fits = seen.fits_of(model)[::-1]
     uses = [
         use
         for use in reversed(seen.evaluations)
-        if seen.models[use.model].serial == task.model.serial
-        or (fits and seen.models[use.model].fits == task.model.fits)
+        if (
+            seen.models[use.model].serial == model.serial
+            or (fits and seen.models[use.model].fits == model.fits)
+        )
+        and use.fits_before > min(model.fits, default=-1)
     ]
-    trained_on = [fit.training for fit in fits]
-    ordered = [
+    scored = [
         *(use.feed for use in uses if use.call == "evaluate"),
         *(fit.validation for fit in fits),
-        *(use.feed for use in uses),
-        *trained_on,
     ]
-    feeds = [feed for feed in dict.fromkeys(ordered) if feed is not None and seen.content(feed)]
-    training = seen.content(trained_on[0]) if trained_on else None
+    predicted, trained = [use.feed for use in uses], [fit.training for fit in fits]
+    training = seen.content(trained[0]) if trained else None
 
-    def differs_from_training(feed: int) -> bool:
-        """An experiment on darkened images must not displace the real evaluation."""
+    def is_like_training(feed: int | None) -> bool:
         content = seen.content(feed)
-        if not training or not content or feed in trained_on:
-            return True
-        return not training.scaled_like(content)
+        return bool(training and content and training.scaled_like(content))
 
-    return sorted(feeds, key=differs_from_training)
+    ordered = [
+        *filter(is_like_training, scored),
+        *scored,
+        *filter(is_like_training, predicted),
+        *trained,
+        *predicted,
+    ]
+    return [feed for feed in dict.fromkeys(ordered) if feed is not None and seen.content(feed)]
 
 
 def _confirm(task: Task, model: Any, served: Served, feed: int) -> bool:

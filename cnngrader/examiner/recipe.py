@@ -73,18 +73,21 @@ class Recipe:
         backwards = (
             self._channels == 3 and abs(linear[..., 0, 2]).mean() > abs(linear[..., 0, 0]).mean()
         )
+        shares = np.abs(linear).max(axis=-2) / (np.abs(linear).sum(axis=-2) + 1e-30)
+        mixed = bool(shares.mean() < 0.85)
         steps = {
             "cropped": self.crop,
             f"resized to {self.size[0]}x{self.size[1]} ({self.method})": resized,
-            "turned grey": self._channels == 1,
-            "reordered to BGR": backwards,
+            "colours mixed" if self._channels == 3 else "turned grey": mixed,
+            "reordered to BGR": backwards and not mixed,
             self._scaling(gain, offset): True,
         }
         return Preprocessing(
             description=", ".join(step for step, taken in steps.items() if taken),
             gain=gain,
             offset=offset,
-            reversed_channels=backwards,
+            reversed_channels=backwards and not mixed,
+            mixed_channels=mixed,
         )
 
     def _scaling(self, gain: float, offset: float) -> str:

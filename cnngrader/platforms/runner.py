@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from cnngrader.assignment.loader import FILE_NAME, load_assignment
+from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.schema import Assignment
 from cnngrader.collecting.setting import Setting, prepare
 from cnngrader.collecting.templates import Templates
@@ -63,10 +63,6 @@ def _grade(
     may_use_guest: bool,
 ) -> Result:
     submission = read_submission(path, id=ID, neighbours=True, prefer=assignment.name)
-    handout, chosen = path / assignment.name, submission.file_name
-    is_ours = (handout / FILE_NAME).is_file() and (handout / chosen).is_file()
-    if is_ours and not (path / chosen).exists():  # the rubric's own starter, or its checks.py
-        raise Unreadable(f"Name your notebook `{assignment.name}.ipynb`, as it was handed out.")
     if (reason := why_unavailable()) and not may_use_guest:
         raise UserError(f"this runner cannot confine a submission: {reason}")
     confine = reason is None

@@ -61,6 +61,9 @@ def _scalar(value: Any) -> Any:
     return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
 
 
+vars(builtins)[_SCALAR] = _scalar  # on import, as the examiner runs rewritten functions too
+
+
 def imitate_colab(shell: InteractiveShell, journal: Journal) -> None:
     def ask(*_: Any, **__: Any) -> str:
         journal.asked_a_person += 1
@@ -102,7 +105,6 @@ def imitate_colab(shell: InteractiveShell, journal: Journal) -> None:
     # ipykernel puts its own `input` into builtins for each cell.
     kernel = shell.kernel  # type: ignore[attr-defined]
     kernel.raw_input = kernel.getpass = getpass.getpass = ask
-    vars(builtins)[_SCALAR] = _scalar
     vars(cv2).update(imshow=_nothing, waitKey=lambda *_: 27, destroyAllWindows=_nothing)
     os.environ.update(PIP_NO_INDEX="1", PIP_DRY_RUN="1")
     sys.argv = ["submission.py"]

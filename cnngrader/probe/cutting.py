@@ -47,9 +47,11 @@ class Cutter:
 
     def shorten(self, arguments: Arguments, steps: str, feed: int | None) -> None:
         asked = arguments[steps]
+        # Given steps and no batch size, Keras would spread a whole array over those few steps.
+        arguments["batch_size"] = arguments["batch_size"] or 32
         # A value that Keras refuses, such as a float, is left for it to refuse.
         if asked is None or whole(asked):
-            available = self._feeds.batches(feed, whole(arguments["batch_size"]) or 32)
+            available = self._feeds.batches(feed, whole(arguments["batch_size"]) or 1)
             arguments[steps] = min(STEPS, asked or STEPS, available or STEPS)
 
     def predict(

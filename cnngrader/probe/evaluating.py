@@ -33,6 +33,7 @@ class EvaluationWatch:
         # `fit` validates through `evaluate`, with an extra argument that `bind` turns away.
         if (arguments := bind(evaluate, model, args, kwargs)) is None:
             return evaluate(model, *args, **kwargs)
+        self._models.compiled(model)
         feed = self._watch("evaluate", model, arguments)
         if self._journal.was_cut and (_length(arguments["x"]) or IMAGES) >= IMAGES:
             self._cutter.shorten(arguments, "steps", feed)

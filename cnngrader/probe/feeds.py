@@ -86,12 +86,12 @@ class FeedWatch:
         with self._journal.watching("a model's input"):
             tap.close()
             self._save_stream(index, tap)
-            if source := tap.source_now():
+            if tap.batches != 0 and (source := tap.source_now()):
                 save_sample(self._journal.files.source(index), *source)
 
     def finish(self) -> None:
         for index, feed in enumerate(self._journal.seen.feeds):
-            if not (tap := self._taps.get(index)):
+            if not (tap := self._taps.get(index)) or feed.size == 0:
                 continue
             with self._journal.watching("an input pipeline"):
                 enough = min(feed.size or tap.wanted, tap.wanted) * 0.9

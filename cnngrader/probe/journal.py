@@ -1,5 +1,6 @@
 """The probe's notes on one run, written out often enough to survive a crash."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +23,6 @@ class Journal:
         self.files.folder.mkdir(exist_ok=True)
         self.seen = Observations()
         self.cell = 0
-        self.statements = 0
         self.was_cut = False  # some training has been cut short
         self.asked_a_person = 0  # times that the running statement has
         self.busy = 0  # the probe's own code is running, and must not be interrupted
@@ -70,5 +70,5 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def clip(text: object, length: int = 200) -> str:
-    """Student text that fits a field and encodes as UTF-8."""
-    return str(text)[:length].encode(errors="replace").decode()
+    """Student text that fits a field and encodes as UTF-8, without Keras' codes for bold."""
+    return re.sub("\x1b\\[[01]m", "", str(text)[:length]).encode(errors="replace").decode()

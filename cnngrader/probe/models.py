@@ -16,6 +16,7 @@ from cnngrader.probe.journal import Journal, clip
 from cnngrader.probe.parsing import Statement
 from cnngrader.probe.patching import wrap_method
 from cnngrader.probe.saving import save_model
+from cnngrader.probe.statements import Consequence
 from cnngrader.probe.weights import Print, WeightWatch, fingerprints, kernels
 
 _MODEL_CODE = {"fit", "fit_generator", "compile", "Sequential", "Model", "Conv2D", "Dense"}
@@ -48,9 +49,18 @@ class ModelWatch:
             held = {id(value) for value in self._namespace.values()}
             self._drop(min(self._watched, key=lambda watched: id(watched.model) in held))
         self._serials += 1
-        self._watched.append(Watched(model, Model(serial=self._serials, cell=self._journal.cell)))
-        self._journal.seen.models.append(self._watched[-1].record)
+        fits = len(self._journal.seen.fits)
+        record = Model(serial=self._serials, cell=self._journal.cell, fits_before=fits)
+        self._watched.append(Watched(model, record))
+        self._journal.seen.models.append(record)
         return self._watched[-1]
+
+    def compiled(self, model: Any) -> Watched:
+        """As `of`, but a model whose `compile` failed must not go on under an older one."""
+        watched = self.of(model)
+        if watched.record.compile_error is not None:
+            raise Consequence("the model's `compile` failed", watched.record.compile_error)
+        return watched
 
     def position(self, model: Any) -> int:
         return self._watched.index(self.of(model))
@@ -95,6 +105,10 @@ class ModelWatch:
         record.outside_weights = bool(weights.outside.intersection(prints)) or not all(
             map(weights.is_known, changed or [])
         )
+        for kernel, mark in zip(kernels(watched.model), prints, strict=True):
+            # A frozen kernel that was assigned by hand stays foreign through any later fit.
+            if changed and mark in changed and not kernel.trainable:
+                weights.arrive(mark)
         if weights.pretrained:
             names = {
                 id(k): weights.pretrained.get(p)
@@ -120,14 +134,16 @@ class ModelWatch:
             or (isinstance(value, keras.KerasTensor) and name in statement.assigns)
         }
 
-    def after_failure(self, statement: Statement, exception: BaseException, error: int) -> None:
+    def after_failure(
+        self, statement: Statement, exception: BaseException, error: int, spoiled: dict[str, Any]
+    ) -> None:
         """A half-built model is nobody's work, and one whose `compile` failed must not train."""
         record = self._journal.seen.errors[-1]
         for frame, _ in traceback.walk_tb(exception.__traceback__):
             if frame.f_code.co_filename.startswith(("<code cell", str(self._journal.scratch))):
                 record.in_model_code |= bool(_MODEL_CODE.intersection(frame.f_code.co_names))
         for watched in list(self._watched):
-            lost = set(watched.record.names) & set(record.spoiled)
+            lost = {name for name, value in spoiled.items() if value is watched.model}
             # A whole model whose variable failed to be replaced is still one that they wrote.
             if lost - (statement.assigns - statement.changes) and not watched.record.fits:
                 self._drop(watched)

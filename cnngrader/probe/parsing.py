@@ -5,6 +5,8 @@ import copy
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
 
 MAX_SYNTAX_ERRORS = 20
 _BARE_INSTALL = re.compile(r"^(?=(pip3?|conda|apt-get) +(install|uninstall) )", re.M)
@@ -13,6 +15,7 @@ _MAIN_GUARDS = {"__name__ == '__main__'", "'__main__' == __name__"}
 _STARTS_STATEMENT = re.compile(r"(?!(else|elif|except|finally)\b)[^\s#)\]}]")
 # Methods whose failure leaves their object half made.
 _CHANGES = "add|append|extend|insert|pop|adapt"
+_TRAINS = re.compile(r"\.fit(_generator)?\(")
 _CHANGED = re.compile(rf"\b(\w+)\.(?:{_CHANGES})\(")
 _ASSIGNED = re.compile(r"^\s*([\w, ()]+?)\s*[-+*/]?=(?!=)|^(?:def|class) (\w+)", re.M)
 
@@ -48,6 +51,17 @@ class Statement:
         """The variables that it passes to a call."""
         given = (part for call in self._calls() for part in (*call.args, *call.keywords))
         return {node.id for part in given for node in ast.walk(part) if isinstance(node, ast.Name)}
+
+    def trains(self, namespace: dict[str, Any]) -> bool:
+        """Whether it calls `fit`, itself or through the student's functions."""
+        reached: set[str] = set()
+        pending = list(self.calls)
+        while pending:
+            function = namespace.get(pending.pop())
+            if isinstance(function, FunctionType) and function.__globals__ is namespace:
+                pending += set(function.__code__.co_names) - reached
+                reached |= set(function.__code__.co_names)
+        return bool(_TRAINS.search(self.source) or {"fit", "fit_generator"} & reached)
 
     def _calls(self) -> list[ast.Call]:
         nodes = [] if isinstance(self.code, SyntaxError) else _in_scope(self.code)

@@ -2,6 +2,7 @@
 
 import json
 import types
+from contextlib import ExitStack
 from typing import Any
 
 import keras
@@ -31,8 +32,9 @@ def save_model(
 ) -> None:
     files = journal.files
     files.config(serial).unlink(missing_ok=True)  # a stale copy must not pass for this one
-    own_code = _own_code(model)
-    config = keras.saving.serialize_keras_object(model)
+    with ExitStack() as renamed:
+        own_code = _own_code(model, renamed)
+        config = keras.saving.serialize_keras_object(model)
     if weights:
         with replacing(files.weights(serial)) as draft:
             model.save_weights(draft)
@@ -53,7 +55,7 @@ def _uncompiled(config: Any) -> Any:
     return [_uncompiled(item) for item in config] if isinstance(config, list) else config
 
 
-def _own_code(model: Any) -> dict[str, Any]:
+def _own_code(model: Any, renamed: ExitStack) -> dict[str, Any]:
     """The classes and functions in the model that are not Keras', by the names in its config."""
     found: dict[str, Any] = {}
     for layer in private.sublayers(model):
@@ -73,6 +75,7 @@ def _own_code(model: Any) -> dict[str, Any]:
                 continue
             # Keras would store a lambda's bytecode without the variables that it refers to.
             if code.__name__ == "<lambda>" or found.get(code.__name__, code) is not code:
+                renamed.callback(setattr, code, "__name__", code.__name__)
                 code.__name__ = f"own_code_{id(code)}"
             found[code.__name__] = found[keras.saving.get_registered_name(code)] = code
     return found

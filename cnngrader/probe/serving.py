@@ -4,6 +4,8 @@ import inspect
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,8 @@ from cnngrader.probe.private import ImageDataGenerator
 _LOAD_CIFAR = Exported(keras.datasets.cifar10.load_data)
 _GET_FILE = Exported(keras.utils.get_file)
 _FROM_DIRECTORY = Exported(keras.utils.image_dataset_from_directory)
-_HELD_OUT = re.compile(r"val|test", re.I)
+_HELD_OUT = re.compile(r"val|test|hold|(?<![a-z])dev(?![a-z])", re.I)
+_PLOT_MODEL = Exported(keras.utils.plot_model)
 
 
 class NotAllowed(Exception):
@@ -36,6 +39,8 @@ class Server:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._served = Served(journal.plan.served) if journal.plan.served else None
+        self._training_folder: Path | None = None  # the missing one that we stood in for
+        _PLOT_MODEL.wrap(_draw_if_possible)
         datasets.load = self._load
         _LOAD_CIFAR.wrap(lambda _: self._load("cifar10"))
         _GET_FILE.wrap(self._get_file)
@@ -89,6 +94,11 @@ class Server:
         folder = call.arguments["directory"] = self._in_place_of(Path(asked))
         if not folder.is_dir():
             raise FileNotFoundError(f"There is no folder {asked}")
+        for option in ("classes", "class_names") if self._served and folder != Path(asked) else ():
+            if call.arguments.get(option):
+                call.arguments[option] = [
+                    self._served_name(name) for name in call.arguments[option]
+                ]
         loaded = load(*call.args, **call.kwargs)
         with self._journal.watching("a folder of images"):
             first = loaded[0] if isinstance(loaded, list | tuple) else loaded
@@ -103,6 +113,11 @@ class Server:
                 )
         return loaded
 
+    def _served_name(self, name: str) -> str:
+        """Their own folder may say `Cat` where ours says `cats`."""
+        classes = self._served.classes if self._served else []
+        return next(iter(get_close_matches(name.lower(), classes, 1, 0.7)), name)
+
     def _in_place_of(self, folder: Path) -> Path:
         """The served images stand in for a folder on the student's Drive or laptop."""
         served = self._served
@@ -112,15 +127,28 @@ class Server:
         if not copy.exists():
             shutil.copytree(served.tree, copy, copy_function=shutil.copyfile)
         parts = [part for part in copy.iterdir() if part.name not in served.classes]
-        held_out = bool(_HELD_OUT.search(re.split(r"[\\/]", str(folder))[-1]))
-        choices = [part for part in parts if bool(_HELD_OUT.search(part.name)) == held_out]
-        # Serving one folder as both parts would be an overlap of our own making.
-        if held_out and not choices:
+        held_out = [part for part in parts if _HELD_OUT.search(part.name)]
+        ending = re.split(r"[\/]", str(folder))[-2:]
+        for_training = "train" in ending[-1].lower() or not any(map(_HELD_OUT.search, ending))
+        # Serving the training images for two different folders would be an overlap of our making.
+        if for_training and self._training_folder in (None, folder):
+            self._training_folder = folder
+            chosen = next((part for part in parts if part not in held_out), copy)
+        elif held_out:
+            chosen = held_out[0]
+        else:
             return folder
         self._journal.note(
             f"Your own image folder is not here, so {served.name} was served for it."
         )
-        return choices[0] if choices else copy
+        return chosen
+
+
+def _draw_if_possible(plot_model: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Colab has Graphviz and we may not. The report draws the network anyway."""
+    with suppress(ImportError):
+        return plot_model(*arguments, **keywords)
+    return None
 
 
 def _noise() -> Arrays:

@@ -43,7 +43,9 @@ class Consequence(Exception):
 
 class StatementRunner:
     def __init__(self, shell: InteractiveShell, journal: Journal) -> None:
-        self.after_failure: list[Callable[[Statement, BaseException, int], None]] = []
+        self.after_failure: list[
+            Callable[[Statement, BaseException, int, dict[str, Any]], None]
+        ] = []
         self.after_statement: list[Callable[[], None]] = []
         self.after_cell: list[Callable[[], None]] = []
         self.half_built: Callable[[Statement], set[str]] = lambda statement: set()
@@ -53,6 +55,7 @@ class StatementRunner:
         self._spoiled: dict[str, int] = {}
         self._failed_star_import: int | None = None
         self._running = False
+        self._fits_before = 0  # as the running statement began
         self._future = 0  # compiler flags from `from __future__ import annotations`
         self._ordinary_run = shell.run_cell_async
         shell.run_cell_async = self._run_cell  # type: ignore[method-assign, assignment]
@@ -85,7 +88,7 @@ class StatementRunner:
     def _run(self, statement: Statement, file: str, show: bool) -> None:
         namespace = self._shell.user_ns
         before = {name: namespace.get(name, _UNSET) for name in statement.assigns}
-        self._journal.statements += 1
+        self._fits_before = len(self._journal.seen.fits)
         self._journal.asked_a_person = 0
         try:
             try:
@@ -118,7 +121,7 @@ class StatementRunner:
     ) -> None:
         journal, errors = self._journal, self._journal.seen.errors
         cause = self._cause(exception)
-        message = _message(exception)
+        message = _message(exception).replace(str(journal.scratch), "")
         trace = _student_traceback(exception, str(journal.scratch))
         frames = "\n".join(filter(None, (trace, f"{type(exception).__name__}: {message}")))
         print(clip(frames, 2_000), file=sys.stderr)
@@ -139,8 +142,9 @@ class StatementRunner:
                 spoiled=[clip(name) for name in sorted(spoiled)[:100]],
                 caused_by=cause,
                 missing=_missing(exception),
-                needs_outside=bool(journal.asked_a_person)
-                or isinstance(exception, FileNotFoundError | URLError | ConnectionError),
+                needs_outside=bool(journal.asked_a_person) or _needs_outside(exception),
+                would_train=statement.trains(self._shell.user_ns),
+                after_training=len(journal.seen.fits) > self._fits_before,
                 after_cut=journal.was_cut,
             )
         )
@@ -148,14 +152,17 @@ class StatementRunner:
             self._failed_star_import = index
         with journal.watching("following an error"):
             for react in self.after_failure:
-                react(statement, exception, index)
+                react(statement, exception, index, spoiled)
 
-    def _spoil(self, statement: Statement, before: dict[str, Any], error: int) -> set[str]:
+    def _spoil(self, statement: Statement, before: dict[str, Any], error: int) -> dict[str, Any]:
+        """Take out what it should have set, and return that."""
         namespace = self._shell.user_ns
         is_import = isinstance(statement.code, ast.Import | ast.ImportFrom)
         spoiled = {
             name for name in statement.changes if not isinstance(namespace.get(name), ModuleType)
         }
+        if hasattr(statement.code, "body"):  # a block that got as far as compiling had built it
+            spoiled = {name for name in spoiled if not _is_compiled(namespace.get(name))}
         with self._journal.watching("following an error"):
             spoiled |= self.half_built(statement)
         for name, old in before.items():
@@ -164,10 +171,8 @@ class StatementRunner:
             # A second, failed import of a name leaves the first one good.
             if value is _UNSET or (value is old and not is_import):
                 spoiled.add(name)
-        for name in spoiled:
-            namespace.pop(name, None)
-            self._spoiled[name] = error
-        return spoiled
+        self._spoiled |= dict.fromkeys(spoiled, error)
+        return {name: namespace.pop(name, None) for name in spoiled}
 
     def _cause(self, exception: BaseException) -> int | None:
         if isinstance(exception, Consequence):
@@ -190,9 +195,25 @@ def _message(exception: BaseException) -> str:
     if isinstance(exception, SyntaxError):
         return exception.msg
     try:
-        return str(exception).replace("\x1b[1m", "").replace("\x1b[0m", "").strip()
+        return clip(exception, 5_000).strip()
     except Exception:
         return ""
+
+
+def _is_compiled(value: Any) -> bool:
+    return getattr(value, "__dict__", {}).get("compiled") is True
+
+
+def _needs_outside(exception: BaseException) -> bool:
+    """Keras and TensorFlow each have their own way to say that a file is not there."""
+    outside = isinstance(
+        exception, FileNotFoundError | PermissionError | URLError | ConnectionError
+    )
+    return outside or bool(
+        re.search(
+            "File not found|No such file or dir|Could not find directory", _message(exception)
+        )
+    )
 
 
 def _missing(exception: BaseException) -> str | None:

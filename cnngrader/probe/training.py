@@ -3,12 +3,15 @@
 import inspect
 import math
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
 from cnngrader.evidence import MAX_FITS, Fit
+from cnngrader.phrases import TOO_SLOW, WITHOUT_A_GPU
 from cnngrader.probe.augmenters import AugmenterWatch
 from cnngrader.probe.cutting import Arguments, Cutter, pad, whole
 from cnngrader.probe.feeds import FeedWatch, is_stream
@@ -17,13 +20,7 @@ from cnngrader.probe.models import ModelWatch, Watched, describe_compilation
 from cnngrader.probe.pacing import Pacer
 from cnngrader.probe.patching import wrap_method
 from cnngrader.probe.samples import to_array
-from cnngrader.probe.statements import Consequence, TimeLimit
-
-TOO_SLOW = (
-    "This training needs a GPU to finish within the time limit, so it was cut short and accuracy "
-    "is not graded. Grade on a machine with a GPU, raise the time limit, or train elsewhere and "
-    "use the submitted-model mode."
-)
+from cnngrader.probe.statements import TimeLimit
 
 
 def bind(method: Callable[..., Any], model: Any, args: Any, kwargs: Any) -> Arguments | None:
@@ -53,9 +50,7 @@ class TrainingWatch:
         wrap_method(keras.Model, "fit", self._fit)
 
     def _fit(self, fit: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
-        journal, watched = self._journal, self._models.of(model)
-        if watched.record.compile_error is not None:
-            raise Consequence("the model's `compile` failed", watched.record.compile_error)
+        journal, watched = self._journal, self._models.compiled(model)
         arguments = bind(fit, model, args, kwargs)
         if not arguments or not model.compiled or not whole(arguments["epochs"]):
             return fit(model, *args, **kwargs)
@@ -133,6 +128,9 @@ class TrainingWatch:
         callbacks = keras.tree.flatten(getattr(given, "callbacks", given) or [])
         # TensorBoard is not installed, and nobody would see its logs.
         callbacks = [c for c in callbacks if not isinstance(c, keras.callbacks.TensorBoard)]
+        for callback in callbacks:
+            with suppress(OSError):  # the callback will say so itself
+                _keep_files_inside(callback, journal.scratch)
         stops = [
             callback.start_from_epoch + callback.patience + 1
             for callback in callbacks
@@ -142,7 +140,8 @@ class TrainingWatch:
         def at_start() -> None:
             self._models.save(watched)
             weights.begin_fit(watched.model, record, len(journal.seen.fits) - 1)
-            if record.continues is None and not record.pretrained and not journal.was_cut:
+            from_scratch = record.continues is None and not record.pretrained
+            if from_scratch and watched.model.built and not journal.was_cut:
                 start = journal.files.starting_weights(watched.record.serial)
                 np.savez(start, *watched.model.get_weights())
 
@@ -160,7 +159,7 @@ class TrainingWatch:
             record.ending = "early-stopping"
         if record.ending == "too-slow":
             self._journal.was_cut = True
-            self._journal.announce(notice=TOO_SLOW)
+            self._journal.announce(notice=f"{TOO_SLOW} {WITHOUT_A_GPU}")
         self._feeds.settle(record.training)
         self._feeds.settle(record.validation)
         record.batch_size = record.batch_size or self._feeds.batch_size(record.training)
@@ -179,3 +178,15 @@ class TrainingWatch:
             watched.record.fits.append(position)  # even if no weight moved
             self._models.save(watched)
         self._journal.write()
+
+
+def _keep_files_inside(callback: Any, scratch: Path) -> None:
+    """A checkpoint or log bound for the student's own disk must not end their training."""
+    for name in ("filepath", "filename"):
+        if isinstance(given := getattr(callback, name, None), str | Path):
+            path = Path(given)
+            if path.is_absolute() and not path.is_relative_to(scratch):
+                path = scratch / path.relative_to(path.anchor)
+                setattr(callback, name, str(path))
+            if "{" not in str(path.parent):
+                path.parent.mkdir(parents=True, exist_ok=True)

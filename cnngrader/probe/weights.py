@@ -48,6 +48,10 @@ class WeightWatch:
     def is_known(self, kernel: Print) -> bool:
         return kernel in self.trained or kernel in self.pretrained or kernel in self._own
 
+    def arrive(self, kernel: Print) -> None:
+        if not self.is_known(kernel) and kernel[0] >= SMALLEST_SMUGGLED:
+            self.outside.add(kernel)
+
     def begin_fit(self, model: Any, record: Fit, position: int) -> None:
         start = fingerprints(model)
         earlier = self.fits_behind(start)
@@ -106,5 +110,5 @@ class WeightWatch:
             for kernel in fingerprints(layer):
                 if allowed:
                     self.pretrained[kernel] = allowed[0]
-                elif not self.is_known(kernel) and kernel[0] >= SMALLEST_SMUGGLED:
-                    self.outside.add(kernel)
+                else:
+                    self.arrive(kernel)

@@ -12,12 +12,13 @@ def choose(work: Work) -> tuple[Work, str]:
     """The work with its model chosen, and why that one."""
     evidence = work.evidence
     if roles := work.assignment.roles:
-        return work.about(roles[-1]), "The assignment names it."
-    # One that failed to load from a Drive was most likely a copy of a model that we did see.
+        return _with_roles_filled(work).about(roles[-1]), "It has a role in this comparison."
+    # One that failed to load from a Drive, or to be named after training, is a model that we saw.
     failed = [
-        e
-        for e in evidence.errors
-        if FINAL_MODEL in e.spoiled and not evidence.root(e).needs_outside
+        error
+        for error in evidence.errors
+        if FINAL_MODEL in error.spoiled
+        and not (error.after_training or evidence.root(error).needs_outside)
     ]
     if FINAL_MODEL in evidence.roles or failed:
         return work.about(FINAL_MODEL), f"It is your `{FINAL_MODEL}`."
@@ -26,10 +27,7 @@ def choose(work: Work) -> tuple[Work, str]:
     ] or evidence.models
     trained = [model for model in classifiers if model.fits]
     verb = "trained" if trained else "built"
-    # A checkpoint that was loaded back comes after its original; a bare wrapper comes before it.
-    candidates = sorted(
-        trained or classifiers, key=lambda model: (model.fits[-1:], bool(model.compilation))
-    )
+    candidates = sorted(trained or classifiers, key=lambda model: _recency(model, trained))
     if not candidates:
         return work, ""
     fitting = [model for model in candidates if _meets_rules(replace(work, chosen=model))]
@@ -38,6 +36,41 @@ def choose(work: Work) -> tuple[Work, str]:
     else:
         why = f"It is the last model that you {verb}."
     return replace(work, chosen=(fitting or candidates)[-1]), why
+
+
+def _with_roles_filled(work: Work) -> Work:
+    """Where a comparison's models have other names, and it is plain which is which."""
+    evidence, assignment = work.evidence, work.assignment
+    lost = {name for error in evidence.errors for name in error.spoiled}
+    missing = [role for role in assignment.roles if role not in {*evidence.roles, *lost}]
+    missing.sort(key=assignment.augmentation.exempt.__contains__)
+    named = [evidence.models[at] for role, at in evidence.roles.items() if role in assignment.roles]
+    spare = [
+        model
+        for model in evidence.models
+        if model.fits and model.compilation and all(model.fits != other.fits for other in named)
+    ]
+    spare.sort(
+        key=lambda model: sum(e.rotation / 90 + e.zoom + e.shift for e in work.augmentations(model))
+    )
+    augmented_roles = {row.model for row in assignment.rows_using("augmented")}
+    roles, notes = dict(evidence.roles), list(evidence.notes)
+    for augmented in (False, True):
+        open_roles = [role for role in missing if (role in augmented_roles) == augmented]
+        models = [model for model in spare if work.is_augmented(model) == augmented]
+        if len(models) <= len(open_roles):
+            for role, model in zip(open_roles, models, strict=False):
+                roles[role] = evidence.models.index(model)
+                notes.append(f"You define no `{role}`, so {model.label} was graded as that.")
+    return replace(work, evidence=evidence.model_copy(update={"roles": roles, "notes": notes}))
+
+
+def _recency(model: Model, trained: list[Model]) -> tuple[int, bool, bool]:
+    """A checkpoint that is loaded back after a model's training takes that model's place."""
+    kin = [other.fits[-1] for other in trained if other.fits[:1] == model.fits[:1]]
+    restored = bool(kin) and model.fits_before > max(kin)
+    last_fit = max(kin) if restored else max(model.fits, default=-1)
+    return last_fit, bool(model.compilation), restored
 
 
 def _classifies(model: Model, work: Work) -> bool:

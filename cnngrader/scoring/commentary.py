@@ -44,6 +44,14 @@ def notices(work: Work) -> Iterator[str]:
                 f"An error ended the `fit` in code cell {fit.cell}, and your model was graded as "
                 "it stood."
             )
+    if work.chosen and work.chosen.fits and not work.role:
+        trained_in = evidence.fits_of(work.chosen)[-1].cell
+        for error in [e for e in evidence.errors if e.would_train and e.cell > trained_in][:1]:
+            yield (
+                f"The training in code cell {error.cell} failed, so an earlier model was graded: "
+                f"{work.chosen.label}. Fix the error in code cell {evidence.root(error).cell} "
+                "first."
+            )
     if evidence.mode == "submitted-model":
         yield (
             "Accuracy is that of your saved model. Its training was not witnessed, so any limit "

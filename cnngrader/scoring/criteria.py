@@ -58,7 +58,8 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
             return _blocked(row, earlier.get(required.blocked_by or "", required))
     credit = min(1.0, max(0.0, float(verdict.credit)))
     if credit < 1 and not ({"variable", "function"} & row.options.keys()):
-        causes.rule_out_lost_model(work.evidence, work.assignment, work.chosen, work.role)
+        named = work.role is not None
+        causes.rule_out_lost_training(work.evidence, work.assignment, work.chosen, named=named)
     status: Status = "passed" if credit == 1 else "partial" if credit > 0 else "failed"
     # Rounding must not turn a near miss into full marks.
     points = row.points if credit == 1 else math.floor(row.points * credit * 10 + 1e-9) / 10

@@ -13,6 +13,7 @@ _SUPPORT = re.compile(
     r"(^|/)(tests?/.*|(conftest|setup|noxfile|__init__|tests?|test_[^/]*|[^/]*_test)\.py)\Z",
     re.IGNORECASE,
 )
+_RUBRIC = "assignment.toml"
 _USUAL_NAMES = ("submission", "main")
 _MAX_COMPARED = 50  # Beyond this many candidates, only their names are looked at.
 
@@ -22,7 +23,11 @@ def is_candidate(path: str) -> bool:
 
 
 def choose_main(files: dict[str, File], prefer: str | None) -> str:
-    candidates = _narrowed(list(filter(is_candidate, files)), is_notebook)
+    # An assignment's own folder holds a starter and checks, which are not the student's work.
+    handouts = [path.removesuffix(_RUBRIC) for path in files if path.endswith(f"/{_RUBRIC}")]
+    ours = {f"{folder}{name}" for folder in handouts for name in ("starter.ipynb", "checks.py")}
+    candidates = [path for path in files if is_candidate(path) and path not in ours]
+    candidates = _narrowed(candidates, is_notebook)
     candidates = _narrowed(candidates, lambda path: not _SUPPORT.search(path))
     if not candidates:
         if len(files) == 1 and not is_code(only := next(iter(files))):
