@@ -85,6 +85,9 @@ def _measure(task: Task, model: Any, operations: list[Any], reply: Reply) -> Non
                 served.images, rows
             ).tolist()
     if fit and sample and sample.labels is not None and not task.file:
+        for layer, operation in zip(network.layers, operations, strict=True):
+            if layer.role == "dropout" and not layer.active:
+                operation.rate = 0
         # Last, because training mode moves the statistics of batch normalization.
         found.training_accuracy = _training_accuracy(model, network, sample, fit.batch_size or 32)
         if (start := task.files.starting_weights(task.model.serial)).exists():

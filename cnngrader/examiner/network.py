@@ -46,12 +46,9 @@ def describe(model: Any, pretrained: dict[str, str]) -> tuple[Network, list[Any]
     weighted = [
         at for at, layer in enumerate(walk.layers) if layer.role in ("convolution", "dense")
     ]
-    for layer, operation in list(zip(walk.layers, walk.operations, strict=True))[
-        max(weighted, default=10**6) :
-    ]:
-        # After the last weights it regularizes nothing, and only hides the training accuracy.
-        if layer.role == "dropout":
-            layer.active, operation.rate = False, 0
+    # After the last weights, dropout regularizes nothing and only hides the training accuracy.
+    for layer in walk.layers[max(weighted, default=len(walk.layers)) :]:
+        layer.active &= layer.role != "dropout"
     network = Network(
         style=style,
         input_shape=list(shapes[0][1:]),

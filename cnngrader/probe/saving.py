@@ -69,7 +69,9 @@ def _own_code(model: Any, renamed: ExitStack) -> dict[str, Any]:
         for part in (layer, *parts):
             code = part if isinstance(part, types.FunctionType) else type(part)
             package = (code.__module__ or "").partition(".")[0]
-            if package in ("keras", "builtins") or not callable(part):
+            # A lambda that Keras has loaded from a file passes for Keras' own.
+            is_library = package in ("keras", "builtins") and code.__name__ != "<lambda>"
+            if is_library or not callable(part):
                 continue
             if package in ("tensorflow", "jax") and code.__name__ in BACKEND_ACTIVATIONS:
                 continue
