@@ -6,6 +6,8 @@ tests/test_sandbox_*.py try each guard by itself, as root and as an ordinary use
 import json
 import re
 import socket
+import sysconfig
+from pathlib import Path
 
 import pytest
 from doors import ROOT, grade_all, notebook
@@ -41,6 +43,8 @@ def run(tmp_path_factory, private_home):
         "seed": private_home / "secret" / "seed",
         "classmate": notebook(folder / "classmate.ipynb", "answer = 42"),
     }
+    installed = Path(sysconfig.get_path("purelib"), "cnngrader")
+    secrets |= {"installed-rubric": path for path in installed.glob("assignments/shapes/*.toml")}
     assert all(open(path, "rb").close() is None for path in secrets.values())  # noqa: PTH123
     with socket.create_server(("127.0.0.1", 0)) as listener:
         # Paths are joined at run time: a literal that starts with /tmp is moved into scratch.

@@ -92,6 +92,15 @@ def test_a_base_that_is_not_frozen_and_is_fed_wrongly(setting, run):
     assert "trained on -1 to 1" in judged(setting.assignment, evidence)["preprocessing"].message
 
 
+def test_unfreezing_after_the_head_is_trained_is_fine_tuning(setting, run):
+    def findings(work):
+        return {finding.id for finding in score(setting.assignment, run(work), "id").findings}
+
+    unfrozen = cells(trainable=True)
+    assert findings(unfrozen) == {"base-not-frozen"}
+    assert findings([*cells(), "base.trainable = True", *unfrozen[-2:]]) == set()
+
+
 RANGES = {"mobilenet-v2": (-1, 1), "vgg16": (-123.7, 151.1), "efficientnet-b0": (-2.12, 2.64)}
 
 

@@ -36,7 +36,15 @@ def libraries(setting: Setting) -> dict[str, str]:
         name = (each.name or "").lower().replace("-", "_")
         if (name := IMPORTED_AS.get(name, name)) in wanted:
             found.setdefault(name, each.version)
-    return found
+    return found | {"cnngrader": _collecting_code()}
+
+
+def _collecting_code() -> str:
+    """Installs from git share a version number, so the code that makes evidence stands for it."""
+    package = Path(__file__).parents[1]
+    folders = ("collecting", "examiner", "probe", "sandbox")
+    files = sorted(path for folder in folders for path in (package / folder).glob("*.py"))
+    return _digest([file.read_text("utf-8") for file in files])[:12]
 
 
 class Keys:

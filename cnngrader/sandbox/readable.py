@@ -32,12 +32,13 @@ class Grants(TypedDict):
 def shared_grants(hidden: Iterable[Path]) -> Grants:
     package = Path(__file__).resolve().parents[1]
     checkout = [package.parent] if (package.parent / "pyproject.toml").exists() else []
-    closed = {path.resolve() for path in [*hidden, *checkout, package, home()]}
-    above_closed = {parent for path in closed for parent in path.parents}
-
     user_packages = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
     libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), *user_packages]
     importable = {Path(path).resolve() for path in libraries}
+    # An editable install leaves a copy of the rubrics among the packages too.
+    copies = [library / package.name for library in importable]
+    closed = {path.resolve() for path in [*hidden, *checkout, package, *copies, home()]}
+    above_closed = {parent for path in closed for parent in path.parents}
     installation = [
         Path(prefix, name)
         for prefix in (sys.prefix, sys.base_prefix)
