@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+from cnngrader.assignment.schema import Assignment
 from cnngrader.collecting.examining import Examiners
 from cnngrader.collecting.running import run
 from cnngrader.collecting.setting import Setting
@@ -29,11 +30,20 @@ def grade(
     """Grade one student's own work, with the helper modules that lie beside it."""
     assignment = setting.assignment
     try:
-        submission = read_submission(path, neighbours=True, prefer=assignment.name)
+        submission = read(path, assignment, neighbours=True)
     except Unreadable as error:
         return unreadable(assignment, submission_id(path), str(error))
     evidence = collect(submission, setting, templates, on_progress=on_progress)
     return score(assignment, evidence, submission.id)
+
+
+def read(
+    path: Path, assignment: Assignment, *, id: str | None = None, neighbours: bool = False
+) -> Submission:
+    starter = assignment.file("starter.ipynb")
+    return read_submission(
+        path, id=id, neighbours=neighbours, prefer=assignment.name, starter=starter
+    )
 
 
 def collect(

@@ -44,7 +44,9 @@ def run(tmp_path_factory, private_home):
         "classmate": notebook(folder / "classmate.ipynb", "answer = 42"),
     }
     installed = Path(sysconfig.get_path("purelib"), "cnngrader")
-    secrets |= {"installed-rubric": path for path in installed.glob("assignments/shapes/*.toml")}
+    secrets |= {
+        f"installed-{path.stem}": path for path in installed.glob("assignments/shapes/*.toml")
+    }
     assert all(open(path, "rb").close() is None for path in secrets.values())  # noqa: PTH123
     with socket.create_server(("127.0.0.1", 0)) as listener:
         # Paths are joined at run time: a literal that starts with /tmp is moved into scratch.

@@ -4,6 +4,10 @@ import pytest
 from doors import grade_all, notebook
 from snippets import GENERATOR, SCALED, START
 
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.collecting.setting import prepare
+from cnngrader.errors import UserError
+from cnngrader.grading import read
 from cnngrader.submission.reader import read_submission
 
 FOLDERS = """
@@ -86,3 +90,17 @@ def test_the_starter_in_a_handout_is_not_taken_for_the_students_work(tmp_path):
     (tmp_path / "quiz" / "assignment.toml").touch()
     notebook(tmp_path / "my work.ipynb", "answer = 1")
     assert read_submission(tmp_path, prefer="quiz").file_name == "my work.ipynb"
+
+
+def test_an_untouched_starter_gives_way_to_the_students_own_notebook(tmp_path):
+    shapes = load_assignment("shapes")
+    (tmp_path / "shapes.ipynb").write_bytes(shapes.file("starter.ipynb").read_bytes())
+    notebook(tmp_path / "my-notebook.ipynb", "q1 = (26, 26, 32)")
+    assert read(tmp_path, shapes).file_name == "my-notebook.ipynb"
+    notebook(tmp_path / "shapes.ipynb", "q1 = (1, 2, 3)")
+    assert read(tmp_path, shapes).file_name == "shapes.ipynb"
+
+
+def test_one_saved_model_is_not_taken_for_both_of_a_comparison():
+    with pytest.raises(UserError, match="compares models"):
+        prepare(load_assignment("augmentation-mini"), "submitted-model", confine=True)

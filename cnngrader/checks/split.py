@@ -1,5 +1,6 @@
 """Checks that training, validation and test images each keep to their own job."""
 
+from cnngrader.checks import causes
 from cnngrader.checks.accuracy import Fraction
 from cnngrader.checks.pipeline import content_of, validation_feed
 from cnngrader.checks.registry import check
@@ -73,7 +74,9 @@ def normalized_on_training(work: Work) -> Verdict:
         ):
             message = "Your normalization is fitted on validation images too."
             return Verdict(0.5, message, expected, "validation images", advice)
-    return Verdict(1, "Your images are normalized without a look at the held-out ones.", expected)
+    return Verdict(
+        1, "Your images are normalized, and we saw no held-out ones used for that.", expected
+    )
 
 
 def _is_centred(work: Work) -> bool:
@@ -83,6 +86,10 @@ def _is_centred(work: Work) -> bool:
         received = work.model.examination.input_range
         if received is None or received[0] < 0 <= content.minimum:
             return True
+    low, high = work.model.examination.input_range or (0, 0)
+    # The model itself takes off a mean. A symmetric range is only a rescaling to -1 and 1.
+    if low < 0 <= content.minimum and abs(low + high) > 0.02 * (high - low):
+        return True
     if content.preprocessing:
         return content.preprocessing.centred_on is not None
     return abs(content.mean) < 0.25 * content.deviation
@@ -110,6 +117,9 @@ def tested_once(work: Work) -> Verdict:
     # A model that was saved and loaded again is still the same one.
     tested = {tuple(evidence.models[use.model].fits) for use in looks}
     if tuple(model.fits) not in tested:
+        for error in evidence.errors:
+            if ".evaluate(" in error.statement:
+                raise causes.from_error(evidence, work.assignment, error)
         message = "Your model is never scored on the test images."
         return Verdict(
             0, message, expected, "no test", "End with `model.evaluate(x_test, y_test)`."

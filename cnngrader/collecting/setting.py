@@ -43,6 +43,7 @@ def prepare(
     limits = assignment.limits.model_copy(
         update={"seconds": time_limit or assignment.limits.seconds}
     )
+    require_fitting_mode(assignment, mode)
     dataset = _dataset(assignment.dataset, announce_stand_in) if assignment.dataset else None
     if mode == "submitted-model" and not (dataset and dataset.official_test_split):
         raise UserError(
@@ -51,6 +52,16 @@ def prepare(
         )
     allowed = _weights(assignment.weights, announce_stand_in)
     return Setting(assignment, mode, limits, confine, dataset, allowed)
+
+
+def require_fitting_mode(assignment: Assignment, mode: Mode) -> None:
+    if mode == "submitted-model" and (
+        assignment.roles or assignment.rows_using("reported_accuracy")
+    ):
+        raise UserError(
+            f"{assignment.name} compares models or checks reported scores, so one saved model "
+            "cannot grade it."
+        )
 
 
 def _weights(names: list[str], announce: Callable[[str], None] | None) -> dict[str, Weights]:

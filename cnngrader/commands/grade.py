@@ -85,7 +85,12 @@ def _check(arguments: Namespace) -> None:
 
     if arguments.jobs is not None and arguments.jobs < 1:
         raise UserError("--jobs must be 1 or more.")
-    if arguments.out.resolve() in [path.resolve() for path in arguments.paths]:
+    out, folders = (
+        arguments.out.resolve(),
+        [path.resolve() for path in arguments.paths if path.is_dir()],
+    )
+    # Each of several folders is a student's, and `OUT/<id>` would be that very folder.
+    if out in folders or (len(folders) > 1 and out in [folder.parent for folder in folders]):
         raise UserError("--out is the folder of submissions. Give the feedback one of its own.")
     if arguments.scheduler:
         if not find_spec("distributed"):

@@ -12,9 +12,10 @@ from cnngrader.course.runners import Runner, Stage, run_all
 from cnngrader.course.similarity import Similarity
 from cnngrader.course.store import Keys, Run, Store, work_digest
 from cnngrader.course.students import Student
+from cnngrader.grading import read
 from cnngrader.result import Result
 from cnngrader.scoring.score import score, unreadable
-from cnngrader.submission.reader import Submission, Unreadable, read_submission
+from cnngrader.submission.reader import Submission, Unreadable
 
 TITLES: dict[Stage, str] = {
     "together": "Running",
@@ -93,9 +94,9 @@ class Batch:
         try:
             if entry.problem:
                 raise Unreadable(entry.problem)
-            return read_submission(entry.path, id=entry.id, prefer=self._assignment.name)
+            return read(entry.path, self._assignment, id=entry.id)
         except Unreadable as error:
-            self._keep(student, unreadable(self._assignment, entry.id, str(error)))
+            self._keep(student, unreadable(self._assignment, entry.id, str(error)), work="none")
         except Exception as error:
             self._leave_open(student, _our_fault(error))
         return None

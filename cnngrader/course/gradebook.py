@@ -9,6 +9,7 @@ from cnngrader.course.record import Record, Row
 from cnngrader.course.roster import Person, read_roster
 from cnngrader.course.sheets import Sheet, figure, fold, number, to_csv
 from cnngrader.errors import UserError
+from cnngrader.submission.intake import Entry
 
 _CANVAS_COLUMN = re.compile(r"(.*) \((\d+)\)", re.DOTALL)
 
@@ -29,13 +30,14 @@ def fill_gradebook(record: Record, path: Path, column: str | None) -> Filled:
         raise UserError(f"{path} is neither a Canvas gradebook nor a Moodle grading worksheet.")
     at = _canvas_column(sheet, record, column) if lms == "canvas" else _moodle_column(sheet, column)
     rows = {row.id: row for row in record.rows}
-    found = match(people, [row.entry for row in record.rows])
+    claims = {entry: row for row in record.rows for entry in _claims(row)}
+    found = {person: claims[entry] for person, entry in match(people, list(claims)).items()}
     if not found:
         raise UserError(f"None of the submissions belongs to anyone in {path}.")
     filled = Filled(sheet.header[at])
     for person in people:
         cells = sheet.rows[person.row]
-        row = rows[found[person].id] if person in found else rows.get(f"{person.id}-missing")
+        row = found.get(person) or rows.get(f"{person.id}-missing")
         who, before = f"{person.name} ({person.id})", cells[at].strip()
         why = _why_not(sheet, cells, before, row)
         unaware = row and row.late is None and not row.overridden
@@ -49,7 +51,7 @@ def fill_gradebook(record: Record, path: Path, column: str | None) -> Filled:
             filled.count += 1
             if before and before.replace(",", ".") not in (cells[at], f"{float(cells[at]):.2f}"):
                 filled.replaced.append(f"{who}: {before} becomes {cells[at]}")
-    placed = {entry.id for entry in found.values()}
+    placed = {row.id for row in found.values()}
     filled.strangers = [
         f"{row.name} ({row.id})"
         for row in record.rows
@@ -59,6 +61,19 @@ def fill_gradebook(record: Record, path: Path, column: str | None) -> Filled:
     delimiter = ";" if lms == "canvas" and sheet.delimiter == ";" else ","
     filled.csv = to_csv([sheet.header, *sheet.rows.values()], delimiter)
     return filled
+
+
+def _claims(row: Row) -> list[Entry]:
+    """What to look for in the gradebook. The roster knows better than a folder's name does."""
+    named = [owner for owner in row.owners if owner.name]
+    if not named or (row.entry.lms and len(named) == 1):
+        return [row.entry]
+    # An id that equals no login, as one student's GitHub name may be another's login.
+    by_owner = [
+        Entry(owner.id if owner.lms else f"{row.id}/{owner.row}", owner.name, Path())
+        for owner in named
+    ]
+    return [row.entry, *by_owner] if row.entry.lms else by_owner
 
 
 def _why_not(sheet: Sheet, cells: list[str], before: str, row: Row | None) -> str | None:

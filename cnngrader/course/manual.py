@@ -55,7 +55,9 @@ def read_manual(path: Path, assignment: Assignment, ids: Collection[str]) -> dic
             "or notes for what only you should see."
         )
     reader, problems = _Reader(sheet, assignment, ids), []
-    for at, row in sheet.rows.items():
+    students = _Names(ids)
+    sorted_up = {at: row for at, row in sheet.above.items() if students.find(sheet.cell(row, "id"))}
+    for at, row in (sorted_up | sheet.rows).items():
         try:
             reader.read(at, row)
         except ValueError as error:

@@ -21,7 +21,7 @@ class Marker:
     assignment: Assignment
     out: Path
     marks: dict[str, Marks]
-    marked_before: dict[str, tuple[str, str] | None]
+    marked_before: dict[str, tuple[str, str]]
 
     def row(self, student: Student, result: Result, work: str = "") -> Row:
         """`work` is a digest of what was handed in."""
@@ -34,7 +34,7 @@ class Marker:
         if has_report:
             publish(final, self.out)
         marked = self._marked(entry.id, marks, work)
-        changed = bool(marked and work and marked[1] != work)
+        changed = bool(work and marked[1] != work)
         # A total set by hand leaves the hidden criteria out of the result, but not out of the row.
         criteria = {each.id: each for each in [*result.criteria, *final.criteria]}.values()
         ours = any(each.reason == "grader" for each in criteria) or not criteria
@@ -54,18 +54,19 @@ class Marker:
             review=final.review + [STRANGER] * student.stranger + [RESUBMITTED] * changed,
             trouble=ours and final.status == "incomplete",
             has_report=has_report,
+            owners=list(student.owners),
             marked=marked,
         )
 
-    def _marked(self, id: str, marks: Marks, work: str) -> tuple[str, str] | None:
-        """The points given by hand, with the work as it was when they were first seen."""
-        if not marks.points and marks.total is None:
-            return None
-        points = digest(repr([sorted(marks.points.items()), marks.total]))
-        earlier = self.marked_before.get(id)
-        if earlier and earlier[0] == points:
-            return earlier
-        return (points, work) if work else None
+    def _marked(self, id: str, marks: Marks, work: str) -> tuple[str, str]:
+        """The points given by hand, and the work that they were given for."""
+        by_hand = marks.points or marks.total is not None
+        points = digest(repr([sorted(marks.points.items()), marks.total])) if by_hand else ""
+        earlier_points, earlier_work = self.marked_before.get(id, ("", ""))
+        # First points were typed while the instructor looked at the work of the run before.
+        if points and earlier_work and earlier_points in ("", points):
+            return points, earlier_work
+        return points, work
 
 
 def _mark(criterion: CriterionResult, marks: Marks) -> Mark:

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from cnngrader.course.roster import Person
 from cnngrader.course.sheets import as_text, figure, to_csv
 from cnngrader.course.similarity import Pair
 from cnngrader.errors import UserError
@@ -44,7 +45,9 @@ class Row(BaseModel):
     review: list[str] = []
     trouble: bool = False  # it is incomplete through the grader's own fault
     has_report: bool = True
-    marked: tuple[str, str] | None = None  # digests of the points given by hand, and of the work
+    owners: list[Person] = []  # whose it is, by the roster
+    # Digests of the points given by hand, and of the work when they were given.
+    marked: tuple[str, str] = ("", "")
 
     @property
     def id(self) -> str:

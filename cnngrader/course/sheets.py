@@ -26,6 +26,7 @@ class Sheet:
     delimiter: str
     header: list[str]
     rows: dict[int, list[str]]  # by the number that a spreadsheet shows; none is empty or short
+    above: dict[int, list[str]]  # a title, or rows that were sorted past the header
 
     def column(self, *titles: str) -> int | None:
         """The column with the first of these titles that there is."""
@@ -45,7 +46,7 @@ class Sheet:
 def read_sheet(
     path: Path, is_header: Callable[[list[str], list[str]], bool], expected: str
 ) -> Sheet:
-    """`is_header` is given a row and the one below it. Rows above the header are left out."""
+    """`is_header` is given a row and the one below it."""
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES // 10**6} MB.")
     text = UnicodeDammit(path.read_bytes(), user_encodings=EXCEL_ENCODINGS).unicode_markup or ""
@@ -67,8 +68,9 @@ def read_sheet(
                 continue
             if broken:
                 raise UserError(f"{path}, row {number + 1}: a quotation mark is out of place.")
-            body = {n: row + [""] * (len(header) - len(row)) for n, row in rows.items() if n > at}
-            return Sheet(path, delimiter, header, body)
+            full = {n: row + [""] * (len(header) - len(row)) for n, row in rows.items()}
+            body = {n: row for n, row in full.items() if n > at}
+            return Sheet(path, delimiter, header, body, {n: full[n] for n in full if n < at})
     raise UserError(f"{path} has no header row with {expected}.")
 
 

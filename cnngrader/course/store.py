@@ -72,7 +72,10 @@ class Keys:
             for name, version in self._libraries.items()
             if name in self._always or name.encode() in text
         }
-        return _digest([self._conditions, used, code, _files(submission)])
+        # Of several saved models, the one that is named after the notebook is measured.
+        several = sum(name.lower().endswith(".keras") for name in submission.files) > 1
+        name = several and submission.file_name
+        return _digest([self._conditions, used, code, _files(submission), name])
 
 
 def work_digest(submission: Submission) -> str:

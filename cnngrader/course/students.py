@@ -18,6 +18,7 @@ class Student:
     entry: Entry
     name: str
     days_late: float | None = None  # as the roster has it
+    owners: tuple[Person, ...] = ()
     missing: bool = False
     stranger: bool = False  # there is a roster, and nobody on it could be tied to this
 
@@ -31,7 +32,9 @@ def class_list(entries: list[Entry], people: list[Person]) -> list[Student]:
         own = owners[entry.id]
         name = (len(own) == 1 and own[0].name) or entry.name
         days = max((person.days_late or 0 for person in own), default=0)
-        students.append(Student(entry, name, days or None, stranger=bool(people and not own)))
+        students.append(
+            Student(entry, name, days or None, tuple(own), stranger=bool(people and not own))
+        )
     taken = {entry.id.casefold() for entry in entries}
     for person in (person for person in people if person not in found):
         id = f"{person.id}-missing" if person.id.casefold() in taken else person.id

@@ -15,7 +15,7 @@ from cnngrader.assignment.loader import FILE_NAME, load_assignment
 from cnngrader.assignment.schema import Assignment
 from cnngrader.assignment.starter import STARTER, find_solution, starter_for
 from cnngrader.assignment.tables import read_tables
-from cnngrader.collecting.setting import prepare
+from cnngrader.collecting.setting import prepare, require_fitting_mode
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.errors import UserError
@@ -54,6 +54,7 @@ class Bundle:
 
     def check(self) -> None:
         """Refuse a mode or time limit that the platform would, without downloading anything."""
+        require_fitting_mode(self.assignment, self.mode)
         source = SOURCES.get(self.assignment.dataset or "")
         local = None if source else self.assignment.dataset
         has_test_split = source and len(source.sizes) > 1

@@ -39,7 +39,9 @@ def results_json(result: Result) -> str:
     if not standing.final:
         # Gradescope must have a number, but shows students none while any test is hidden.
         note = f"{standing.headline}. {standing.detail} {result.message}"
-        tests.insert(0, {"name": standing.label, "output": printable(note), "visibility": "hidden"})
+        only_written = {row.reason for row in result.criteria} - {None} == {"manual"}
+        name = "Written answers to mark" if only_written else standing.label
+        tests.insert(0, {"name": name, "output": printable(note), "visibility": "hidden"})
     accuracy = result.metrics.accuracy
     is_fair = not any(finding.id in FOR_REVIEW for finding in result.findings)
     results = {

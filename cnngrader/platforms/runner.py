@@ -14,7 +14,7 @@ from cnngrader.collecting.setting import Setting, prepare
 from cnngrader.collecting.templates import Templates
 from cnngrader.errors import UserError
 from cnngrader.evidence import Evidence, Mode
-from cnngrader.grading import collect
+from cnngrader.grading import collect, read
 from cnngrader.platforms.order import Order
 from cnngrader.reports.terminal import EpochProgress
 from cnngrader.reports.text import log_safe
@@ -23,7 +23,7 @@ from cnngrader.sandbox.confinement import why_unavailable
 from cnngrader.sandbox.watch import crash
 from cnngrader.scoring.audience import for_student
 from cnngrader.scoring.score import score, unreadable, with_criteria
-from cnngrader.submission.reader import Unreadable, read_submission
+from cnngrader.submission.reader import Unreadable
 
 ID = "feedback"
 AFTER_THE_RUN = 180  # seconds kept for training to stop, the model to be examined, and reporting
@@ -62,7 +62,7 @@ def _grade(
     deadline: float | None,
     may_use_guest: bool,
 ) -> Result:
-    submission = read_submission(path, id=ID, neighbours=True, prefer=assignment.name)
+    submission = read(path, assignment, id=ID, neighbours=True)
     if (reason := why_unavailable()) and not may_use_guest:
         raise UserError(f"this runner cannot confine a submission: {reason}")
     confine = reason is None

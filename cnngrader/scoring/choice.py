@@ -50,6 +50,9 @@ def _with_roles_filled(work: Work) -> Work:
         for model in evidence.models
         if model.fits and model.compilation and all(model.fits != other.fits for other in named)
     ]
+    spare = list(
+        {tuple(model.fits): model for model in spare}.values()
+    )  # a reloaded one is the same
     spare.sort(
         key=lambda model: sum(e.rotation / 90 + e.zoom + e.shift for e in work.augmentations(model))
     )

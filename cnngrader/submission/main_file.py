@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from cnngrader.submission.cells import read_cells
 from cnngrader.submission.imports import imported_by_file
 from cnngrader.submission.limits import HAND_IN, Unreadable, listed
 from cnngrader.submission.names import is_code, is_module, is_notebook, stem
-from cnngrader.submission.tree import File
+from cnngrader.submission.tree import File, on_disk
 
 _SUPPORT = re.compile(
     r"(^|/)(tests?/.*|(conftest|setup|noxfile|__init__|tests?|test_[^/]*|[^/]*_test)\.py)\Z",
@@ -22,7 +23,7 @@ def is_candidate(path: str) -> bool:
     return is_notebook(path) or (is_module(path) and not _SUPPORT.search(path))
 
 
-def choose_main(files: dict[str, File], prefer: str | None) -> str:
+def choose_main(files: dict[str, File], prefer: str | None, starter: Path | None = None) -> str:
     # An assignment's own folder holds a starter and checks, which are not the student's work.
     handouts = [path.removesuffix(_RUBRIC) for path in files if path.endswith(f"/{_RUBRIC}")]
     ours = {f"{folder}{name}" for folder in handouts for name in ("starter.ipynb", "checks.py")}
@@ -36,6 +37,9 @@ def choose_main(files: dict[str, File], prefer: str | None) -> str:
         raise Unreadable(f"There is no notebook or module to grade. It holds {found}. {HAND_IN}")
     if 1 < len(candidates) <= _MAX_COMPARED:
         candidates = _distinct_programs(candidates, files)
+        if starter and isinstance(original := on_disk(starter), File):
+            given = _own_code(original)
+            candidates = _narrowed(candidates, lambda path: _own_code(files[path]) != given)
     if prefer:
         candidates = _narrowed(candidates, lambda path: _letters(prefer) in _letters(stem(path)))
         candidates = _narrowed(candidates, lambda path: _letters(prefer) in _letters(path))
@@ -63,6 +67,15 @@ def _distinct_programs(candidates: list[str], files: dict[str, File]) -> list[st
             content = path
         programs.setdefault(content, path)
     return list(programs.values())
+
+
+def _own_code(file: File) -> list[str] | None:
+    """Without the cells that install and call cnngrader, which differ between handouts."""
+    try:
+        code = [cell.source.strip() for cell in read_cells(file) if cell.kind == "code"]
+    except Unreadable:
+        return None
+    return [source for source in code if source and "cnngrader" not in source]
 
 
 def _narrowed(paths: list[str], keep: Callable[[str], bool]) -> list[str]:

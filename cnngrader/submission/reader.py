@@ -26,12 +26,18 @@ class Submission:
 
 
 def read_submission(
-    path: Path, *, id: str | None = None, neighbours: bool = False, prefer: str | None = None
+    path: Path,
+    *,
+    id: str | None = None,
+    neighbours: bool = False,
+    prefer: str | None = None,
+    starter: Path | None = None,
 ) -> Submission:
     """Read `path`, or raise `Unreadable`.
 
     `neighbours` gives a plain file the modules beside it that it imports, and its saved model.
-    `prefer`, the assignment's name, helps to choose among several notebooks.
+    `prefer`, the assignment's name, helps to choose among several notebooks, of which an
+    untouched copy of `starter` comes last.
     """
     node = on_disk(path)
     if isinstance(node, File) and not node.regular:
@@ -39,7 +45,7 @@ def read_submission(
     with ExitStack() as stack:
         if isinstance(node, Folder) or is_zip(node.name):
             files = _contents(node, stack)
-            main_path = choose_main(files, prefer)
+            main_path = choose_main(files, prefer, starter)
             main = files[main_path]
             cells = read_cells(main)
             helpers = _beside(main_path, files, cells)

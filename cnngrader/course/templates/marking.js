@@ -13,8 +13,10 @@ if (form) {
 
   // Typing outlives a reload, and a regrade, until it is saved.
   const drafts = `cnngrader:${location.pathname}`;
-  const remember = () => localStorage.setItem(drafts, JSON.stringify(
-    Object.fromEntries(changed().map(field => [keyOf(field), [field.value, field.defaultValue]]))));
+  const kept = JSON.parse(localStorage.getItem(drafts) ?? "{}"), here = new Set(fields.map(keyOf));
+  const elsewhere = Object.entries(kept).filter(([key]) => !here.has(key));  // not on this page now
+  const remember = () => localStorage.setItem(drafts, JSON.stringify(Object.fromEntries(
+    [...elsewhere, ...changed().map(field => [keyOf(field), [field.value, field.defaultValue]])])));
 
   function check(field) {
     const points = Number(typed(field));
@@ -84,7 +86,6 @@ if (form) {
     next?.querySelector("input").focus();
   };
 
-  const kept = JSON.parse(localStorage.getItem(drafts) ?? "{}");
   for (const field of fields) {
     const [value, before] = kept[keyOf(field)] ?? [];
     if (value === undefined || tidy(field, value) === seen(field)) continue;

@@ -1,0 +1,52 @@
+"""Points stay with the right person and the right work."""
+
+from test_class_support import HALF, RIGHT, Class, cnngrader, table
+
+CHANGED = "has changed since you gave it points"
+
+
+def test_export_follows_the_roster_and_not_a_folder_that_is_named_like_a_login(tmp_path):
+    class_ = Class(tmp_path)
+    class_.hand_in("hw1-bo", RIGHT)  # Ada's name on GitHub
+    class_.hand_in("hw1-pair", HALF)
+    roster, book = tmp_path / "roster.csv", tmp_path / "book.csv"
+    roster.write_text("github username,name,group\nbo,Ada Lee,\nx1,Bo Ng,pair\nx2,Cy Oh,pair")
+    book.write_text(
+        "Student,ID,SIS Login ID,Section,Two shapes (7)\nPoints Possible,,,,10\n"
+        '"Lee, Ada",1,al,A,\n"Ng, Bo",2,bo,A,\n"Oh, Cy",3,co,A,'
+    )
+    assert class_.grade("--roster", roster).status == 0
+    assert cnngrader("export", class_.out, book).status == 0
+    filled = table(class_.out / "upload-grades.csv")[1:]
+    assert [row["Two shapes (7)"] for row in filled] == ["10", "6", "6"]
+
+
+def test_work_that_arrives_after_the_points_is_listed(tmp_path):
+    class_ = Class(tmp_path)
+    for name in ("ada", "bo"):
+        class_.hand_in(name, HALF)
+    (class_.inbox / "cy.ipynb").touch()
+    class_.grade()
+    class_.mark("ada,pooling,1", "bo,pooling,1", "cy,total,0")
+    class_.hand_in("ada", RIGHT)
+    class_.grade()
+    class_.hand_in("cy", RIGHT)
+    class_.grade()
+    assert {id for id, row in class_.grades.items() if CHANGED in row["message"]} == {"ada", "cy"}
+
+
+def test_rows_that_were_sorted_above_the_header_still_count(tmp_path):
+    class_ = Class(tmp_path)
+    for name in ("ada", "zoe"):
+        class_.hand_in(name, HALF)
+    class_.grade()
+    class_.manual.write_text("ada,pooling,1\nid,criterion,points\nzoe,pooling,2")
+    class_.grade()
+    assert class_.scores == {"ada": "7", "zoe": "8"}
+
+
+def test_reports_are_not_written_into_the_students_own_folders(tmp_path):
+    class_ = Class(tmp_path)
+    folders = [class_.hand_in(f"{name}/work").parent for name in ("ada", "bo")]
+    done = cnngrader("grade", class_.assignment, *folders, "--out", class_.inbox)
+    assert (done.status, "folder of submissions" in done.text) == (2, True)
