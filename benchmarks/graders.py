@@ -29,7 +29,7 @@ def _write(path: Path, cells: list[nbformat.NotebookNode]) -> Path:
     return path
 
 
-def _notebooks(work: Workload, folder: Path) -> list[Path]:
+def write_notebooks(work: Workload, folder: Path) -> list[Path]:
     return [
         _write(folder / f"s{number}.ipynb", [v4.new_code_cell(cell) for cell in cells])
         for number, cells in enumerate(work.submissions)
@@ -38,7 +38,7 @@ def _notebooks(work: Workload, folder: Path) -> list[Path]:
 
 def cnngrader(work: Workload, folder: Path, jobs: int, *, quick: bool = False) -> Trial:
     """One notebook goes through pytest, as a student's does, and a class through `grade`."""
-    paths, out = _notebooks(work, folder), folder / "out"
+    paths, out = write_notebooks(work, folder), folder / "out"
     if len(paths) == 1:
         options = [f"--cnn-assignment={work.assignment}", f"--cnn-out={out}"]
         command = ["pytest", *options, *["--cnn-quick"] * quick]
@@ -105,7 +105,7 @@ def otter(work: Workload, folder: Path, jobs: int) -> Trial:
     )
     _quietly(["otter", "generate"], folder)
     commands: list[list[str | Path]] = []
-    for path in _notebooks(work, folder / "submissions"):
+    for path in write_notebooks(work, folder / "submissions"):
         path.with_suffix("").mkdir()
         commands.append(
             ["otter", "run", "-a", folder / "autograder.zip", "-o", path.with_suffix(""), path]
