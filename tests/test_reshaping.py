@@ -6,6 +6,7 @@ import zipfile
 import nbformat
 import pytest
 from doors import ROOT, Graded, run
+from nbformat import v4
 
 GOOD = (ROOT / "solutions" / "shapes.ipynb").read_text("utf-8")
 CODE = [cell.source for cell in nbformat.reads(GOOD, 4).cells if cell.cell_type == "code"]
@@ -44,7 +45,14 @@ UNREADABLE = {
     "page.ipynb": ("<!DOCTYPE html>\n<html><body></body></html>", "HTML"),
     "pointer.ipynb": ("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "LFS"),
     "r.ipynb": (
-        edited(lambda notebook: notebook.update(metadata={"kernelspec": {"language": "R"}})),
+        nbformat.writes(
+            v4.new_notebook(
+                cells=[
+                    v4.new_code_cell("library(keras)\nmodel <- keras_model_sequential() |> f()")
+                ],
+                metadata={"kernelspec": {"name": "ir", "display_name": "R", "language": "R"}},
+            )
+        ),
         " R",
     ),
 }
