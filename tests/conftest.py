@@ -12,4 +12,9 @@ def private_home(tmp_path_factory):
         patch.setenv("CNNGRADER_HOME", str(shared / "home"))
         # Any download fails at once, without leaving the machine.
         patch.setenv("https_proxy", "http://127.0.0.1:9")
+        # The same sealed images in every run, so that measured accuracies repeat.
+        seed = shared / "home" / "secret" / "seed"
+        seed.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not seed.exists():
+            seed.write_text("0" * 64)
         yield shared / "home"

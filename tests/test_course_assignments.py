@@ -177,6 +177,15 @@ def scale_by_hand(evidence, centred_on):
 @flaw("functional", normalization="failed")
 def only_divided_by_255(evidence):
     scale_by_hand(evidence, None)
+    for model in evidence.models:
+        model.examination.input_range = (0, 1)
+
+
+@flaw("functional")
+def normalized_by_arithmetic_in_the_model(evidence):
+    scale_by_hand(evidence, None)
+    for model in evidence.models:
+        model.examination.input_range = (-1.9, 2.12)
 
 
 @flaw("functional")
