@@ -160,8 +160,8 @@ def test_training_accuracy_is_that_of_the_main_fit_even_with_no_metric(graded):
     [
         ("diverged", "diverged", "by-255"),
         ("overfitting", "memorized", "by-255"),
-        ("underfitting", "by-255", "memorized"),
-        ("underfitting", "by-255", "diverged"),
+        ("underfitting", "by-pixel", "memorized"),
+        ("underfitting", "by-pixel", "diverged"),
         ("unscaled-inputs", "not-at-all", "in-the-model"),
     ],
 )
