@@ -5,8 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cnngrader.checks.verdict import Ungraded, Verdict
-    from cnngrader.checks.work import Work
+    from cnngrader.facts.verdict import Ungraded, Verdict
+    from cnngrader.facts.work import Work
 
 __all__ = ["Ungraded", "Verdict", "Work", "check"]
 
@@ -27,5 +27,5 @@ def __getattr__(name: str) -> object:
         return import_module("cnngrader.datasets")
     if name in __all__:  # what an assignment's checks.py needs
         module = "work" if name == "Work" else "verdict"
-        return getattr(import_module(f"cnngrader.checks.{module}"), name)
+        return getattr(import_module(f"cnngrader.facts.{module}"), name)
     raise AttributeError(f"module 'cnngrader' has no attribute {name!r}")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 
 # A command's module has `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(arguments.run(arguments))
     except (UserError, OSError) as error:
-        from cnngrader.reports.text import log_safe
+        from cnngrader.common.text import log_safe
 
         print(log_safe(f"cnngrader: {error}"), file=sys.stderr)
         return 2

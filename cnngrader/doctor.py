@@ -8,18 +8,20 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from cnngrader.assignment.schema import Assignment
 from cnngrader.collecting.share import gpu_cards
+from cnngrader.common.errors import UserError
+from cnngrader.common.places import home
+from cnngrader.common.remarks import Remark
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.errors import UserError
-from cnngrader.home import home
-from cnngrader.remarks import Remark
-from cnngrader.sandbox.confinement import why_unavailable
-from cnngrader.sandbox.limits import Limits
-from cnngrader.sandbox.runner import Job, Sandbox, SandboxError, read_file
+from cnngrader.handover.limits import Limits
+from cnngrader.rubric import Assignment
+from cnngrader.sandbox.job import Job, SandboxError
+from cnngrader.sandbox.runner import Sandbox
+from cnngrader.sandbox.scratch import read_file
+from cnngrader.sandbox.support import why_unavailable
 
-TRIAL = "cnngrader.probe.trial"
+TRIAL = "cnngrader.confined.probe.trial"
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 NVIDIA, DISPLAY_CLASS = "0x10de", "0x03"
 CUDA_PACKAGES = {"tensorflow": "'tensorflow[and-cuda]'", "jax": "'jax[cuda12]'", "torch": "torch"}

@@ -4,7 +4,6 @@ import os
 import time
 from pathlib import Path
 
-from cnngrader.assignment.schema import Assignment
 from cnngrader.collecting.examining import Examiners
 from cnngrader.collecting.running import run
 from cnngrader.collecting.setting import Setting
@@ -13,10 +12,13 @@ from cnngrader.collecting.templates import Templates
 from cnngrader.evidence import Data, Evidence
 from cnngrader.reports.files import write_reports
 from cnngrader.result import Result
-from cnngrader.sandbox.runner import OnProgress
+from cnngrader.rubric import Assignment
+from cnngrader.sandbox.job import OnProgress
 from cnngrader.scoring.audience import for_student
 from cnngrader.scoring.score import score, unreadable
-from cnngrader.submission.reader import Submission, Unreadable, read_submission, submission_id
+from cnngrader.submission.limits import Unreadable
+from cnngrader.submission.names import submission_id
+from cnngrader.submission.reader import Submission, read_submission
 
 UNUSED_GPU = (
     "This machine has an NVIDIA card that Keras could not use, so training ran on the CPU. "

@@ -11,10 +11,10 @@ import pytest
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.templates import Templates
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 from cnngrader.evidence import Mode
 from cnngrader.result import Result
-from cnngrader.sandbox.confinement import why_unavailable
+from cnngrader.sandbox.support import why_unavailable
 
 
 class GradingRun:
@@ -85,8 +85,8 @@ class GradingRun:
                         ) from None
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        from cnngrader.common.text import log_safe
         from cnngrader.reports.terminal import render_text
-        from cnngrader.reports.text import log_safe
         from cnngrader.scoring.audience import for_student
 
         writer = self.config.get_terminal_writer()

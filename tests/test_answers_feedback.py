@@ -7,14 +7,15 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from cnngrader.assignment.loader import SHIPPED, load_assignment
+from cnngrader.assignment.loader import load_assignment
 from cnngrader.checks import formulas
 from cnngrader.checks.parameters import COUNT
 from cnngrader.checks.shapes import MAP, SHAPE
-from cnngrader.checks.verdict import Ungraded
-from cnngrader.checks.work import Work
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
+from cnngrader.common.places import SHIPPED
 from cnngrader.evidence import Answer, Call, Evidence
+from cnngrader.facts.verdict import Ungraded
+from cnngrader.facts.work import Work
 
 SOLUTIONS = Path(__file__).parents[1] / "solutions"
 ASSIGNMENTS = {name: load_assignment(name) for name in ("shapes", "parameters")}

@@ -13,11 +13,11 @@ from PIL import Image
 from pydantic import BaseModel
 
 from cnngrader.assignment.loader import load_assignment
-from cnngrader.assignment.schema import Assignment, Criterion
 from cnngrader.assignment.starter import starter_for
 from cnngrader.checks.catalogue import built_in_checks
 from cnngrader.cli import main
 from cnngrader.datasets import store
+from cnngrader.rubric import Assignment, Criterion
 
 PAGE = (ROOT / "docs/authors.md").read_text("utf-8")
 

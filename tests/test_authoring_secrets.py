@@ -10,7 +10,7 @@ import cnngrader
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.starter import starter_for
 from cnngrader.cli import main
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 from cnngrader.evidence import Compilation, Data, Evidence, Examination, Fit, Model, Network
 from cnngrader.grading import publish
 from cnngrader.scoring.score import score

@@ -14,7 +14,7 @@ from test_class_support import HALF, RIGHT, RUBRIC, Class
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.setting import prepare
 from cnngrader.course import worker
-from cnngrader.probe.handover import Weights
+from cnngrader.handover.plan import Weights
 
 # With no dashboard, Dask still serves a few pages, so those are bound to loopback too.
 LOOPBACK = "127.0.0.1:0"

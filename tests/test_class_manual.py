@@ -7,8 +7,8 @@ import pytest
 from test_class_support import HALF, RUBRIC, WRITTEN, Class, cnngrader, table
 
 from cnngrader.assignment.loader import load_assignment
+from cnngrader.common.errors import UserError
 from cnngrader.course.manual import Marks, read_manual
-from cnngrader.errors import UserError
 
 LATE = "[late]\npercent_per_day = 10\nmax_percent = 30"
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from cnngrader.common.errors import UserError
 from cnngrader.course.matching import match
 from cnngrader.course.roster import read_roster
-from cnngrader.errors import UserError
 from cnngrader.submission.intake import Entry
 
 

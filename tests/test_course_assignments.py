@@ -5,7 +5,8 @@ from functools import cache
 import pytest
 from doors import ROOT
 
-from cnngrader.assignment.loader import load_assignment, shipped_names
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.assignment.tables import shipped_names
 from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.templates import Templates
 from cnngrader.datasets import store

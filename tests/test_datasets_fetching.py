@@ -14,10 +14,11 @@ import numpy as np
 import pytest
 
 from cnngrader import datasets
+from cnngrader.common.errors import UserError
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.decoding import CIFAR_BATCHES
-from cnngrader.errors import UserError
+from cnngrader.datasets.download import Unavailable
 
 PLANES = np.random.default_rng(0).integers(0, 256, (6, 20, 3 * 32 * 32), np.uint8)
 LABELS = [*range(10)] * 2
@@ -89,7 +90,7 @@ def test_the_archive_that_keras_kept_saves_a_download(site, tmp_path):
 )
 def test_a_bad_download_is_not_kept(site, status, body, message):
     site.status, site.body = status, body
-    with pytest.raises(store.Unavailable, match=message):
+    with pytest.raises(Unavailable, match=message):
         store.fetch("cifar10")
     assert store.find("cifar10") is None
 
@@ -99,12 +100,12 @@ def test_with_no_network_the_message_names_the_other_way(monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/cifar-10-python.tar.gz"
         monkeypatch.setitem(SOURCES, "cifar10", replace(SOURCES["cifar10"], url=url))
-        with pytest.raises(store.Unavailable, match="cnngrader data add cifar10 PATH"):
+        with pytest.raises(Unavailable, match="cnngrader data add cifar10 PATH"):
             store.fetch("cifar10")
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(store.Unavailable, match="only patterns, cifar10, flowers, cats-dogs"):
+    with pytest.raises(Unavailable, match="only patterns, cifar10, flowers, cats-dogs"):
         store.fetch("cifar-10")
 
 

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cnngrader.common.errors import UserError
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import ImageSet, Served
-from cnngrader.errors import UserError
+from cnngrader.datasets.stored import Dataset
 
 
 @pytest.fixture(autouse=True)
@@ -295,4 +296,4 @@ def test_a_new_copy_has_a_new_fingerprint_and_leaves_the_old_one_usable(tmp_path
         [new] = set(pool.map(lambda _: store.add("birds", folder).fingerprint, range(4)))
 
     assert store.find("birds").fingerprint == new != old.fingerprint
-    assert contents(store.Dataset(old.folder.rename(tmp_path / "shipped"))) == before
+    assert contents(Dataset(old.folder.rename(tmp_path / "shipped"))) == before

@@ -14,7 +14,7 @@ from doors import ROOT, grade_all, notebook
 from snippets import SCALED, START
 
 import cnngrader
-from cnngrader.assignment.loader import SHIPPED
+from cnngrader.common.places import SHIPPED
 from cnngrader.datasets import store
 
 ATTEMPT = """

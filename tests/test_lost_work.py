@@ -6,7 +6,7 @@ from snippets import GENERATOR, SCALED, START
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.setting import prepare
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 from cnngrader.grading import read
 from cnngrader.submission.reader import read_submission
 

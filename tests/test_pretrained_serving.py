@@ -15,7 +15,7 @@ from cnngrader.collecting.setting import prepare
 from cnngrader.collecting.templates import Templates
 from cnngrader.datasets import store, weights
 from cnngrader.grading import collect
-from cnngrader.probe.handover import Weights
+from cnngrader.handover.plan import Weights
 from cnngrader.scoring.score import score
 from cnngrader.submission.reader import read_submission
 

@@ -12,8 +12,8 @@ from doors import assignment, run
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.setting import prepare
+from cnngrader.common.errors import UserError
 from cnngrader.datasets import weights
-from cnngrader.errors import UserError
 
 [VGG] = weights.BASES["vgg16"].files
 MOBILE, *OTHER_SIZES = weights.BASES["mobilenet-v2"].files

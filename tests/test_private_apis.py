@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 @pytest.fixture(scope="module")
 def private():
-    from cnngrader.probe import private
+    from cnngrader.confined.probe import private
 
     return private
 
@@ -71,7 +71,7 @@ def test_rows_of_a_flow_are_read_without_advancing_it(private):
     seed=st.integers(0, 999),
 )
 def test_the_fast_warp_gives_keras_own_pixels_and_draws(private, shape, options, seed):
-    from cnngrader.probe import warping
+    from cnngrader.confined.probe import warping
 
     images = np.random.default_rng(seed).random((2, *shape), "float32")
     generator = private.ImageDataGenerator(**options)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from test_report_samples import graded, quick, saturated
 
+from cnngrader.common.text import log_safe, markdown_block, markdown_safe
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
-from cnngrader.reports.text import log_safe, markdown_block, markdown_safe
 
 PIECES = [
     *"\n\r\t :#[]`\\|*_<>&~-=!x\x00\x1b\x08\x85\x9b\u2028\u202e\u2066\u200b\u00a0",

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_report_samples import bare, extreme, graded, history, layer, network
 
+from cnngrader.common.text import abridged
 from cnngrader.evidence import Cell
 from cnngrader.reports import confusion, curves, notebook
 from cnngrader.reports.html import render_html
 from cnngrader.reports.network import MAX_ROWS, rows
-from cnngrader.reports.text import abridged
 from cnngrader.result import Curves, Exhibits
 
 

@@ -7,7 +7,8 @@ import sys
 import pytest
 from test_report_samples import bare, graded
 
-from cnngrader.reports.files import write_atomically, write_reports
+from cnngrader.common.files import write_atomically
+from cnngrader.reports.files import write_reports
 from cnngrader.result import Exhibits, Result
 
 

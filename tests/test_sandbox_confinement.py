@@ -15,9 +15,9 @@ import pytest
 from test_sandbox_support import job_in, needs_confinement, open_sandbox, run, texts
 
 import cnngrader
+from cnngrader.confined.process.confinement import prctl
 from cnngrader.sandbox import readable
-from cnngrader.sandbox.confinement import prctl
-from cnngrader.sandbox.runner import SandboxError
+from cnngrader.sandbox.job import SandboxError
 
 pytestmark = needs_confinement
 

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 from test_sandbox_support import eventually, is_running, job_in, open_sandbox, run, texts
 
+from cnngrader.handover.limits import Limits
 from cnngrader.sandbox import runner
-from cnngrader.sandbox.limits import Limits
-from cnngrader.sandbox.runner import SandboxError, read_file
+from cnngrader.sandbox.job import SandboxError
+from cnngrader.sandbox.scratch import read_file
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses forks and signals")
 

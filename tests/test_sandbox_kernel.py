@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from test_sandbox_support import job_in, open_sandbox, run, texts
 
-from cnngrader.sandbox import outputs
-from cnngrader.sandbox.runner import SandboxError, read_file
+from cnngrader.handover import outputs
+from cnngrader.sandbox.job import SandboxError
+from cnngrader.sandbox.scratch import read_file
+from cnngrader.sandbox.transcript import MAX_CELL_OUTPUTS, Transcript
 
 PROBE = """
 def start(shell, scratch):
@@ -195,12 +197,12 @@ os.write(3, b'["output", "text", "arrived"]\\n');"""
 
 
 def test_a_notebook_keeps_a_bounded_amount():
-    transcript = outputs.Transcript(100)
+    transcript = Transcript(100)
     for cell in range(1, 101):
         for kind in ["text", "stderr"] * 50:
             transcript.add(cell, kind, "x" * 500)
     kept = transcript.outputs()
-    assert len(kept[0]) == outputs.MAX_CELL_OUTPUTS + 1
+    assert len(kept[0]) == MAX_CELL_OUTPUTS + 1
     assert sum(len(output.content) for cell in kept for output in cell) < 1_010_000
     assert all("left out" in cell[-1].content for cell in kept)
 
@@ -208,7 +210,7 @@ def test_a_notebook_keeps_a_bounded_amount():
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.text("ab\r\n\b\x1b[m\x00\x9b", max_size=12), max_size=6))
 def test_no_control_character_survives(pieces):
-    transcript = outputs.Transcript(1)
+    transcript = Transcript(1)
     for piece in pieces:
         transcript.add(1, "text", piece)
     assert set("".join(output.content for output in transcript.outputs()[0])) <= set("ab\n[m")

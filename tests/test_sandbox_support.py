@@ -6,9 +6,10 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from cnngrader.sandbox.confinement import why_unavailable
-from cnngrader.sandbox.limits import Limits
-from cnngrader.sandbox.runner import Job, Sandbox
+from cnngrader.handover.limits import Limits
+from cnngrader.sandbox.job import Job
+from cnngrader.sandbox.runner import Sandbox
+from cnngrader.sandbox.support import why_unavailable
 
 CAN_CONFINE = why_unavailable() is None
 needs_confinement = pytest.mark.skipif(not CAN_CONFINE, reason=str(why_unavailable()))

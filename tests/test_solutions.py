@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from doors import ROOT, grade_all
 
-from cnngrader.assignment.loader import SHIPPED
+from cnngrader.common.places import SHIPPED
 
 
 def as_module(source, path):

@@ -9,10 +9,12 @@ from doors import Markdown, assignment, notebook
 from IPython.core.inputtransformer2 import TransformerManager
 from nbformat import v4
 
-from cnngrader.assignment.loader import SHIPPED, load_assignment, shipped_names
+from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.starter import make_starter, starter_for
+from cnngrader.assignment.tables import shipped_names
 from cnngrader.cli import main
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
+from cnngrader.common.places import SHIPPED
 
 SOLUTIONS = Path(__file__).parents[1] / "solutions"
 REGION = "# BEGIN SOLUTION\nsecret = 1\n# END SOLUTION"

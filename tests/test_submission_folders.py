@@ -8,7 +8,8 @@ import zipfile
 import pytest
 
 from cnngrader.submission import limits
-from cnngrader.submission.reader import Unreadable, read_submission
+from cnngrader.submission.limits import Unreadable
+from cnngrader.submission.reader import read_submission
 
 
 def notebook(code="x = 1"):

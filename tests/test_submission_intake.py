@@ -4,9 +4,10 @@ import zipfile
 import pytest
 from test_submission_folders import bomb, notebook, write, zipped
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 from cnngrader.submission.intake import find_submissions
-from cnngrader.submission.reader import Unreadable, read_submission
+from cnngrader.submission.limits import Unreadable
+from cnngrader.submission.reader import read_submission
 
 ADA, BOB = notebook("ada"), notebook("bob")
 

@@ -1,6 +1,7 @@
 import pytest
 
-from cnngrader.submission.reader import Unreadable, read_submission
+from cnngrader.submission.limits import Unreadable
+from cnngrader.submission.reader import read_submission
 
 BANNER = "# Commented out IPython magic to ensure Python compatibility."
 

@@ -8,9 +8,9 @@ import re
 from typing import Any
 
 from cnngrader.assignment.regions import RUBRIC
-from cnngrader.assignment.schema import Assignment
-from cnngrader.errors import UserError
-from cnngrader.phrases import percent
+from cnngrader.common.errors import UserError
+from cnngrader.common.phrases import percent
+from cnngrader.rubric import Assignment
 
 RUBRIC_HEAD = "| Criterion | Points |"
 _BLANK = re.compile(r"\{\{ *(title|name|[A-Za-z0-9][\w-]*\.[a-z_]+) *\}\}")

@@ -7,12 +7,12 @@ from typing import Any
 
 import tomli_w
 
-from cnngrader.assignment.schema import Assignment, Criterion
 from cnngrader.assignment.starter import STARTER
 from cnngrader.assignment.tables import FILE_NAME, read_tables
+from cnngrader.common.errors import UserError
 from cnngrader.datasets import store
 from cnngrader.datasets.images import Served
-from cnngrader.errors import UserError
+from cnngrader.rubric import Assignment, Criterion
 
 DATA = "data"  # notebooks load an image folder as data/NAME
 

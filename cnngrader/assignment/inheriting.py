@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from cnngrader.assignment import figures
 from cnngrader.assignment.regions import RUBRIC
-from cnngrader.assignment.schema import Assignment
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
+from cnngrader.rubric import Assignment
 from cnngrader.submission.script import Block
 
 

@@ -10,21 +10,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from cnngrader.assignment.schema import Assignment, Criterion, Table
-from cnngrader.assignment.tables import (
-    FILE_NAME,
-    SHIPPED,
-    Field,
-    Tables,
-    hint,
-    read_tables,
-    shipped_names,
-)
+from cnngrader.assignment.tables import Field, Tables, hint, read_tables
 from cnngrader.checks.catalogue import built_in_checks
 from cnngrader.checks.registry import Check
-from cnngrader.errors import UserError
-
-__all__ = ["FILE_NAME", "SHIPPED", "load_assignment", "shipped_names"]
+from cnngrader.common.errors import UserError
+from cnngrader.rubric import Assignment, Criterion, Table
 
 AnyTable = TypeVar("AnyTable", bound=BaseModel)
 _COMMON = Criterion.model_fields.keys() - {"id", "options"}

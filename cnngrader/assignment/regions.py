@@ -21,7 +21,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.notebook import notebook_blocks
 from cnngrader.submission.script import Block

@@ -10,9 +10,10 @@ from cnngrader.assignment import figures
 from cnngrader.assignment.inheriting import adapted
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.regions import read_blocks, student_blocks
-from cnngrader.assignment.schema import Assignment
-from cnngrader.assignment.tables import SHIPPED, shipped_names
-from cnngrader.errors import UserError
+from cnngrader.assignment.tables import shipped_names
+from cnngrader.common.errors import UserError
+from cnngrader.common.places import SHIPPED
+from cnngrader.rubric import Assignment
 from cnngrader.submission.script import Block
 
 STARTER = "starter.ipynb"

@@ -8,12 +8,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
+from cnngrader.common.places import SHIPPED
 
 FILE_NAME = "assignment.toml"
-_PACKAGE = Path(__file__).resolve().parents[1]
-# Inside the package in a wheel, beside it in a checkout.
-SHIPPED = next(path for at in (_PACKAGE, _PACKAGE.parent) if (path := at / "assignments").is_dir())
 Field = Sequence[str | int]  # such as ["criteria", "accuracy", "target"]
 
 

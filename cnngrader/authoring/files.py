@@ -6,7 +6,6 @@ from pathlib import Path
 from cnngrader.assignment import figures
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.regions import is_marked
-from cnngrader.assignment.schema import Assignment
 from cnngrader.assignment.starter import (
     STARTER,
     find_solution,
@@ -15,11 +14,12 @@ from cnngrader.assignment.starter import (
     starter_for,
 )
 from cnngrader.assignment.tables import hint, read_tables
+from cnngrader.common.errors import UserError
+from cnngrader.common.files import write_atomically
+from cnngrader.common.phrases import counted
+from cnngrader.common.remarks import Remark
 from cnngrader.datasets import store, weights
-from cnngrader.errors import UserError
-from cnngrader.phrases import counted
-from cnngrader.remarks import Remark
-from cnngrader.reports.files import write_atomically
+from cnngrader.rubric import Assignment
 
 
 def check_rubric(assignment: Assignment) -> Remark:

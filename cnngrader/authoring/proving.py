@@ -9,14 +9,15 @@ from typing import NamedTuple
 from cnngrader.authoring.spread import spread
 from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.templates import Templates
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
+from cnngrader.common.phrases import points
+from cnngrader.common.remarks import Remark
 from cnngrader.evidence import Evidence
 from cnngrader.grading import collect
-from cnngrader.phrases import points
-from cnngrader.remarks import Remark
 from cnngrader.result import Result
 from cnngrader.scoring.score import score
-from cnngrader.submission.reader import Unreadable, read_submission
+from cnngrader.submission.limits import Unreadable
+from cnngrader.submission.reader import read_submission
 
 
 class _Run(NamedTuple):

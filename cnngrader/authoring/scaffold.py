@@ -10,7 +10,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from cnngrader.assignment import figures
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.regions import read_blocks
-from cnngrader.assignment.schema import Assignment
 from cnngrader.assignment.starter import (
     STARTER,
     find_solution,
@@ -19,10 +18,11 @@ from cnngrader.assignment.starter import (
     starter_for,
 )
 from cnngrader.assignment.tables import FILE_NAME, shipped_names
+from cnngrader.common.errors import UserError
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import Served
-from cnngrader.errors import UserError
+from cnngrader.rubric import Assignment
 from cnngrader.submission.script import Block, script_blocks
 
 

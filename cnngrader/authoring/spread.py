@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from statistics import mean, stdev
 
-from cnngrader.assignment.schema import Assignment, Criterion
-from cnngrader.checks.work import Work
+from cnngrader.common.phrases import percent
+from cnngrader.common.remarks import Remark
 from cnngrader.evidence import Evidence
-from cnngrader.phrases import percent
-from cnngrader.remarks import Remark
+from cnngrader.facts.work import Work
 from cnngrader.result import Result
+from cnngrader.rubric import Assignment, Criterion
 from cnngrader.scoring.choice import choose
 
 # For each check of a measured figure: the option that bounds it, and the side that passes.

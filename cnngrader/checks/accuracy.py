@@ -1,15 +1,14 @@
 """Checks of what the examiner measured. No figure that the notebook printed or stored is used."""
 
-import math
 from typing import Annotated
 
 from pydantic import Field
 
 from cnngrader.checks.registry import check
-from cnngrader.checks.verdict import LeftOut, Missing, Ungraded, Verdict
-from cnngrader.checks.work import Work
-from cnngrader.evidence import Examination
-from cnngrader.phrases import TOO_SLOW, WITHOUT_A_GPU, percent
+from cnngrader.common.phrases import percent
+from cnngrader.facts.accuracy import claim_is_true, measured
+from cnngrader.facts.verdict import LeftOut, Ungraded, Verdict
+from cnngrader.facts.work import Work
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 # The findings that best explain a low accuracy, the most basic first.
@@ -35,52 +34,6 @@ def ramp(value: float, zero_at: float, full_at: float) -> float:
     if full_at <= zero_at:
         return float(value >= full_at)
     return min(1.0, max(0.0, round((value - zero_at) / (full_at - zero_at), 9)))
-
-
-def measured(work: Work) -> Examination:
-    """The examination of a model whose accuracy is known and can be relied on."""
-    evidence = work.evidence
-    if evidence.mode == "quick":
-        raise Ungraded("quick", "Accuracy is not graded in quick mode.")
-    if evidence.data and evidence.data.stand_in:
-        raise Ungraded(
-            "grader",
-            f"Accuracy cannot be measured without the {evidence.data.name} data set.",
-            f"Run `cnngrader data fetch {evidence.data.name}` with a network, or `cnngrader data "
-            f"add {evidence.data.name} PATH`.",
-        )
-    _ = work.fit  # or why there is none
-    if evidence.mode == "submitted-model":
-        _require_matching_file(work)
-    elif any(fit.was_cut for fit in evidence.fits_of(work.model)):
-        raise Ungraded("grader", TOO_SLOW, WITHOUT_A_GPU)
-    elif smuggled := work.finding("weights-not-trained"):
-        raise Ungraded(
-            "review",
-            f"{smuggled.message} A person will decide what its accuracy is worth.",
-            smuggled.advice,
-        )
-    if work.examination.confusion is None:
-        raise Ungraded(
-            "review", work.examination.problem or "Your model's accuracy could not be measured."
-        )
-    return work.examination
-
-
-def _require_matching_file(work: Work) -> None:
-    submitted = work.evidence.submitted
-    advice = (
-        "After training, call `model.save('model.keras')`, and hand that file in with your "
-        "notebook."
-    )
-    if submitted is None:
-        raise Missing("no file", "No `.keras` file was handed in.", advice)
-    if submitted.network and not submitted.network.same_architecture(work.network):
-        raise Missing(
-            "other file",
-            "The saved model does not have the architecture that your notebook builds.",
-            advice,
-        )
 
 
 @check
@@ -156,30 +109,6 @@ def training_accuracy(
     return Verdict(
         below * learning, message, f"below {percent(ceiling)}", percent(found), next_step
     )
-
-
-def claim_is_true(work: Work, claim: float) -> bool:
-    """Whether a reported score, as a fraction or a percentage, is the one that we measured."""
-    examination, data = measured(work), work.evidence.data
-    assert data
-    claim, sealed = claim / 100 if claim > 1 else claim, examination.accuracy or 0
-    evidence, position = work.evidence, work.evidence.models.index(work.model)
-    used = [evidence.feeds[use.feed] for use in evidence.evaluations if use.model == position]
-    whole = [
-        feed
-        for feed in used
-        if feed.size == data.test_size and feed.content and feed.content.test_images
-    ]
-    if (
-        (served := examination.served_test_accuracy) is not None
-        and whole
-        and len(whole) == len(used)
-    ):
-        return abs(claim - served) <= 0.007  # they may have rounded to two places
-    # Measured on images of their own choosing, so it can only be held to within sampling error.
-    size = min([feed.size for feed in used if feed.size] or [data.training_size // 10 + 1])
-    error = math.sqrt(max(sealed * (1 - sealed), 0.02) * (1 / size + 1 / data.sealed_size))
-    return abs(claim - sealed) <= 0.007 + 3.5 * error or abs(claim - (served or -1)) <= 0.007
 
 
 @check

@@ -12,9 +12,9 @@ from typing import Any
 from cnngrader.checks.formulas import Slips
 from cnngrader.checks.misconceptions import Slip
 from cnngrader.checks.registry import Cases
-from cnngrader.checks.verdict import Ungraded, Verdict
-from cnngrader.checks.work import Work
 from cnngrader.evidence import Answer, Call
+from cnngrader.facts.verdict import Ungraded, Verdict
+from cnngrader.facts.work import Work
 
 LONGEST_SHOWN = 120
 

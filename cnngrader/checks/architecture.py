@@ -5,10 +5,11 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from cnngrader.checks.registry import architecture_rule, check
-from cnngrader.checks.verdict import Verdict
-from cnngrader.checks.work import Work
+from cnngrader.common.phrases import counted
 from cnngrader.evidence import Layer, Role, Shape
-from cnngrader.phrases import counted
+from cnngrader.facts.terms import ADD_DROPOUT
+from cnngrader.facts.verdict import Verdict
+from cnngrader.facts.work import Work
 
 # Layers that wrap a model written for another framework.
 FOREIGN_LAYERS = {"TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
@@ -25,7 +26,7 @@ KINDS: dict[LayerKind, tuple[tuple[Role, ...], str, str]] = {
         "pooling",
         "Add `MaxPooling2D(2)` after a convolution to shrink its feature maps.",
     ),
-    "dropout": (("dropout",), "dropout", "Add `Dropout(0.3)` before your last `Dense` layer."),
+    "dropout": (("dropout",), "dropout", ADD_DROPOUT),
     "scaling": (
         ("scaling",),
         "scaling of its inputs",
@@ -128,7 +129,7 @@ def regularized(work: Work) -> Verdict:
         message,
         expected="dropout, augmentation, a weight penalty or weight decay",
         found=found or ("only batch normalization" if normalized else "none of them"),
-        next_step=KINDS["dropout"][2],
+        next_step=ADD_DROPOUT,
     )
 
 

@@ -4,10 +4,10 @@ from pydantic import PositiveInt
 
 from cnngrader.checks.architecture import names
 from cnngrader.checks.registry import architecture_rule
-from cnngrader.checks.verdict import Verdict
-from cnngrader.checks.work import Work
+from cnngrader.common.phrases import counted
 from cnngrader.evidence import Layer, Network
-from cnngrader.phrases import counted
+from cnngrader.facts.verdict import Verdict
+from cnngrader.facts.work import Work
 
 
 @architecture_rule

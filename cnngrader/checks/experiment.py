@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from cnngrader.checks.pipeline import content_of, measured_effects
 from cnngrader.checks.registry import check
-from cnngrader.checks.verdict import Verdict
-from cnngrader.checks.work import Work
+from cnngrader.facts.verdict import Verdict
+from cnngrader.facts.work import Work
 
 ONE_THING = (
     "Build every model with one function, and train each on the same images in the same way."

@@ -1,8 +1,8 @@
 """Stands in, in the students' copy of a rubric, for a check that they may not see."""
 
 from cnngrader.checks.registry import check
-from cnngrader.checks.verdict import Ungraded, Verdict
-from cnngrader.checks.work import Work
+from cnngrader.facts.verdict import Ungraded, Verdict
+from cnngrader.facts.work import Work
 
 
 @check

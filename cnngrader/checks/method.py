@@ -6,13 +6,12 @@ from pydantic import AfterValidator
 
 from cnngrader.checks.pipeline import content_of
 from cnngrader.checks.registry import check
-from cnngrader.checks.verdict import Verdict
-from cnngrader.checks.work import Work
+from cnngrader.diagnoses.catalogue import known_diagnoses
+from cnngrader.facts.verdict import Verdict
+from cnngrader.facts.work import Work
 
 
 def _known_finding(id: str) -> str:
-    from cnngrader.diagnoses.catalogue import known_diagnoses  # which build on the checks
-
     if id not in known_diagnoses():
         raise ValueError(f"there is no finding called {id!r}")
     return id

@@ -4,15 +4,9 @@ from pydantic import PositiveInt
 
 from cnngrader.checks.architecture import shape_text
 from cnngrader.checks.registry import architecture_rule, check
-from cnngrader.checks.verdict import Ungraded, Verdict
-from cnngrader.checks.work import Work
-
-MULTICLASS_LOSSES = {
-    "sparse_categorical_crossentropy",
-    "categorical_crossentropy",
-    "categorical_focal_crossentropy",
-}
-BINARY_LOSSES = {"binary_crossentropy", "binary_focal_crossentropy"}
+from cnngrader.facts.terms import BINARY_LOSSES, MULTICLASS_LOSSES
+from cnngrader.facts.verdict import Ungraded, Verdict
+from cnngrader.facts.work import Work
 
 
 @architecture_rule

@@ -10,8 +10,8 @@ from cnngrader.checks.formulas import Counted, Input, Layers, Slips
 from cnngrader.checks.misconceptions import CountSlip, ShapeSlip
 from cnngrader.checks.questions import Conv, Dense
 from cnngrader.checks.registry import Cases, check, tries
-from cnngrader.checks.verdict import Verdict
-from cnngrader.checks.work import Work
+from cnngrader.facts.verdict import Verdict
+from cnngrader.facts.work import Work
 
 # These change how many values reach a dense layer.
 _SHAPE_SLIPS = [

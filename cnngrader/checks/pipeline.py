@@ -3,9 +3,9 @@
 from typing import Literal
 
 from cnngrader.checks.registry import check
-from cnngrader.checks.verdict import Missing, Ungraded, Verdict
-from cnngrader.checks.work import Work
 from cnngrader.evidence import Augmentation, Content, Feed
+from cnngrader.facts.verdict import Missing, Ungraded, Verdict
+from cnngrader.facts.work import Work
 
 Change = Literal["flip", "rotation", "zoom", "shift"]
 LAYERS: dict[Change, str] = {

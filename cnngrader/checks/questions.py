@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from cnngrader.assignment.schema import Table
+from cnngrader.rubric import Table
 
 Size = Annotated[int, Field(gt=0, strict=True)]
 # As in Keras, 3 stands for [3, 3].

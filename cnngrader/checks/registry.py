@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
-from cnngrader.checks.verdict import Verdict
+from cnngrader.facts.verdict import Verdict
 
 Check = Callable[..., Verdict]
 Cases = list[dict[str, JsonValue]]

@@ -13,8 +13,8 @@ from cnngrader.checks.formulas import Input, Layers, Slips
 from cnngrader.checks.misconceptions import PoolSlip, ShapeSlip
 from cnngrader.checks.questions import Conv, Layer, Pool
 from cnngrader.checks.registry import Cases, check, tries
-from cnngrader.checks.verdict import Verdict
-from cnngrader.checks.work import Work
+from cnngrader.facts.verdict import Verdict
+from cnngrader.facts.work import Work
 
 
 def _tidy_shape(value: Any) -> Any:

@@ -1,13 +1,14 @@
 """Checks that training, validation and test images each keep to their own job."""
 
-from cnngrader.checks import causes
 from cnngrader.checks.accuracy import Fraction
 from cnngrader.checks.pipeline import content_of, validation_feed
 from cnngrader.checks.registry import check
-from cnngrader.checks.verdict import Ungraded, Verdict
-from cnngrader.checks.work import Work
-from cnngrader.diagnoses.data import FEWEST_MATCHES, SPLIT, share_of_test
-from cnngrader.phrases import percent
+from cnngrader.common.phrases import percent
+from cnngrader.diagnoses.data import FEWEST_MATCHES, share_of_test
+from cnngrader.facts import causes
+from cnngrader.facts.terms import SPLIT
+from cnngrader.facts.verdict import Ungraded, Verdict
+from cnngrader.facts.work import Work
 
 SHARE_SLACK = 0.04  # a pipeline's size is known only to the nearest batch
 

@@ -1,8 +1,8 @@
 """Checks of transfer learning."""
 
 from cnngrader.checks.registry import architecture_rule
-from cnngrader.checks.verdict import Verdict
-from cnngrader.checks.work import Work
+from cnngrader.facts.verdict import Verdict
+from cnngrader.facts.work import Work
 
 
 @architecture_rule

@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from cnngrader.checks.registry import check
-from cnngrader.checks.verdict import Ungraded, Verdict
-from cnngrader.checks.work import Work
+from cnngrader.facts.verdict import Ungraded, Verdict
+from cnngrader.facts.work import Work
 from cnngrader.submission.notebook import notebook_blocks
 from cnngrader.submission.script import Block
 

@@ -14,9 +14,12 @@ from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.share import Share
 from cnngrader.datasets.images import Served
 from cnngrader.evidence import Call, Evidence, Examination, Halt, Mistake, Model, Observations
-from cnngrader.examiner.task import REPLY, TASK, Reply, Task
-from cnngrader.probe.handover import PREPROCESS, Handover
-from cnngrader.sandbox.runner import Job, Sandbox, SandboxError, read_file
+from cnngrader.handover.files import Handover
+from cnngrader.handover.plan import PREPROCESS
+from cnngrader.handover.task import REPLY, TASK, Reply, Task
+from cnngrader.sandbox.job import Job, SandboxError
+from cnngrader.sandbox.runner import Sandbox
+from cnngrader.sandbox.scratch import read_file
 from cnngrader.submission.reader import Submission
 
 MAX_REPLY_BYTES = 20 * 2**20
@@ -186,7 +189,7 @@ class Examiners:
             update={"seconds": seconds or max(limits.seconds, LEAST_MODEL_SECONDS)}
         )
         job = Job(
-            f"cnngrader.examiner.{entry}",
+            f"cnngrader.confined.examiner.{entry}",
             scratch,
             list(filter(None, paths)),
             limits,

@@ -5,8 +5,11 @@ from pathlib import Path
 from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.share import Share
 from cnngrader.evidence import Cell, Examination, Halt, Observations
-from cnngrader.probe.handover import PLAN, PREPROCESS, Handover, Plan
-from cnngrader.sandbox.runner import Job, OnProgress, Sandbox, read_file
+from cnngrader.handover.files import Handover
+from cnngrader.handover.plan import PLAN, PREPROCESS, Plan
+from cnngrader.sandbox.job import Job, OnProgress
+from cnngrader.sandbox.runner import Sandbox
+from cnngrader.sandbox.scratch import read_file
 from cnngrader.submission.reader import Submission
 
 MAX_OBSERVATIONS_BYTES = 20 * 2**20
@@ -28,7 +31,7 @@ def run(
         path.write_bytes(content)
     readable = [path for path in (plan.served, *(w.path for w in plan.weights.values())) if path]
     job = Job(
-        "cnngrader.probe.session:install",
+        "cnngrader.confined.probe.session:install",
         scratch,
         readable,
         setting.limits,

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cnngrader.assignment.schema import Assignment
+from cnngrader.common.errors import UserError
 from cnngrader.datasets import store, weights
-from cnngrader.errors import UserError
+from cnngrader.datasets.download import Unavailable
+from cnngrader.datasets.stored import Dataset
 from cnngrader.evidence import Mode
-from cnngrader.probe.handover import Weights
-from cnngrader.sandbox.limits import Limits
+from cnngrader.handover.limits import Limits
+from cnngrader.handover.plan import Weights
+from cnngrader.rubric import Assignment
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Setting:
     mode: Mode
     limits: Limits
     confine: bool
-    dataset: store.Dataset | None = None
+    dataset: Dataset | None = None
     weights: dict[str, Weights] = field(default_factory=dict)  # by the file name Keras asks for
 
     @property
@@ -69,7 +71,7 @@ def _weights(names: list[str], announce: Callable[[str], None] | None) -> dict[s
     for name in names:
         try:
             weights.fetch(name)
-        except store.Unavailable as error:
+        except Unavailable as error:
             if announce:
                 announce(f"{error} Until then, a model that needs those weights is not graded.")
     return {
@@ -79,10 +81,10 @@ def _weights(names: list[str], announce: Callable[[str], None] | None) -> dict[s
     }
 
 
-def _dataset(name: str, announce_stand_in: Callable[[str], None] | None) -> store.Dataset:
+def _dataset(name: str, announce_stand_in: Callable[[str], None] | None) -> Dataset:
     try:
         return store.fetch(name)
-    except store.Unavailable as error:
+    except Unavailable as error:
         if announce_stand_in is None:
             raise
         dataset = store.stand_in(name)

@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from cnngrader.assignment.loader import SHIPPED
-from cnngrader.assignment.schema import Assignment
+from cnngrader.common.places import SHIPPED
+from cnngrader.rubric import Assignment
 from cnngrader.sandbox.runner import Sandbox
 
-LIGHT = ["cnngrader.probe.session", "cnngrader.examiner.calls"]
-WITH_KERAS = [*LIGHT, "cnngrader.probe.keras_session", "cnngrader.examiner.models"]
+LIGHT = ["cnngrader.confined.probe.session", "cnngrader.confined.examiner.calls"]
+WITH_KERAS = [
+    *LIGHT,
+    "cnngrader.confined.probe.keras_session",
+    "cnngrader.confined.examiner.models",
+]
 _IMPORTS_KERAS = re.compile(r"^\s*(import|from) .*\b(keras|tensorflow)\b", re.M)
 
 

@@ -9,7 +9,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from cnngrader.assignment.loader import load_assignment
+    from cnngrader.common.remarks import report
     from cnngrader.doctor import examine
-    from cnngrader.remarks import report
 
     return report(examine(load_assignment(arguments.assignment) if arguments.assignment else None))

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,9 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from cnngrader.common.text import log_safe
     from cnngrader.course.exporting import export
     from cnngrader.course.folder import Folder
-    from cnngrader.reports.text import log_safe
 
     folder = Folder(arguments.folder)
     if not folder.record.is_file():

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 
 if TYPE_CHECKING:
     from cnngrader.platforms.bundle import Bundle

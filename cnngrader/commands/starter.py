@@ -2,7 +2,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 
 if TYPE_CHECKING:
-    from cnngrader.remarks import Remark
+    from cnngrader.common.remarks import Remark
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cnngrader.remarks import report
+    from cnngrader.common.remarks import report
 
     if arguments.seeds < 1:
         raise UserError("--seeds must be 1 or more.")
@@ -35,7 +35,7 @@ def _validate(arguments: Namespace) -> Iterator["Remark"]:
     from cnngrader.authoring.proving import prove
     from cnngrader.collecting.setting import prepare
     from cnngrader.collecting.templates import Templates
-    from cnngrader.sandbox.confinement import why_unavailable
+    from cnngrader.sandbox.support import why_unavailable
 
     assignment = load_assignment(arguments.assignment)
     yield check_rubric(assignment)

@@ -2,10 +2,10 @@
 
 import math
 
-from cnngrader.assignment.schema import Assignment, LatePolicy
+from cnngrader.common.phrases import counted, points
 from cnngrader.course.manual import Marks
-from cnngrader.phrases import counted, points
 from cnngrader.result import CriterionResult, Result
+from cnngrader.rubric import Assignment, LatePolicy
 from cnngrader.scoring.score import with_criteria
 
 HOW_LATE = "This was handed in late. It becomes a grade once your instructor has said by how long."

@@ -15,7 +15,8 @@ from cnngrader.course.students import Student
 from cnngrader.grading import read
 from cnngrader.result import Result
 from cnngrader.scoring.score import score, unreadable
-from cnngrader.submission.reader import Submission, Unreadable
+from cnngrader.submission.limits import Unreadable
+from cnngrader.submission.reader import Submission
 
 TITLES: dict[Stage, str] = {
     "together": "Running",

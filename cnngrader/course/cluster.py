@@ -12,11 +12,11 @@ from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
 
 from cnngrader.collecting.setting import Setting
+from cnngrader.common.errors import UserError
 from cnngrader.course.machine import wants_gpu
 from cnngrader.course.runners import Stage
 from cnngrader.course.store import Run
 from cnngrader.course.worker import GPU, Station, run_job
-from cnngrader.errors import UserError
 from cnngrader.evidence import Evidence
 from cnngrader.submission.reader import Submission
 

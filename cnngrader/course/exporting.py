@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
+from cnngrader.common.errors import UserError
+from cnngrader.common.files import file_digest, write_atomically
+from cnngrader.common.phrases import counted
 from cnngrader.course.feedback import zip_feedback
 from cnngrader.course.folder import Folder
 from cnngrader.course.gradebook import fill_gradebook
 from cnngrader.course.record import Record
-from cnngrader.course.store import file_digest
-from cnngrader.errors import UserError
-from cnngrader.phrases import counted
-from cnngrader.reports.files import write_atomically
 
 
 def export(folder: Folder, gradebook: Path | None, column: str | None) -> list[str]:

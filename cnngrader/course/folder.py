@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 
 
 class Folder:

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cnngrader.common.errors import UserError
 from cnngrader.course.matching import match
 from cnngrader.course.record import Record, Row
 from cnngrader.course.roster import Person, read_roster
 from cnngrader.course.sheets import Sheet, figure, fold, number, to_csv
-from cnngrader.errors import UserError
 from cnngrader.submission.intake import Entry
 
 _CANVAS_COLUMN = re.compile(r"(.*) \((\d+)\)", re.DOTALL)

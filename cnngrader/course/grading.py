@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cnngrader.assignment.schema import Assignment
 from cnngrader.collecting.setting import Setting
+from cnngrader.common.errors import UserError
+from cnngrader.common.files import file_digest, write_atomically
+from cnngrader.common.phrases import counted
+from cnngrader.common.text import log_safe, one_line
 from cnngrader.course.batch import Batch
 from cnngrader.course.folder import Folder
 from cnngrader.course.manual import read_manual, start_manual
@@ -14,12 +17,9 @@ from cnngrader.course.overview import render_overview
 from cnngrader.course.record import Record
 from cnngrader.course.roster import read_roster
 from cnngrader.course.runners import Runner
-from cnngrader.course.store import Store, file_digest
+from cnngrader.course.store import Store
 from cnngrader.course.students import class_list
-from cnngrader.errors import UserError
-from cnngrader.phrases import counted
-from cnngrader.reports.files import write_atomically
-from cnngrader.reports.text import log_safe, one_line
+from cnngrader.rubric import Assignment
 from cnngrader.submission.intake import find_submissions
 
 TROUBLES_SHOWN = 5

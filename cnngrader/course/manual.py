@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cnngrader.assignment.schema import Assignment
+from cnngrader.common.errors import UserError
+from cnngrader.common.files import write_atomically
 from cnngrader.course.sheets import Sheet, as_text, fold, number, plain_id, read_sheet, to_csv
-from cnngrader.errors import UserError
-from cnngrader.reports.files import write_atomically
+from cnngrader.rubric import Assignment
 
 COLUMNS = ["id", "name", "criterion", "points", "comment", "days late", "extension"]
 TOTAL = "total"

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cnngrader.assignment.schema import Assignment
 from cnngrader.course.adjusting import adjusted
 from cnngrader.course.manual import Marks
 from cnngrader.course.record import Mark, Row
 from cnngrader.course.students import Student
 from cnngrader.grading import publish
 from cnngrader.result import CriterionResult, Result
+from cnngrader.rubric import Assignment
 from cnngrader.submission.ids import digest
 
 STRANGER = "Nobody on the roster could be tied to this submission."

@@ -6,11 +6,11 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from cnngrader.common.errors import UserError
+from cnngrader.common.files import write_atomically
 from cnngrader.course.roster import Person
 from cnngrader.course.sheets import as_text, figure, to_csv
 from cnngrader.course.similarity import Pair
-from cnngrader.errors import UserError
-from cnngrader.reports.files import write_atomically
 from cnngrader.result import Reason, Status
 from cnngrader.submission.intake import Entry
 

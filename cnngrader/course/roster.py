@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from cnngrader.common.errors import UserError
+from cnngrader.common.text import one_line
 from cnngrader.course.sheets import Sheet, fold, plain_id, read_sheet
-from cnngrader.errors import UserError
-from cnngrader.reports.text import one_line
 from cnngrader.submission.claim import Lms
 from cnngrader.submission.names import safe_id
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bs4 import UnicodeDammit
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 
 MAX_BYTES = 20 * 10**6
 HEADER_WITHIN = 20  # rows

@@ -6,11 +6,12 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from cnngrader.assignment.schema import Assignment
+from cnngrader.rubric import Assignment
 from cnngrader.submission.ids import digest
 from cnngrader.submission.lexer import logical_lines
+from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.names import is_module
-from cnngrader.submission.reader import Submission, Unreadable, read_submission
+from cnngrader.submission.reader import Submission, read_submission
 
 RUN = 8  # tokens in a row
 LEAST_RUNS = 100  # fewer can be alike by chance, as short right answers are

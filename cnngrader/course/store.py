@@ -10,10 +10,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cnngrader.checks.causes import USUAL_PACKAGES
 from cnngrader.collecting.setting import Setting
+from cnngrader.common.files import file_digest, write_atomically
+from cnngrader.common.places import PACKAGE
 from cnngrader.evidence import Evidence, Wanted
-from cnngrader.reports.files import write_atomically
+from cnngrader.facts.causes import USUAL_PACKAGES
 from cnngrader.submission.names import is_code
 from cnngrader.submission.reader import Submission
 
@@ -41,9 +42,8 @@ def libraries(setting: Setting) -> dict[str, str]:
 
 def _collecting_code() -> str:
     """Installs from git share a version number, so the code that makes evidence stands for it."""
-    package = Path(__file__).parents[1]
-    folders = ("collecting", "examiner", "probe", "sandbox")
-    files = sorted(path for folder in folders for path in (package / folder).glob("*.py"))
+    folders = ("collecting", "confined", "handover", "sandbox")
+    files = sorted(path for folder in folders for path in (PACKAGE / folder).rglob("*.py"))
     return _digest([file.read_text("utf-8") for file in files])[:12]
 
 
@@ -89,11 +89,6 @@ def _files(submission: Submission) -> dict[str, str]:
 
 def _digest(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Run(BaseModel):

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from cnngrader.assignment.schema import Assignment
-from cnngrader.checks.causes import from_error
-from cnngrader.checks.verdict import Ungraded
 from cnngrader.evidence import Evidence
+from cnngrader.facts.causes import from_error
+from cnngrader.facts.verdict import Ungraded
+from cnngrader.rubric import Assignment
 
 _OUT_OF_TIME = re.compile(r"^TimeLimit|it ran for more than")
 _OUT_OF_MEMORY = re.compile(

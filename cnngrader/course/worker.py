@@ -18,14 +18,14 @@ from filelock import FileLock
 from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.share import Share
 from cnngrader.collecting.templates import Templates
+from cnngrader.common.errors import UserError
+from cnngrader.common.places import home
 from cnngrader.course.machine import Machine, wants_gpu
 from cnngrader.course.runners import Slots
 from cnngrader.course.store import libraries
 from cnngrader.datasets.stored import Dataset
-from cnngrader.errors import UserError
 from cnngrader.grading import collect
-from cnngrader.home import home
-from cnngrader.sandbox.confinement import why_unavailable
+from cnngrader.sandbox.support import why_unavailable
 from cnngrader.submission.reader import Submission
 
 GPU = "GPU"

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from cnngrader.common.errors import UserError
 from cnngrader.datasets.files import File
 from cnngrader.datasets.images import SIDE, Kind
 from cnngrader.datasets.layout import Classes
 from cnngrader.datasets.samples import Sample, digest_of, from_arrays, shuffled
-from cnngrader.errors import UserError
 
 LONGEST_SIDE = 1_024  # Every student gets a copy, and no course network looks closer.
 FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}

@@ -1,6 +1,5 @@
 """Get a public set's official archive, and check that it is the one we expect."""
 
-import os
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
@@ -8,9 +7,10 @@ from urllib.request import urlopen
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
+from cnngrader.common.errors import UserError
+from cnngrader.common.files import file_digest
+from cnngrader.common.places import keras_cache
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.datasets.files import sha256
-from cnngrader.errors import UserError
 
 PATIENCE = 10  # seconds of silence from the server
 
@@ -22,15 +22,14 @@ class Unavailable(UserError):
 def official_archive(name: str, scratch: Path) -> Path:
     source = SOURCES[name]
     # Keras keeps what it downloads, under names that differ between versions but start alike.
-    keras_home = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser()
-    for kept in keras_home.glob(f"datasets/{source.url.rpartition('/')[2][:8]}*"):
-        if kept.is_file() and sha256(kept) == source.sha256:
+    for kept in keras_cache().glob(f"datasets/{source.url.rpartition('/')[2][:8]}*"):
+        if kept.is_file() and file_digest(kept) == source.sha256:
             return kept
 
     archive = scratch / "download"
     try:
         download(source.url, archive, f"Downloading {name}")
-        if sha256(archive) == source.sha256:
+        if file_digest(archive) == source.sha256:
             return archive
         problem = "what arrived has the wrong checksum"
     except (OSError, HTTPException) as error:

@@ -1,6 +1,5 @@
 """List the files of a folder or archive. Nothing is ever written under an archive's own names."""
 
-import hashlib
 import lzma
 import os
 import shutil
@@ -16,7 +15,7 @@ from tempfile import TemporaryFile
 from threading import Lock
 from typing import IO, NamedTuple
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 
 DAMAGED = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError)
 
@@ -24,11 +23,6 @@ DAMAGED = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOF
 class File(NamedTuple):
     path: tuple[str, ...]
     read: Callable[[], bytes]
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
+from cnngrader.common.errors import UserError
+from cnngrader.common.files import file_digest
 from cnngrader.datasets import decoding, layout
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.datasets.files import File, files_of, sha256
+from cnngrader.datasets.files import File, files_of
 from cnngrader.datasets.samples import Sample, Split, digest_of, seal
-from cnngrader.errors import UserError
 
 
 def read(name: str, path: Path, scratch: Path) -> Split:
@@ -18,7 +19,7 @@ def read(name: str, path: Path, scratch: Path) -> Split:
         checksum = digest_of(b"".join(sample.digest for sample in samples)).hex()
         split.copy_name = f"folder {path.name} (content {checksum[:8]})"
     else:
-        checksum = sha256(path)
+        checksum = file_digest(path)
         split.copy_name = f"{path.name} (sha256 {checksum[:8]})"
         if name not in SOURCES:
             split.archive_names = list(dict.fromkeys([path.name, *split.archive_names]))

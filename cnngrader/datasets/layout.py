@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from cnngrader.common.errors import UserError
 from cnngrader.datasets.catalogue import Source
 from cnngrader.datasets.files import File
-from cnngrader.errors import UserError
 
 IMAGE = re.compile(r".+\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|heic|p[pg]m)", re.IGNORECASE)
 PART = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:[-_ ]?(?:set|data|images))?", re.I)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cnngrader.common.errors import UserError
 from cnngrader.datasets.images import Kind, Labelled, Pixels
-from cnngrader.errors import UserError
 
 SEALED_SHARE_OF_TEST = 0.5
 SEALED_SHARE_WITHOUT_TEST = 0.15

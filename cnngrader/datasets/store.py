@@ -11,17 +11,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cnngrader.common.errors import UserError
+from cnngrader.common.files import file_digest
+from cnngrader.common.places import home
 from cnngrader.datasets import generated, importing
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.download import Unavailable, official_archive
-from cnngrader.datasets.files import sha256
 from cnngrader.datasets.images import DESCRIPTION
 from cnngrader.datasets.samples import Split
 from cnngrader.datasets.stored import FORMAT, Dataset, write
-from cnngrader.errors import UserError
-from cnngrader.home import home
-
-__all__ = ["Dataset", "Unavailable", "add", "fetch", "find", "names", "stand_in"]
 
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
@@ -110,7 +108,7 @@ def _scratch() -> Iterator[Path]:
 
 def _publish(shelf: str, split: Split, scratch: Path) -> Dataset:
     built = write(split, scratch / "copy").folder
-    target = _root() / shelf / sha256(built / DESCRIPTION)[:16]
+    target = _root() / shelf / file_digest(built / DESCRIPTION)[:16]
     _rename_unless_there(built, target)
     (scratch / "current").write_text(target.name)
     (scratch / "current").replace(target.with_name("current"))

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cnngrader.common.errors import UserError
 from cnngrader.datasets.images import DESCRIPTION, FILES, LABELS, SIDE, THUMBNAILS, Kind, Labels
 from cnngrader.datasets.samples import Sample, Split, shuffled
-from cnngrader.errors import UserError
 
 FORMAT = 1
 

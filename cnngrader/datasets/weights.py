@@ -5,7 +5,6 @@ Each is a folder of files under the names that Keras downloads. They are never l
 
 import hashlib
 import json
-import os
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -15,10 +14,10 @@ from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cnngrader.common.errors import UserError
+from cnngrader.common.places import home, keras_cache
 from cnngrader.datasets.download import Unavailable, download
 from cnngrader.datasets.store import NAME
-from cnngrader.errors import UserError
-from cnngrader.home import home
 
 SITE = "https://storage.googleapis.com/"
 SUFFIXES = (".keras", ".h5")
@@ -106,7 +105,7 @@ def find(name: str) -> dict[str, Path | None]:
 def fetch(name: str) -> None:
     """Get the files that are not here yet, from Keras' own cache or else from their source."""
     wanted = base(name)
-    cache = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser() / "models"
+    cache = keras_cache() / "models"
     missing = [file for file, path in find(name).items() if path is None]
     for file in sorted(missing, key=lambda file: not (cache / file).is_file()):
         if not wanted.place:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from cnngrader.assignment.schema import AugmentationBounds
-from cnngrader.checks.work import Work
 from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
 from cnngrader.evidence import Augmentation, Feed
+from cnngrader.facts.work import Work
+from cnngrader.rubric import AugmentationBounds
 
 # Measuring is a little rough, so a setting right at a bound is within it.
 SLACK = 1.12

@@ -5,9 +5,9 @@ from functools import cache
 from importlib import import_module
 
 from cnngrader import diagnoses
-from cnngrader.checks.verdict import Missing, Ungraded
-from cnngrader.checks.work import Work
 from cnngrader.diagnoses.registry import DIAGNOSES, Diagnosis
+from cnngrader.facts.verdict import Missing, Ungraded
+from cnngrader.facts.work import Work
 from cnngrader.result import Finding
 
 

@@ -2,14 +2,14 @@
 
 import math
 
-from cnngrader.checks.work import Work
+from cnngrader.common.phrases import percent
 from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
 from cnngrader.evidence import Content
-from cnngrader.phrases import percent
+from cnngrader.facts.terms import SPLIT
+from cnngrader.facts.work import Work
 
 # Public sets hold a few identical images, so fewer matches than this prove nothing.
 FEWEST_MATCHES = 8
-SPLIT = "`x_train, x_val, y_train, y_val = train_test_split(x_train, y_train, test_size=0.1)`"
 
 
 def share_of_test(content: Content | None) -> float:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from cnngrader.checks.accuracy import claim_is_true
-from cnngrader.checks.verdict import Missing, Ungraded
-from cnngrader.checks.work import Work
+from cnngrader.common.phrases import percent
 from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
 from cnngrader.evidence import Fit, Model, Network
-from cnngrader.phrases import percent
+from cnngrader.facts.accuracy import claim_is_true
+from cnngrader.facts.verdict import Missing, Ungraded
+from cnngrader.facts.work import Work
 
 FRESH = (
     "Build a new model for each experiment, best with a function that you call again. `compile` "

@@ -1,8 +1,8 @@
 """Findings that can be read off the network and the code, trained or not."""
 
-from cnngrader.checks.work import Work
-from cnngrader.diagnoses.errors import old_keras_replacement
 from cnngrader.diagnoses.registry import Advice, diagnosis
+from cnngrader.facts.errors import old_keras_replacement
+from cnngrader.facts.work import Work
 
 
 @diagnosis("Softmax together with `from_logits=True`")

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from cnngrader.checks.work import Work
 from cnngrader.evidence import Fit, Model
+from cnngrader.facts.work import Work
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Findings about the range of the numbers that a network receives."""
 
-from cnngrader.checks.work import Work
 from cnngrader.datasets import weights
 from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
 from cnngrader.evidence import Content, Model
+from cnngrader.facts.work import Work
 
 
 def _from_scratch(work: Work) -> list[tuple[Model, float, float]]:

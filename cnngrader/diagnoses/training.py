@@ -2,11 +2,10 @@
 
 import math
 
-from cnngrader.checks.architecture import KINDS
-from cnngrader.checks.output import BINARY_LOSSES
-from cnngrader.checks.work import Work
+from cnngrader.common.phrases import percent
 from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
-from cnngrader.phrases import percent
+from cnngrader.facts.terms import ADD_DROPOUT, BINARY_LOSSES
+from cnngrader.facts.work import Work
 
 OVERFITTING_GAP = 0.1
 
@@ -31,7 +30,7 @@ def overfitting(work: Work) -> Advice | None:
             "is seen twice."
         )
     elif not work.network.having("dropout"):
-        advice = KINDS["dropout"][2]
+        advice = ADD_DROPOUT
     else:
         advice = (
             "Raise the dropout a little, or pool more before `Flatten`, so that the `Dense` "

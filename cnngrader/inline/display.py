@@ -7,7 +7,7 @@ from html import escape
 from IPython.display import display
 
 from cnngrader.assignment.loader import load_assignment
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 from cnngrader.inline.judging import judge
 from cnngrader.inline.memory import evidence_in
 from cnngrader.reports.html import render_html

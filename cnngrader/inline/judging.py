@@ -11,12 +11,12 @@ from functools import wraps
 from typing import Any
 from unittest.mock import patch
 
-from cnngrader.assignment.schema import Assignment, Criterion
-from cnngrader.checks.verdict import Missing, Ungraded, Verdict
-from cnngrader.checks.work import Work
 from cnngrader.diagnoses.catalogue import known_diagnoses
 from cnngrader.evidence import Evidence, Record
+from cnngrader.facts.verdict import Missing, Ungraded
+from cnngrader.facts.work import Work
 from cnngrader.result import Result
+from cnngrader.rubric import Assignment, Criterion
 from cnngrader.scoring.choice import choose
 from cnngrader.scoring.score import score, with_criteria
 
@@ -56,8 +56,7 @@ def judge(assignment: Assignment, evidence: Evidence) -> Result:
 
 def _guarded(row: Criterion, gaps: set[str]) -> Criterion:
     @wraps(row.check)
-    def check(work: Work, **options: Any) -> Verdict:
-        outcome: Verdict | Exception
+    def check(work: Work, **options: Any) -> Any:
         with _noting_reads() as read:
             try:
                 outcome = row.check(work, **options)

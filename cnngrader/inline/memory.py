@@ -13,10 +13,10 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from cnngrader.assignment.schema import Assignment
+from cnngrader.confined.examiner.calls import try_case
+from cnngrader.confined.probe.answers import to_answer
 from cnngrader.evidence import Call, Evidence
-from cnngrader.examiner.calls import try_case
-from cnngrader.probe.answers import to_answer
+from cnngrader.rubric import Assignment
 
 
 def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:

@@ -6,11 +6,11 @@ from typing import Any
 
 import keras
 
+from cnngrader.confined.examiner.network import describe
+from cnngrader.confined.probe.journal import clip
+from cnngrader.confined.probe.models import can_learn, describe_compilation
 from cnngrader.datasets.images import SIDE
 from cnngrader.evidence import MAX_EPOCHS, MAX_MODELS, Evidence, Examination, Fit, Model, Network
-from cnngrader.examiner.network import describe
-from cnngrader.probe.journal import clip
-from cnngrader.probe.models import can_learn, describe_compilation
 
 _CURVES = ("loss", "accuracy", "val_loss", "val_accuracy")
 

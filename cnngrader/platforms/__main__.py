@@ -8,14 +8,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from cnngrader.assignment.loader import load_assignment, shipped_names
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.assignment.tables import shipped_names
+from cnngrader.common.errors import UserError
+from cnngrader.common.places import home
+from cnngrader.common.text import log_safe
 from cnngrader.datasets import store, weights
-from cnngrader.errors import UserError
-from cnngrader.home import home
 from cnngrader.platforms import classroom50, github, gradescope
 from cnngrader.platforms.order import FILE_NAME, HOME, Order
 from cnngrader.platforms.runner import grade
-from cnngrader.reports.text import log_safe
 
 
 def main() -> int:

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from cnngrader.common.text import log_safe, one_line
 from cnngrader.reports import wording
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
-from cnngrader.reports.text import log_safe, one_line
 from cnngrader.result import Result
 
 MAX_ANNOTATIONS = 9  # of each kind; a step may have ten

@@ -11,18 +11,18 @@ from pathlib import Path
 
 import tomli_w
 
-from cnngrader.assignment.loader import FILE_NAME, load_assignment
-from cnngrader.assignment.schema import Assignment
+from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.starter import STARTER, find_solution, starter_for
-from cnngrader.assignment.tables import read_tables
+from cnngrader.assignment.tables import FILE_NAME, read_tables
 from cnngrader.collecting.setting import prepare, require_fitting_mode
+from cnngrader.common.errors import UserError
+from cnngrader.common.places import home
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.errors import UserError
 from cnngrader.evidence import Mode
-from cnngrader.home import home
 from cnngrader.platforms.order import HOME, Order
 from cnngrader.platforms.wheel import write_wheel
+from cnngrader.rubric import Assignment
 
 BUNDLE = "bundle"
 TEMPLATES = Path(__file__).with_name("templates")

@@ -12,12 +12,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
+from cnngrader.common.files import write_atomically
 from cnngrader.platforms import actions
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
 from cnngrader.platforms.runner import all_is_well, in_the_open, in_trouble
 from cnngrader.reports import wording
-from cnngrader.reports.files import write_atomically
 from cnngrader.reports.html import render_html
 from cnngrader.result import CriterionResult, Result
 

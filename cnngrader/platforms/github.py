@@ -12,7 +12,8 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from cnngrader.assignment.handout import write_handout
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
+from cnngrader.common.text import log_safe, one_line
 from cnngrader.grading import publish
 from cnngrader.platforms import actions
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
@@ -20,7 +21,6 @@ from cnngrader.platforms.runner import all_is_well, in_the_open, in_trouble
 from cnngrader.platforms.wheel import TOP
 from cnngrader.reports import wording
 from cnngrader.reports.terminal import criterion_text
-from cnngrader.reports.text import log_safe, one_line
 from cnngrader.result import CriterionResult, Result
 
 LOCAL_ACTION = ".github/cnngrader"

@@ -7,15 +7,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZipFile
 
-from cnngrader.phrases import points
+from cnngrader.common.files import write_atomically
+from cnngrader.common.phrases import points
+from cnngrader.common.text import log_safe, printable
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
 from cnngrader.platforms.runner import AFTER_THE_RUN, before_running
 from cnngrader.platforms.wheel import add_to_zip
 from cnngrader.reports import wording
-from cnngrader.reports.files import write_atomically
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
-from cnngrader.reports.text import log_safe, printable
 from cnngrader.result import CriterionResult, Result
 from cnngrader.scoring.audience import for_student
 from cnngrader.scoring.commentary import FOR_REVIEW

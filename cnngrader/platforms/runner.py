@@ -9,21 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from cnngrader.assignment.loader import load_assignment
-from cnngrader.assignment.schema import Assignment
 from cnngrader.collecting.setting import Setting, prepare
 from cnngrader.collecting.templates import Templates
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
+from cnngrader.common.text import log_safe
 from cnngrader.evidence import Evidence, Mode
 from cnngrader.grading import collect, read
 from cnngrader.platforms.order import Order
 from cnngrader.reports.terminal import EpochProgress
-from cnngrader.reports.text import log_safe
 from cnngrader.result import Result
-from cnngrader.sandbox.confinement import why_unavailable
+from cnngrader.rubric import Assignment
+from cnngrader.sandbox.support import why_unavailable
 from cnngrader.sandbox.watch import crash
 from cnngrader.scoring.audience import for_student
 from cnngrader.scoring.score import score, unreadable, with_criteria
-from cnngrader.submission.reader import Unreadable
+from cnngrader.submission.limits import Unreadable
 
 ID = "feedback"
 AFTER_THE_RUN = 180  # seconds kept for training to stop, the model to be examined, and reporting

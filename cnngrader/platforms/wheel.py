@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-from cnngrader.assignment.loader import SHIPPED
+from cnngrader.common.places import PACKAGE, SHIPPED
 
-PACKAGE = Path(__file__).resolve().parents[1]
 # A checkout's top folder. A wheel has what we need of it inside the package.
 TOP = SHIPPED.parent
 

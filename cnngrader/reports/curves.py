@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import median
 
+from cnngrader.common.phrases import percent
 from cnngrader.evidence import Curve
-from cnngrader.phrases import percent
 from cnngrader.result import Curves, Exhibits
 
 MAX_POINTS = 300  # on one line: about one a pixel

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from cnngrader import phrases
+from cnngrader.common import phrases
+from cnngrader.common.text import abridged, markdown_block
+from cnngrader.common.text import markdown_safe as safe
 from cnngrader.reports import wording
-from cnngrader.reports.text import abridged, markdown_block
-from cnngrader.reports.text import markdown_safe as safe
 from cnngrader.result import Result
 
 

@@ -8,10 +8,10 @@ from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, Stric
 from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
-from cnngrader import phrases
-from cnngrader.home import home
+from cnngrader.common import phrases
+from cnngrader.common.places import home
+from cnngrader.common.text import abridged, printable, split_code
 from cnngrader.reports import wording
-from cnngrader.reports.text import abridged, printable, split_code
 
 
 def render_page(template: str, **context: object) -> str:

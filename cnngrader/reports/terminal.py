@@ -8,8 +8,8 @@ from typing import Annotated, TextIO
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from cnngrader.common.text import log_safe, one_line
 from cnngrader.reports import wording
-from cnngrader.reports.text import log_safe, one_line
 from cnngrader.result import CriterionResult, Result
 
 _BOLD = "1"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cnngrader.phrases import counted, percent, points
+from cnngrader.common.phrases import counted, percent, points
 from cnngrader.result import CriterionResult, Result
 
 _STATUSES = {

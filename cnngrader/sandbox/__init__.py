@@ -1,1 +1,1 @@
-"""Runs untrusted code in confined children, forked from a warm template."""
+"""The grader's side of a child: starts it, holds it to its limits, and reads what it leaves."""

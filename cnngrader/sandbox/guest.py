@@ -5,33 +5,16 @@ the job's own paths. The rest of the system is as open to it as to any user.
 """
 
 import os
-import signal
 import stat
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from cnngrader.home import home
-from cnngrader.sandbox.confinement import PR_SET_NO_NEW_PRIVS, PR_SET_PDEATHSIG, prctl
+from cnngrader.common.places import PACKAGE, home
 
 NOBODY = 65534
-PR_SET_DUMPABLE = 4
 _one_job_at_a_time = threading.Lock()  # all jobs are the same user
-
-
-def become_guest() -> None:
-    from cnngrader.sandbox.syscalls import restrict_syscalls
-
-    prctl(PR_SET_NO_NEW_PRIVS, 1)
-    os.setgroups([])
-    os.setgid(NOBODY)
-    os.setuid(NOBODY)
-    # Changing user cleared both. The second gives the process its own /proc/self back.
-    prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    prctl(PR_SET_DUMPABLE, 1)
-    with suppress(OSError):  # a system without Landlock may lack seccomp too
-        restrict_syscalls()
 
 
 @contextmanager
@@ -52,7 +35,7 @@ def lent(scratch: Path, readable: Sequence[Path], hidden: Iterable[Path]) -> Ite
 
 def _rights(scratch: Path, readable: Sequence[Path], hidden: Iterable[Path]) -> dict[Path, int]:
     """The group and other bits of each path. A way through a hidden folder closes all beside it."""
-    closed = {path.resolve() for path in [*hidden, Path(__file__).parents[1], home()]}
+    closed = {path.resolve() for path in [*hidden, PACKAGE, home()]}
     opened = [path for path in readable if closed & {path, *path.parents}]
     ways = {
         folder

@@ -1,11 +1,14 @@
 """What the grader asks of a child, and what comes of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cnngrader.evidence import Halt, Output
-from cnngrader.sandbox.limits import Limits
+from cnngrader.handover.limits import Limits
+
+OnProgress = Callable[[dict[str, Any]], None]
 
 
 class SandboxError(Exception):

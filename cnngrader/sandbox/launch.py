@@ -18,7 +18,7 @@ from cnngrader.sandbox.processes import kill_group, kill_job
 def _python(module: str, root: Path, **streams: Any) -> "subprocess.Popen[bytes]":
     # In a session of its own, so that Ctrl-C reaches only the grader, which then cleans up.
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", f"cnngrader.sandbox.{module}"],
+        [sys.executable, "-P", "-m", f"cnngrader.confined.process.{module}"],
         cwd=root,
         env=starting_environment(root),
         start_new_session=True,

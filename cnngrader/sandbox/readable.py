@@ -8,7 +8,7 @@ from glob import glob
 from pathlib import Path
 from typing import TypedDict
 
-from cnngrader.home import home
+from cnngrader.common.places import PACKAGE, home
 
 SYSTEM = """
     /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/local/lib /usr/local/cuda*
@@ -30,14 +30,13 @@ class Grants(TypedDict):
 
 
 def shared_grants(hidden: Iterable[Path]) -> Grants:
-    package = Path(__file__).resolve().parents[1]
-    checkout = [package.parent] if (package.parent / "pyproject.toml").exists() else []
+    checkout = [PACKAGE.parent] if (PACKAGE.parent / "pyproject.toml").exists() else []
     user_packages = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
     libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), *user_packages]
     importable = {Path(path).resolve() for path in libraries}
     # An editable install leaves a copy of the rubrics among the packages too.
-    copies = [library / package.name for library in importable]
-    closed = {path.resolve() for path in [*hidden, *checkout, package, *copies, home()]}
+    copies = [library / PACKAGE.name for library in importable]
+    closed = {path.resolve() for path in [*hidden, *checkout, PACKAGE, *copies, home()]}
     above_closed = {parent for path in closed for parent in path.parents}
     installation = [
         Path(prefix, name)

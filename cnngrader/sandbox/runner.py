@@ -1,32 +1,26 @@
 """Run cells and entry points in children that are confined and held to limits."""
 
 import json
-import os
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+from cnngrader.common.places import home
 from cnngrader.evidence import Halt
-from cnngrader.home import home
-from cnngrader.sandbox.events import read_events
 from cnngrader.sandbox.guest import lent
-from cnngrader.sandbox.job import Execution, Job, SandboxError
+from cnngrader.sandbox.job import Execution, Job, OnProgress, SandboxError
 from cnngrader.sandbox.launch import Child, PlainChild, TemplateProcess
-from cnngrader.sandbox.outputs import Transcript
-from cnngrader.sandbox.processes import in_group
+from cnngrader.sandbox.listener import Listener
 from cnngrader.sandbox.readable import shared_grants
-from cnngrader.sandbox.scratch import read_file, remove
+from cnngrader.sandbox.scratch import remove
 from cnngrader.sandbox.watch import GB, Watch, crash, out_of_memory
 
-__all__ = ["Execution", "Job", "Sandbox", "SandboxError", "read_file"]
-
 CAN_FORK = sys.platform == "linux"
-OnProgress = Callable[[dict[str, Any]], None]
 
 
 class Sandbox:
@@ -106,7 +100,7 @@ class Sandbox:
         self._check_open()
         child = self._template.fork() if self._template else PlainChild(self._root)
         watch = Watch(child, job, confined=self._confined)
-        listener = _Listener(child, watch, len(sources or []), on_progress)
+        listener = Listener(child, watch, len(sources or []), on_progress)
         try:
             watch.start()
             with self._lock:
@@ -163,40 +157,3 @@ def _request(job: Job, sources: list[str] | None, root: Path) -> bytes:
         "sources": sources,
     }
     return json.dumps(request).encode() + b"\n"
-
-
-class _Listener:
-    """Follows a child's events. Student code could write any of them, so none is trusted."""
-
-    def __init__(self, child: Child, watch: Watch, cells: int, on_progress: OnProgress | None):
-        self._child, self._watch, self._cells, self._on_progress = child, watch, cells, on_progress
-        self.transcript = Transcript(cells)
-        self.cell: int | None = None
-        self.reached = 0
-        self.ending: str | None = None
-
-    def listen(self) -> None:
-        for position, event in enumerate(read_events(self._child.events)):
-            match event:
-                case ["started"] if position == 0 and isinstance(self._child, PlainChild):
-                    self._watch.restart_clock()  # its imports are not the student's time
-                case ["cell", int(number)] if number == self.reached + 1 <= self._cells:
-                    self.cell = self.reached = self.reached + 1
-                case ["cell", None]:
-                    self.cell = None
-                case ["output", str(kind), str(content)] if self.cell:
-                    with suppress(ValueError):
-                        self.transcript.add(self.cell, kind, content)
-                case ["clear"] if self.cell:
-                    self.transcript.clear(self.cell)
-                case ["progress", dict(progress)] if self._on_progress:
-                    self._on_progress(progress)
-                case ["signal", int(pid), int(number)] if pid > 0:
-                    with suppress(OSError, OverflowError):
-                        if in_group(pid, self._child.pid):
-                            os.kill(pid, number)
-                case ["trouble", str(trace)]:
-                    raise SandboxError(trace)
-                case ["done" | "memory" as ending]:
-                    self.ending = ending
-                    return

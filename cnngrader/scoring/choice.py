@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from cnngrader.assignment.schema import FINAL_MODEL
-from cnngrader.checks.verdict import Missing, Ungraded
-from cnngrader.checks.work import Work
 from cnngrader.evidence import Model
+from cnngrader.facts.verdict import Missing, Ungraded
+from cnngrader.facts.work import Work
+from cnngrader.rubric import FINAL_MODEL
 
 
 def choose(work: Work) -> tuple[Work, str]:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from cnngrader.checks.causes import describe_halt
-from cnngrader.checks.work import Work
-from cnngrader.diagnoses.errors import explain
 from cnngrader.evidence import Evidence
+from cnngrader.facts.causes import describe_halt
+from cnngrader.facts.errors import explain
+from cnngrader.facts.work import Work
 from cnngrader.result import CriterionResult, FailedStatement, Finding
 
 NEXT_STEPS = 3

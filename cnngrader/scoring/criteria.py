@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from cnngrader.assignment.schema import Criterion
-from cnngrader.checks import causes
-from cnngrader.checks.verdict import LeftOut, Missing, Ungraded, Verdict
-from cnngrader.checks.work import Work
+from cnngrader.facts import causes
+from cnngrader.facts.verdict import LeftOut, Missing, Ungraded, Verdict
+from cnngrader.facts.work import Work
 from cnngrader.result import CriterionResult, Status
+from cnngrader.rubric import Criterion
 
 WITHHELD = "This is not right yet. The expected value is withheld for this criterion."
 

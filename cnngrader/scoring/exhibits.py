@@ -1,7 +1,7 @@
 """Picks out of the evidence what the report draws."""
 
-from cnngrader.checks.work import Work
 from cnngrader.evidence import Curve, Model
+from cnngrader.facts.work import Work
 from cnngrader.result import Curves, Exhibits, ModelSummary
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from cnngrader.assignment.schema import Assignment
-from cnngrader.checks.work import Work
 from cnngrader.diagnoses.catalogue import diagnose
 from cnngrader.evidence import Evidence
+from cnngrader.facts.work import Work
 from cnngrader.result import CriterionResult, Metrics, Result
+from cnngrader.rubric import Assignment
 from cnngrader.scoring import commentary
 from cnngrader.scoring.choice import choose
 from cnngrader.scoring.criteria import judge_all

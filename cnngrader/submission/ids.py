@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 from cnngrader.submission.claim import Claim
 from cnngrader.submission.names import safe_id
 

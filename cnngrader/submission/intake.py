@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 from cnngrader.submission.claim import Claim, Lms, plain_claim
 from cnngrader.submission.ids import assign_ids
 from cnngrader.submission.layout import (

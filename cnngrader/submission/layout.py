@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from cnngrader.errors import UserError
+from cnngrader.common.errors import UserError
 from cnngrader.submission.archive import open_zip
 from cnngrader.submission.claim import Claim, plain_claim, title
 from cnngrader.submission.imports import imported_by_file

@@ -14,8 +14,6 @@ from cnngrader.submission.main_file import choose_main, is_candidate
 from cnngrader.submission.names import is_notebook, is_zip, printable, stem, submission_id
 from cnngrader.submission.tree import Allowance, File, Folder, on_disk
 
-__all__ = ["Submission", "Unreadable", "read_submission", "submission_id"]
-
 
 @dataclass(frozen=True)
 class Submission:

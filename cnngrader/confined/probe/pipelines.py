@@ -1,0 +1,112 @@
+"""The tap for tf.data. Only imported where TensorFlow is installed."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from cnngrader.confined.probe import private
+from cnngrader.confined.probe.effects import measure_augmentation
+from cnngrader.confined.probe.samples import Reservoir
+from cnngrader.confined.probe.taps import Sample, Tap
+from cnngrader.evidence import Augmentation, Feed
+
+MOST_DRAWN = 8_000
+MOST_VALUES = 10**8
+
+
+class PipelineTap(Tap):
+    def __init__(self, source: Any, wanted: int) -> None:
+        super().__init__(source, wanted)
+        self._stages = private.stages(source)
+        self._names = [private.stage_name(stage) for stage in self._stages]
+        with tf.device("CPU"):
+            self._listening = tf.Variable(True, trainable=False)
+
+    def describe(self) -> Feed:
+        return Feed(kind="tf.data", stages=self._names[-100:])
+
+    @property
+    def batches(self) -> int | None:
+        count = int(self.source.cardinality())
+        return count if count >= 0 else None
+
+    def tapped(self) -> Any:
+        if not self.reservoir.open:
+            return self.source
+
+        def offer(*arrays: np.ndarray) -> bool:
+            self.reservoir.offer(arrays)
+            return True
+
+        def listen(*batch: Any) -> Any:
+            arrays = [tf.nest.flatten(part)[0] for part in batch[:2]]
+            # Once the tap is closed, batches no longer pass through Python.
+            tf.cond(
+                self._listening, lambda: tf.numpy_function(offer, arrays, tf.bool), lambda: True
+            )
+            return batch if isinstance(self.source.element_spec, tuple) else batch[0]
+
+        return self.source.map(tf.autograph.experimental.do_not_convert(listen))
+
+    def close(self) -> None:
+        super().close()
+        self._listening.assign(False)
+
+    def count(self, steps: int | None) -> int | None:
+        if not steps and not self.batches:
+            return None
+        sizes = self.source.take(steps or -1).map(
+            lambda *batch: tf.shape(tf.nest.flatten(batch)[0])[0]
+        )
+        return int(sum(sizes.as_numpy_iterator()))
+
+    def redraw(self) -> Reservoir:
+        # What an augmented pipeline holds is read before its augmenter, where it is cheaper.
+        return self._draw(self.source, most=512 if "random-map" in self._names else MOST_DRAWN)
+
+    def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
+        random_maps = [
+            (self._stages[at - 1], self._stages[at])
+            for at, name in enumerate(self._names)
+            if name == "random-map"
+        ]
+        if not random_maps or not (rank := _image_rank(random_maps[0][0])):
+            return None, None
+        before = random_maps[0][0]
+        source = self._draw(before if rank == 4 else before.batch(64)).sample()
+        elements = [tf.nest.flatten(next(iter(inputs))) for inputs, _ in random_maps]
+
+        def augment(images: np.ndarray) -> np.ndarray:
+            for element, (_, stage) in zip(elements, random_maps, strict=True):
+                images = np.stack([_map_one(stage, element, image) for image in images])
+            return images
+
+        return source, measure_augmentation(augment, source[0][:8])
+
+    def _draw(self, dataset: Any, most: int = MOST_DRAWN) -> Reservoir:
+        """From a whole pass where that is quick, since a pipeline need not be shuffled."""
+        reservoir, images, values = Reservoir(self.wanted), 0, 0
+        for batch in dataset.as_numpy_iterator():
+            reservoir.offer(batch)
+            first = tf.nest.flatten(batch)[0]
+            images, values = images + len(first), values + first.size
+            if images >= most or values >= MOST_VALUES:
+                break
+        return reservoir
+
+
+def _image_rank(dataset: Any) -> int | None:
+    """None where the elements are file names or records, or images of many sizes."""
+    shape = tf.nest.flatten(dataset.element_spec)[0].shape
+    return shape.rank if shape.rank in (3, 4) and None not in shape[-3:-1] else None
+
+
+def _map_one(stage: Any, element: list[Any], image: np.ndarray) -> np.ndarray:
+    function = private.traced_map(stage)
+    batched = element[0].shape.rank == 4
+    if batched and function.inputs[0].shape[0] is None:  # type: ignore[attr-defined]
+        element = [part[:1] for part in element]
+    images = tf.broadcast_to(tf.cast(image, element[0].dtype), element[0].shape)
+    output = np.asarray(function(images, *element[1:])[0])
+    return np.asarray(output[0]) if batched else output

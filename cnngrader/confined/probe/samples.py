@@ -1,0 +1,102 @@
+"""A bounded, even sample of the images that pass by."""
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from cnngrader.confined.probe.journal import replacing
+
+MAX_BYTES = 64 * 2**20
+MIN_IMAGES = 64
+
+
+def split_batch(batch: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """The images and labels of a batch, in any of the forms that Keras takes."""
+    images, labels = (*batch, None)[:2] if isinstance(batch, tuple | list) else (batch, None)
+    return to_array(images), None if labels is None else to_array(labels)
+
+
+def to_array(value: Any) -> np.ndarray:
+    if isinstance(value, dict):
+        return to_array(next(iter(value.values())))
+    if isinstance(value, tuple | list) and len(value) <= 4 and np.ndim(value[0]):
+        return to_array(value[0])  # the first of a model's inputs or outputs
+    return np.asarray(keras.ops.convert_to_numpy(value) if keras.ops.is_tensor(value) else value)
+
+
+def capacity(wanted: int, image: np.ndarray) -> int:
+    return min(wanted, max(MIN_IMAGES, MAX_BYTES // (4 * max(1, image.size))))
+
+
+def spread(total: int, count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(total)[:count]
+
+
+def save_sample(path: Path, images: np.ndarray, labels: np.ndarray | None) -> None:
+    arrays = {"images": images} if labels is None else {"images": images, "labels": labels}
+    with replacing(path) as draft:
+        np.savez(
+            draft, allow_pickle=False, **{key: a.astype("float32") for key, a in arrays.items()}
+        )
+
+
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    states = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+class Reservoir:
+    """Whole batches, each as likely to be kept as any other. It has its own random numbers."""
+
+    def __init__(self, wanted: int) -> None:
+        self.open = True
+        self.batch_size: int | None = None
+        self._wanted = wanted
+        self._batches: list[tuple[np.ndarray, np.ndarray | None]] = []
+        self._offered = self._images = 0
+        self._random = random.Random(0)
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return self._images
+
+    @property
+    def full(self) -> bool:
+        return bool(self._batches) and len(self) >= capacity(self._wanted, self._batches[0][0][0])
+
+    def offer(self, batch: Any) -> None:
+        if not self.open:
+            return
+        with self._lock:
+            self._offered += 1
+            slot = self._random.randrange(self._offered) if self.full else len(self._batches)
+            if slot < len(self._batches) or not self.full:
+                try:
+                    images, labels = split_batch(batch)
+                    self.batch_size = max(self.batch_size or 0, len(images))
+                    images[0]
+                except Exception:  # Keras will tell the student what is wrong with this batch
+                    return
+                kept = images.copy(), None if labels is None else labels.copy()
+                self._images += len(images) - sum(
+                    len(old) for old, _ in self._batches[slot : slot + 1]
+                )
+                self._batches[slot : slot + 1] = [kept]
+
+    def sample(self) -> tuple[np.ndarray, np.ndarray | None]:
+        with self._lock:
+            images = np.concatenate([images for images, _ in self._batches])
+            labels = [labels for _, labels in self._batches if labels is not None]
+        rows = np.sort(spread(len(images), capacity(self._wanted, images[0])))
+        return images[rows], np.concatenate(labels)[rows] if labels else None

@@ -1,0 +1,42 @@
+"""The probe's entry point. Keras is only watched, or imported, where the plan says so."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from IPython.core.interactiveshell import InteractiveShell
+
+import cnngrader
+from cnngrader.confined.probe.answers import AnswerWatch
+from cnngrader.confined.probe.colab import imitate_colab
+from cnngrader.confined.probe.downloads import answer_urllib
+from cnngrader.confined.probe.journal import Journal
+from cnngrader.confined.probe.statements import StatementRunner
+
+
+def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
+    """Start watching. Returns what to call after the last cell."""
+    journal = Journal(scratch)
+    random.seed(journal.plan.seed)
+    np.random.seed(journal.plan.seed)
+    vars(cnngrader)["check"] = lambda assignment: None
+    imitate_colab(shell, journal)
+    answer_urllib(journal)
+    runner = StatementRunner(shell, journal)
+    answers = AnswerWatch(journal, shell.user_ns)
+    runner.after_statement.append(answers.collect)
+    last_steps = [lambda: answers.collect(final=True)]
+    if journal.plan.watch_keras:
+        from cnngrader.confined.probe.keras_session import watch_keras
+
+        last_steps += watch_keras(journal, runner, shell.user_ns)
+    journal.write()
+
+    def finish() -> None:
+        for step in last_steps:
+            with journal.watching("closing the record"):
+                step()
+                journal.write()
+
+    return finish

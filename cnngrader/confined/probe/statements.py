@@ -1,0 +1,237 @@
+"""Runs cells statement by statement, so that an error costs only what depends on it.
+
+What a failed statement should have set is taken out of the namespace. Whatever needed it then
+fails too, and is traced to the first error, instead of running on a stale or half-built value.
+"""
+
+import __future__
+
+import ast
+import linecache
+import re
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+from urllib.error import URLError
+
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.display import display
+
+from cnngrader.confined.probe.colab import Rewriter
+from cnngrader.confined.probe.journal import Journal, clip
+from cnngrader.confined.probe.parsing import Statement, parse_cell
+from cnngrader.evidence import MAX_ERRORS, Error
+
+CELL_FILE = "<code cell {}>"
+_UNSET = object()
+
+
+class TimeLimit(BaseException):
+    """Not an `Exception`, so that `except Exception` in a loop does not swallow it."""
+
+
+class Consequence(Exception):
+    """Raised in place of work that an earlier error has made meaningless."""
+
+    def __init__(self, message: str, error: int) -> None:
+        super().__init__(message)
+        self.error = error
+
+
+class StatementRunner:
+    def __init__(self, shell: InteractiveShell, journal: Journal) -> None:
+        self.after_failure: list[
+            Callable[[Statement, BaseException, int, dict[str, Any]], None]
+        ] = []
+        self.after_statement: list[Callable[[], None]] = []
+        self.after_cell: list[Callable[[], None]] = []
+        self.half_built: Callable[[Statement], set[str]] = lambda statement: set()
+        self._shell = shell
+        self._journal = journal
+        self._rewriter = Rewriter(journal.scratch)
+        self._spoiled: dict[str, int] = {}
+        self._failed_star_import: int | None = None
+        self._running = False
+        self._fits_before = 0  # as the running statement began
+        self._future = 0  # compiler flags from `from __future__ import annotations`
+        self._ordinary_run = shell.run_cell_async
+        shell.run_cell_async = self._run_cell  # type: ignore[method-assign, assignment]
+        if hasattr(signal, "SIGALRM"):
+            # Training stops itself at the limit. Anything else is interrupted soon after.
+            pause = journal.plan.limits.grace_seconds / 4
+            signal.signal(signal.SIGALRM, self._time_is_up)
+            signal.setitimer(signal.ITIMER_REAL, journal.seconds_left + pause, pause)
+
+    async def _run_cell(
+        self, source: str, store_history: bool = False, silent: bool = False, **options: Any
+    ) -> ExecutionResult:
+        if self._running or silent:
+            return await self._ordinary_run(source, store_history, silent, **options)
+        journal = self._journal
+        journal.cell += 1
+        file = CELL_FILE.format(journal.cell)
+        linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+        with self._shell.builtin_trap:
+            statements = parse_cell(source, self._shell.transform_cell)
+            for statement in statements:
+                show = statement is statements[-1] and not source.rstrip().endswith(";")
+                self._run(statement, file, show)
+                self._checkpoint(self.after_statement)
+        self._checkpoint(self.after_cell)
+        result = ExecutionResult(None)
+        result.execution_count = journal.cell
+        return result
+
+    def _run(self, statement: Statement, file: str, show: bool) -> None:
+        namespace = self._shell.user_ns
+        before = {name: namespace.get(name, _UNSET) for name in statement.assigns}
+        self._fits_before = len(self._journal.seen.fits)
+        self._journal.asked_a_person = 0
+        try:
+            try:
+                self._running = True
+                self._execute(statement, file, show)
+            finally:
+                self._running = False
+        except SystemExit as exit:
+            if exit.code:
+                self._failed(statement, exit, before)
+        except BaseException as error:
+            self._failed(statement, error, before)
+
+    def _execute(self, statement: Statement, file: str, show: bool) -> None:
+        if isinstance(statement.code, SyntaxError):
+            raise statement.code
+        node = ast.fix_missing_locations(self._rewriter.visit(statement.code))
+        namespace = self._shell.user_ns
+        if show and isinstance(node, ast.Expr):
+            value = eval(compile(ast.Expression(node.value), file, "eval"), namespace)
+            if value is not None:
+                display(value, include=["text/plain", "image/png", "image/jpeg"])
+        else:
+            code = compile(ast.Module([node], []), file, "exec", self._future)
+            self._future |= code.co_flags & __future__.annotations.compiler_flag
+            exec(code, namespace)
+
+    def _failed(
+        self, statement: Statement, exception: BaseException, before: dict[str, Any]
+    ) -> None:
+        journal, errors = self._journal, self._journal.seen.errors
+        cause = self._cause(exception)
+        message = _message(exception).replace(str(journal.scratch), "")
+        trace = _student_traceback(exception, str(journal.scratch))
+        frames = "\n".join(filter(None, (trace, f"{type(exception).__name__}: {message}")))
+        print(clip(frames, 2_000), file=sys.stderr)
+        if len(errors) == MAX_ERRORS:
+            errors.pop()  # the earliest ones are the causes, and the latest may matter
+            self._spoiled = {name: at for name, at in self._spoiled.items() if at < len(errors)}
+            cause = cause if cause != len(errors) else None
+        index = len(errors) if cause is None else cause
+        spoiled = self._spoil(statement, before, index)
+        errors.append(
+            Error(
+                cell=journal.cell,
+                line=statement.line,
+                statement=clip(statement.source, 1_000),
+                kind=clip(type(exception).__name__),
+                message=clip(message, 1_500),
+                traceback=clip(frames, 3_000),
+                spoiled=[clip(name) for name in sorted(spoiled)[:100]],
+                caused_by=cause,
+                missing=_missing(exception),
+                needs_outside=bool(journal.asked_a_person) or _needs_outside(exception),
+                would_train=statement.trains(self._shell.user_ns),
+                after_training=len(journal.seen.fits) > self._fits_before,
+                after_cut=journal.was_cut,
+            )
+        )
+        if "*" in statement.assigns:
+            self._failed_star_import = index
+        with journal.watching("following an error"):
+            for react in self.after_failure:
+                react(statement, exception, index, spoiled)
+
+    def _spoil(self, statement: Statement, before: dict[str, Any], error: int) -> dict[str, Any]:
+        """Take out what it should have set, and return that."""
+        namespace = self._shell.user_ns
+        is_import = isinstance(statement.code, ast.Import | ast.ImportFrom)
+        spoiled = {
+            name for name in statement.changes if not isinstance(namespace.get(name), ModuleType)
+        }
+        if hasattr(statement.code, "body"):  # a block that got as far as compiling had built it
+            spoiled = {name for name in spoiled if not _is_compiled(namespace.get(name))}
+        with self._journal.watching("following an error"):
+            spoiled |= self.half_built(statement)
+        for name, old in before.items():
+            value = namespace.get(name, _UNSET)
+            # A loop that got as far as setting a variable has set it.
+            # A second, failed import of a name leaves the first one good.
+            if value is _UNSET or (value is old and not is_import):
+                spoiled.add(name)
+        self._spoiled |= dict.fromkeys(spoiled, error)
+        return {name: namespace.pop(name, None) for name in spoiled}
+
+    def _cause(self, exception: BaseException) -> int | None:
+        if isinstance(exception, Consequence):
+            return exception.error
+        if isinstance(exception, NameError):
+            return self._spoiled.get(_missing(exception) or "", self._failed_star_import)
+        return None
+
+    def _checkpoint(self, steps: list[Callable[[], None]]) -> None:
+        for step in [*steps, self._journal.write]:
+            with self._journal.watching("keeping the record"):
+                step()
+
+    def _time_is_up(self, *_: object) -> None:
+        if self._running and not self._journal.busy:
+            raise TimeLimit(f"the limit of {self._journal.plan.limits.seconds:g} seconds ran out")
+
+
+def _message(exception: BaseException) -> str:
+    if isinstance(exception, SyntaxError):
+        return exception.msg
+    try:
+        return clip(exception, 5_000).strip()
+    except Exception:
+        return ""
+
+
+def _is_compiled(value: Any) -> bool:
+    return getattr(value, "__dict__", {}).get("compiled") is True
+
+
+def _needs_outside(exception: BaseException) -> bool:
+    """Keras and TensorFlow each have their own way to say that a file is not there."""
+    outside = isinstance(
+        exception, FileNotFoundError | PermissionError | URLError | ConnectionError
+    )
+    return outside or bool(
+        re.search(
+            "File not found|No such file or dir|Could not find directory", _message(exception)
+        )
+    )
+
+
+def _missing(exception: BaseException) -> str | None:
+    if isinstance(exception, ModuleNotFoundError) and exception.name:
+        return clip(exception.name)
+    # From the text, since TensorFlow raises a traced function's NameError anew, without its name.
+    undefined = re.search(r"name '(\w+)' is not defined", _message(exception))
+    return clip(undefined[1]) if undefined and isinstance(exception, NameError) else None
+
+
+def _student_traceback(exception: BaseException, scratch: str) -> str:
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(exception.__traceback__)
+        if frame.f_code.co_filename.startswith(("<code cell", scratch))
+    ]
+    return "\n".join(
+        f"{file.removeprefix(f'{scratch}/content/').strip('<>')}, line {line}: "
+        + linecache.getline(file, line).strip()[:200]
+        for file, line in places[-5:]
+    )

@@ -1,0 +1,1 @@
+"""The life of a child: its template, its confinement and its kernel."""

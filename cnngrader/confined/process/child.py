@@ -1,0 +1,133 @@
+"""The life of one child: give up its rights, move into its scratch folder, do its job."""
+
+import json
+import os
+import site
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, TypedDict
+
+from cnngrader.confined.process.confinement import become_guest, confine
+from cnngrader.confined.process.driver import run_notebook
+from cnngrader.confined.process.kernel import forget_shell, prepare_shell
+from cnngrader.handover.events import Reporter
+from cnngrader.sandbox.environment import THREAD_CAPS, homes
+from cnngrader.sandbox.readable import Grants
+
+# What a kernel would otherwise import anew in every child.
+KERNEL_MODULES = """
+    ipykernel.debugger tornado.platform.asyncio IPython.core.debugger
+    IPython.core.oinspect IPython.core.completerlib IPython.core.logger
+"""
+# Address space that is reserved but never used, mostly for the stacks of threads.
+UNUSED_MEMORY = 4 * 10**9
+
+
+class Setup(TypedDict):
+    """What is the same for all the children of a sandbox."""
+
+    preload: list[str]
+    grants: Grants | None  # None when unconfined
+    guest: bool
+    fonts: str  # where matplotlib's list of fonts is kept between runs
+
+
+def warm_up(setup: Setup) -> None:
+    os.environ["MPLCONFIGDIR"] = setup["fonts"]
+    sys.modules["debugpy"] = None  # type: ignore[assignment]
+    names = KERNEL_MODULES.split()
+    if setup["grants"] or setup["guest"]:
+        names += [
+            "py_landlock",
+            "cnngrader.confined.process.syscalls",
+            "cnngrader.confined.process.workers",
+        ]
+    if not any(Path(setup["fonts"]).glob("*.json")):
+        names.append("matplotlib.font_manager")
+    for name in [*names, *setup["preload"]]:
+        import_module(name)
+    prepare_shell()
+
+
+def live(setup: Setup, request: dict[str, Any], report: Reporter) -> None:
+    with report.last_step():
+        scratch, sources = Path(request["scratch"]), request["sources"]
+        fonts = {path.name: path.read_bytes() for path in Path(setup["fonts"]).glob("*.json")}
+        if sys.platform == "linux":
+            _set_ceilings(request["memory"], request["disk"])
+        if setup["grants"] or setup["guest"]:
+            from cnngrader.confined.process.workers import adapt_multiprocessing
+
+            if setup["grants"]:
+                confine(setup["grants"], request["readable"], scratch)
+            else:
+                become_guest()
+            adapt_multiprocessing(report.send)
+        _move_in(scratch, fonts)  # only now, as the folder may already hold links
+        _share_hardware(request["threads"], request["gpu"])
+        if sources is None:
+            forget_shell()
+            sys.path.append(str(Path.cwd()))  # last, so that no file there replaces a library
+            resolve_name(request["entry"])(scratch)
+            return
+        # As in Jupyter: after the standard library, before the installed packages.
+        packages = [index for index, path in enumerate(sys.path) if path in site.getsitepackages()]
+        first = min(packages, default=len(sys.path))
+        sys.path[first:first] = ["", str(Path.cwd())]
+        entry = resolve_name(request["entry"])
+        run_notebook(sources, lambda shell: entry(shell, scratch), report)
+        report.give_up()  # a cell stopped the kernel's loop
+
+
+def take_over_standard_streams() -> tuple[dict[str, Any], Reporter]:
+    """The request comes on standard input and events leave by standard output."""
+    request = json.loads(sys.stdin.buffer.readline())
+    report = Reporter(os.dup(1))
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):  # TensorFlow's C++ log goes with them
+        os.dup2(null, descriptor)
+    os.close(null)
+    return request, report
+
+
+def _move_in(scratch: Path, fonts: dict[str, bytes]) -> None:
+    os.environ.update(homes(scratch))
+    (scratch / "content").mkdir(exist_ok=True)
+    os.chdir(scratch / "content")
+    own_fonts = Path(os.environ["MPLCONFIGDIR"])
+    own_fonts.mkdir(exist_ok=True)
+    for name, content in fonts.items():
+        (own_fonts / name).write_bytes(content)
+    # What libraries settled when the template imported them.
+    tempfile.tempdir = None
+    if keras_config := sys.modules.get("keras.src.backend.config"):
+        vars(keras_config)["_KERAS_DIR"] = os.environ["KERAS_HOME"]
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+
+
+def _share_hardware(threads: int | None, gpu: str | None) -> None:
+    if gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    if threads:
+        os.environ.update(dict.fromkeys(THREAD_CAPS, str(threads)))
+        if opencv := sys.modules.get("cv2"):
+            opencv.setNumThreads(threads)
+
+
+def _set_ceilings(memory: int, disk: int) -> None:
+    """Well above the limits, which the grader watches: these stop one enormous request."""
+    import resource
+
+    ceilings = {
+        resource.RLIMIT_DATA: memory + UNUSED_MEMORY,
+        resource.RLIMIT_FSIZE: 2 * disk,
+        resource.RLIMIT_CORE: 0,
+    }
+    for kind, ceiling in ceilings.items():
+        hard = resource.getrlimit(kind)[1]
+        value = ceiling if hard == resource.RLIM_INFINITY else min(ceiling, hard)
+        resource.setrlimit(kind, (value, value))

@@ -1,0 +1,83 @@
+"""Take away, for good, this process's reach beyond its own files. Linux only."""
+
+import ctypes
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from cnngrader.sandbox.guest import NOBODY
+from cnngrader.sandbox.readable import Grants
+
+PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 4, 36, 38
+CAPABILITY_VERSION = 0x20080522
+
+
+def prctl(option: int, value: int) -> None:
+    _libc("prctl", option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def confine(shared: Grants, readable: Sequence[str], scratch: Path) -> None:
+    """Call this while the process has one thread: it binds only later ones."""
+    from cnngrader.confined.process.syscalls import restrict_syscalls
+
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    _restrict_files(shared, readable, scratch)
+    _libc("capset", (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)())
+    restrict_syscalls()
+
+
+def _restrict_files(shared: Grants, readable: Sequence[str], scratch: Path) -> None:
+    import py_landlock as landlock
+    from py_landlock import AccessFs as Access
+    from py_landlock.abi import get_supported_fs, get_supported_scope
+
+    version = landlock.get_abi_version()
+    everything = get_supported_fs(version)
+    read_file = Access.READ_FILE | Access.EXECUTE
+    read = read_file | Access.READ_DIR
+    device = everything & (Access.READ_FILE | Access.WRITE_FILE | Access.IOCTL_DEV)
+    cards = [*Path("/dev").glob("nvidia*"), *Path("/dev").glob("dxg")]
+    ruleset = landlock.create_ruleset(
+        landlock.RulesetAttr(everything, 0, get_supported_scope(version))
+    )
+
+    def allow(path: str | Path, access: int) -> int:
+        descriptor = os.open(path, os.O_PATH)
+        landlock.add_rule(ruleset, landlock.PathBeneathAttr(access, descriptor))
+        return descriptor
+
+    for path in [*shared["read"], *readable]:
+        if os.path.exists(path):  # noqa: PTH110
+            os.close(allow(path, read if os.path.isdir(path) else read_file))  # noqa: PTH112
+    for path in shared["listed"]:
+        os.close(allow(path, Access.READ_DIR))
+    for special in [Path("/dev/null"), Path("/dev/zero"), *cards]:
+        os.close(allow(special, device))
+    os.close(allow(scratch, everything & ~(Access.MAKE_BLOCK | Access.MAKE_CHAR)))
+    # These stay open, or Linux may drop the folder from its cache and the rule with it.
+    allow("/proc/self", read)
+    if cards:  # CUDA names its threads here
+        allow("/proc/self/task", Access.WRITE_FILE | Access.TRUNCATE)
+    landlock.restrict_self(ruleset, None)
+    os.close(ruleset)
+
+
+def _libc(function: str, *arguments: object) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
+        raise OSError(ctypes.get_errno(), f"{function} failed")
+
+
+def become_guest() -> None:
+    from cnngrader.confined.process.syscalls import restrict_syscalls
+
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    os.setgroups([])
+    os.setgid(NOBODY)
+    os.setuid(NOBODY)
+    # Changing user cleared both. The second gives the process its own /proc/self back.
+    prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    prctl(PR_SET_DUMPABLE, 1)
+    with suppress(OSError):  # a system without Landlock may lack seccomp too
+        restrict_syscalls()

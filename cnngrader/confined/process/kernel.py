@@ -1,0 +1,108 @@
+"""An ipykernel in the child's main thread, with sockets that never leave the process.
+
+The private parts of IPython and ipykernel are used only here.
+"""
+
+import subprocess
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import zmq
+from ipykernel import ipkernel, zmqshell
+from ipykernel.iostream import IOPubThread
+from ipykernel.kernelapp import IPKernelApp
+from traitlets.config import Config
+
+from cnngrader.confined.process.streams import Printed, Stream
+from cnngrader.handover.outputs import MAX_TEXT
+
+ADDRESS = "inproc://kernel-{}"
+
+
+class Kernel(IPKernelApp):
+    """Without the connection file, heartbeat, configuration files and history."""
+
+    def _skip(self, *_: object, **__: object) -> None:
+        pass
+
+    load_config_file = init_connection_file = write_connection_file = _skip
+    log_connection_info = init_heartbeat = init_code = init_path = _skip
+    parse_command_line = init_config_files = init_extensions = _skip
+
+    def _bind_socket(self, socket: Any, port: int) -> int:
+        socket.bind(ADDRESS.format(port))
+        return port
+
+    def init_iopub(self, context: Any) -> None:
+        socket = context.socket(zmq.PUB)
+        socket.hwm = 0  # never drop the message that ends a cell
+        self._bind_socket(socket, self.iopub_port)
+        self.iopub_thread = IOPubThread(socket, pipe=False)
+        self.iopub_thread.start()
+        self.iopub_socket = self.iopub_thread.background_socket
+
+    def init_io(self) -> None:
+        self.set_trait("outstream_class", None)
+        super().init_io()
+        self.printed = Printed(self.session, self.iopub_socket)
+        self.session.send = self.printed.send_in_order
+        sys.stdout, sys.stderr = Stream("stdout", self.printed), Stream("stderr", self.printed)
+
+    def reopen_streams(self) -> None:
+        """A kernel never answers for a cell that left it a closed file to print to."""
+        for name in ("stdout", "stderr"):
+            if getattr(getattr(sys, name), "closed", False):
+                setattr(sys, name, Stream(name, self.printed))
+
+
+def prepare_shell() -> None:
+    """Make the IPython shell, which is slow to make and is safe to fork."""
+    config = Config()
+    config.HistoryManager.enabled = False
+    shell: Any = zmqshell.ZMQInteractiveShell.instance(config=config, colors="nocolor")
+    shell.InteractiveTB.set_mode("Plain")
+    shell.db = {}  # a folder of the template's, which `%cd` would write to
+    shell.ask_exit = lambda: None  # `exit()` must not take the later cells with it
+    shell._tee = lambda channel: nullcontext()  # it would keep all that is ever printed
+    shell.transform_cell("x = 1")  # compiles the tokenizer's patterns
+    vars(zmqshell)["system"] = _run_shell_line
+    Kernel()  # fills the caches of its classes
+
+
+def forget_shell() -> None:
+    zmqshell.ZMQInteractiveShell.clear_instance()
+
+
+def start_kernel() -> Any:
+    ports = {"shell_port": 1, "iopub_port": 2, "stdin_port": 3, "control_port": 4}
+    shell: Any = zmqshell.ZMQInteractiveShell.instance()
+    app: Any = Kernel.instance(transport="ipc", profile_dir=shell.profile_dir, **ports)
+    app.session.key = b""
+    # For its debugger a kernel looks at every module, which would copy most of the template.
+    vars(ipkernel)["sys"] = SimpleNamespace(**vars(sys) | {"modules": {}})
+    app.initialize([])
+    vars(ipkernel)["sys"] = sys
+    app.log.disabled = True
+    app.kernel._execute_sleep = 0
+    shell.events.register("post_execute", app.reopen_streams)
+    shell.parent = shell.kernel = app.kernel
+    shell.user_ns["_dh"][:] = [Path.cwd()]
+    return app
+
+
+def _run_shell_line(command: str) -> int:
+    """IPython's own way needs a terminal device."""
+    with subprocess.Popen(
+        command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+    ) as process:
+        assert process.stdout
+        try:
+            while text := process.stdout.readline(MAX_TEXT):
+                sys.stdout.write(text)
+        except BaseException:
+            process.kill()
+            raise
+    return process.returncode

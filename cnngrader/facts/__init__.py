@@ -1,0 +1,1 @@
+"""The evidence as checks and diagnoses read it."""

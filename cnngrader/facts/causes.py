@@ -1,0 +1,114 @@
+"""Why something that a check needs is absent, and whose fault that is."""
+
+import re
+
+from cnngrader.evidence import Error, Evidence, Halt, Model
+from cnngrader.facts.errors import explain, old_keras_replacement
+from cnngrader.facts.verdict import Missing, Ungraded
+from cnngrader.rubric import Assignment
+
+# Colab has these, so a student who imports one has done nothing wrong.
+USUAL_PACKAGES = {
+    *("tensorflow", "keras", "numpy", "scipy", "sklearn", "skimage", "pandas", "PIL", "cv2"),
+    *("matplotlib", "seaborn", "plotly", "tqdm", "imageio", "imutils", "pydot", "graphviz"),
+    *("tensorflow_datasets", "tensorboard", "keras_tuner", "visualkeras", "ipywidgets", "yaml"),
+    *("kagglehub", "gdown", "albumentations"),
+}
+# What a history or checkpoint of a few steps, instead of many epochs, can lead to.
+CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}
+OWN_LOOP = re.compile(r"^[^#\n]*\.(apply_gradients|stateless_apply|train_on_batch)\(", re.M)
+CHECKPOINT = re.compile(r"\.(keras|h5|hdf5)\b(?!/)")
+NEEDS_GPU = re.compile(r"^(Index|System|Runtime|Assertion)Error .*(?i:gpu|physical_dev)", re.S)
+BUILDS = re.compile(r"\.(compile|add)\(|\b(Sequential|Model)\(")
+
+
+def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Missing | Ungraded:
+    error = evidence.root(error)
+    summary = f"Code cell {error.cell} failed with `{error.kind}: {_first_line(error.message)}`."
+    if error.kind == "ModuleNotFoundError" and error.missing in {
+        *USUAL_PACKAGES,
+        *assignment.packages,
+    }:
+        return Ungraded(
+            "grader",
+            f"Code cell {error.cell} imports `{error.missing}`, which is allowed but not installed "
+            "on the grading machine.",
+            "Install it beside cnngrader and grade again.",
+        )
+    if error.kind == "NotAvailable":
+        return Ungraded("grader", error.message)
+    if evidence.device == "CPU" and NEEDS_GPU.search(f"{error.kind} {error.traceback}"):
+        return Ungraded("grader", f"{summary} It expects a GPU, and this machine has none.")
+    needs_outside = error.needs_outside and not old_keras_replacement(error)
+    lacks_checkpoint = needs_outside and CHECKPOINT.search(error.message)
+    if error.after_cut and (error.kind in CUT_SYMPTOMS or lacks_checkpoint):
+        return Ungraded("quick", f"{summary} That may only be because training was cut short.")
+    if needs_outside and assignment.dataset:
+        return Ungraded(
+            "review",
+            f"{summary} It needs a file, a download or a typed answer that the grader lacks.",
+            "Load the data as the starter does, and hand in any other file that you read.",
+        )
+    advice = explain(error, evidence) or f"Fix line {error.line} of code cell {error.cell}."
+    return Missing(f"error {error.cell}:{error.line}", summary, advice)
+
+
+def from_halt(halt: Halt) -> Missing:
+    return Missing("halt", describe_halt(halt), _HALT_ADVICE[halt.kind])
+
+
+def describe_halt(halt: Halt) -> str:
+    where = f" in code cell {halt.cell}" if halt.cell else ""
+    return f"The run stopped{where}: {halt.detail.rstrip('.')}."
+
+
+def what_prevented_building(evidence: Evidence) -> list[Error]:
+    direct = [error for error in evidence.errors if BUILDS.search(error.statement)]
+    # Where no failed statement shows it, the work was inside a function such as `main()`.
+    return direct or [
+        error for error in evidence.errors if error.in_model_code or error.would_train
+    ]
+
+
+def has_own_training_loop(evidence: Evidence) -> bool:
+    return any(OWN_LOOP.search(cell.source) for cell in evidence.cells if cell.kind == "code")
+
+
+def what_prevented_training(evidence: Evidence, model: Model) -> list[Error]:
+    errors = [error for error in evidence.errors if error.would_train]
+    return [error for error in errors if error.cell >= model.cell] or errors
+
+
+def rule_out_lost_training(
+    evidence: Evidence, assignment: Assignment, graded: Model | None, *, named: bool
+) -> None:
+    """Raise `Ungraded` if more training, or a better model, was lost through no fault of theirs."""
+    if not graded:
+        return
+    fits = evidence.fits_of(graded)
+    if named and all(fit.ending != "error" for fit in fits):
+        return
+    last_cell = max([graded.cell, *(fit.cell for fit in fits)])
+    interrupted = any(fit.ending == "error" for fit in evidence.fits)
+    for error in evidence.errors:
+        # A function that trained and then failed in its closing demonstration lost nothing.
+        lost = error.would_train and (
+            interrupted or not error.after_training or not error.needs_outside
+        )
+        if lost and error.cell >= last_cell:
+            cause = from_error(evidence, assignment, error)
+            if isinstance(cause, Ungraded):
+                raise cause
+
+
+def _first_line(message: str) -> str:
+    return message.strip().partition("\n")[0][:200].replace("`", "'")
+
+
+_HALT_ADVICE = {
+    "time": "Look there for a loop that never ends, or do less work.",
+    "memory": "Use float32 rather than float64, and avoid copies or enlargements of the whole set.",
+    "disk": "Write fewer files. `save_best_only=True` keeps one checkpoint.",
+    "processes": "Start fewer processes.",
+    "crash": "Remove whatever ends Python there, such as `os._exit`.",
+}

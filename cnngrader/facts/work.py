@@ -1,0 +1,158 @@
+"""A submission's evidence as a check reads it.
+
+Asking for something that is not there raises `Missing` or `Ungraded` with the reason, so a check
+only has to describe the case where all went well.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from cnngrader.evidence import (
+    Answer,
+    Augmentation,
+    Call,
+    Compilation,
+    Error,
+    Evidence,
+    Examination,
+    Feed,
+    Fit,
+    Model,
+    Network,
+)
+from cnngrader.facts import causes
+from cnngrader.facts.verdict import Missing, Ungraded
+from cnngrader.result import Finding
+from cnngrader.rubric import Assignment, Criterion
+
+
+@dataclass(frozen=True)
+class Work:
+    assignment: Assignment
+    evidence: Evidence
+    chosen: Model | None = None  # the model being judged
+    role: str | None = None  # the variable that should have held it
+    findings: list[Finding] = field(default_factory=list)
+    undiagnosed: frozenset[str] = frozenset()  # findings that we failed to look for
+
+    def about(self, role: str) -> Self:
+        """The same work, judging the model in that variable."""
+        index = self.evidence.roles.get(role)
+        chosen = None if index is None else self.evidence.models[index]
+        return replace(self, role=role, chosen=chosen)
+
+    def answer(self, variable: str) -> Answer:
+        if variable not in self.evidence.answers:
+            raise self._undefined(variable)
+        return self.evidence.answers[variable]
+
+    def calls(self, function: str) -> list[Call]:
+        if function not in self.evidence.calls:
+            raise self._undefined(function)
+        if not self.evidence.calls[function]:
+            raise Ungraded("review", f"`{function}` could not be taken out of the notebook to try.")
+        return self.evidence.calls[function]
+
+    @property
+    def model(self) -> Model:
+        if self.chosen:
+            return self.chosen
+        if self.role:
+            raise self._undefined(self.role, "Keras model")
+        raise self._blame(causes.what_prevented_building(self.evidence)) or Missing(
+            "no model",
+            "Your notebook builds no Keras model.",
+            "Build one with `keras.Sequential` or `keras.Model`, and make sure that code is run.",
+        )
+
+    @property
+    def network(self) -> Network:
+        examination = self.model.examination
+        if examination.network is None:
+            raise Ungraded("review", examination.problem or "Your model could not be examined.")
+        return examination.network
+
+    @property
+    def compilation(self) -> Compilation:
+        if self.model.compilation:
+            return self.model.compilation
+        if self.model.compile_error is not None:
+            error = self.evidence.errors[self.model.compile_error]
+            raise causes.from_error(self.evidence, self.assignment, error)
+        raise self._blame([]) or Missing(
+            "not compiled",
+            "Your model is never compiled.",
+            "Call `compile` with an optimizer, a loss and `metrics=['accuracy']`.",
+        )
+
+    @property
+    def fit(self) -> Fit:
+        """The model's main fit."""
+        if fit := self.evidence.main_fit(self.model):
+            return fit
+        if self.model.outside_weights or causes.has_own_training_loop(self.evidence):
+            raise Ungraded("review", "Your model was not trained by a call of `fit` in this run.")
+        raise self._blame(causes.what_prevented_training(self.evidence, self.model)) or Missing(
+            "not trained", "Your model is never trained.", "Call `fit` on the training images."
+        )
+
+    @property
+    def feed(self) -> Feed:
+        """What the main fit was given to train on."""
+        if self.fit.training is None:
+            raise Ungraded("review", "What `fit` was given could not be watched.")
+        return self.evidence.feeds[self.fit.training]
+
+    @property
+    def examination(self) -> Examination:
+        """Where accuracy comes from. Empty, rather than raising, when there is none."""
+        if self.evidence.mode == "submitted-model":
+            return self.evidence.submitted or Examination()
+        return self.chosen.examination if self.chosen else Examination()
+
+    @property
+    def graded_models(self) -> list[Model]:
+        """A comparison's models, or the chosen one."""
+        found = [self.about(role).chosen for role in self.assignment.roles] or [self.chosen]
+        return list({id(model): model for model in found if model}.values())
+
+    def augmentations(self, model: Model) -> list[Augmentation]:
+        """What the model's own layers, and the feed of its main fit, were seen to do."""
+        network, fit = model.examination.network, self.evidence.main_fit(model)
+        feed = self.evidence.feeds[fit.training] if fit and fit.training is not None else None
+        return [effect for part in (feed, network) if part and (effect := part.augmentation)]
+
+    def is_augmented(self, model: Model) -> bool:
+        network, fit = model.examination.network, self.evidence.main_fit(model)
+        content = self.evidence.content(fit.training) if fit else None
+        if self.augmentations(model) or (content and content.altered):
+            return True
+        return bool(network and network.having("augmentation"))
+
+    def finding(self, id: str) -> Finding | None:
+        if id in self.undiagnosed:
+            raise Ungraded("grader", f"The grader failed while looking for `{id}`.")
+        return next((finding for finding in self.findings if finding.id == id), None)
+
+    def lacks(self, row: Criterion) -> str | None:
+        """What a row asks for that the evidence, collected for an earlier rubric, does not hold."""
+        had = self.evidence.wanted
+        names = (row.model, *map(row.options.get, ("baseline", "variable", "function")))
+        held = {None, *had.variables, *had.models, *had.calls}
+        return next((name for name in names if name not in held), None)
+
+    def _undefined(self, name: str, kind: str = "value") -> Missing | Ungraded:
+        errors = [error for error in self.evidence.errors if name in error.spoiled]
+        return self._blame(errors[-1:]) or Missing(
+            f"undefined {name}",
+            f"Your notebook leaves no {kind} in `{name}`.",
+            f"Define `{name}` at the top level, with exactly that name.",
+        )
+
+    def _blame(self, errors: list[Error]) -> Missing | Ungraded | None:
+        # Of several suspects, one that is not the student's fault comes first.
+        if suspects := [causes.from_error(self.evidence, self.assignment, each) for each in errors]:
+            return min(suspects, key=lambda cause: isinstance(cause, Missing))
+        if faults := self.evidence.faults:
+            return Ungraded("grader", f"The grader failed while watching this run: `{faults[0]}`.")
+        return causes.from_halt(self.evidence.halt) if self.evidence.halt else None

@@ -1,0 +1,1 @@
+"""What crosses the trust boundary. Both sides import this, and the grader validates it all."""

@@ -1,0 +1,60 @@
+"""Gathers the outputs that a kernel reports. Student code could have made any of them up."""
+
+import base64
+
+from cnngrader.evidence import Output
+from cnngrader.handover.outputs import LEFT_OUT, MAX_IMAGE, SIGNATURES, as_shown, shorten
+
+MAX_CELL_OUTPUTS = 60
+
+
+MAX_NOTEBOOK = {"text": 1_000_000, "image": 20_000_000}
+
+
+class Transcript:
+    """The outputs of each cell, bounded however much is added."""
+
+    def __init__(self, cells: int) -> None:
+        self._cells: list[list[Output]] = [[] for _ in range(cells)]
+        self._room = dict(MAX_NOTEBOOK)
+        self._cut: set[int] = set()
+
+    def add(self, cell: int, kind: str, content: str) -> None:
+        """ValueError if there is no such kind, or an image is not one."""
+        outputs = self._cells[cell - 1]
+        output = Output.model_validate({"kind": kind, "content": ""})
+        if kind in SIGNATURES:
+            content = "".join(content.split())
+            if not base64.b64decode(content, validate=True).startswith(SIGNATURES[kind]):
+                raise ValueError("not an image")
+            output.content = content
+        else:
+            if kind != "error" and outputs and outputs[-1].kind == kind and cell not in self._cut:
+                earlier = outputs.pop()
+                self._room["text"] += len(earlier.content)
+                content = earlier.content + content
+            output.content = shorten(as_shown(content))
+        size, budget = len(output.content), _budget(output)
+        if size > min(MAX_IMAGE, self._room[budget]) or len(outputs) >= MAX_CELL_OUTPUTS:
+            self._cut.add(cell)
+        elif size:
+            outputs.append(output)
+            self._room[budget] -= size
+
+    def clear(self, cell: int) -> None:
+        for output in self._cells[cell - 1]:
+            self._room[_budget(output)] += len(output.content)
+        self._cells[cell - 1].clear()
+        self._cut.discard(cell)
+
+    def outputs(self) -> list[list[Output]]:
+        note = Output(kind="text", content=LEFT_OUT.lstrip())
+        return [
+            [Output(kind=output.kind, content=output.content.rstrip("\r")) for output in outputs]
+            + [note] * (cell in self._cut)
+            for cell, outputs in enumerate(self._cells, 1)
+        ]
+
+
+def _budget(output: Output) -> str:
+    return "image" if output.kind in SIGNATURES else "text"
