@@ -10,6 +10,8 @@ from pathlib import Path
 
 from cnngrader.collecting.share import gpu_cards
 from cnngrader.common.errors import UserError
+from cnngrader.common.keras_settings import backend_name
+from cnngrader.common.phrases import last_line
 from cnngrader.common.places import home
 from cnngrader.common.remarks import Remark
 from cnngrader.datasets import store, weights
@@ -36,8 +38,9 @@ def examine(assignment: Assignment | None) -> Iterator[Remark]:
     try:
         facts = _try_keras(confine=not unconfined)
     except SandboxError as error:
-        reason = str(error).strip().rpartition("\n")[2]
-        yield Remark("problem", "backend", f"Keras does not start: {reason}", _backend_fix())
+        yield Remark(
+            "problem", "backend", f"Keras does not start: {last_line(error)}", _backend_fix()
+        )
         return
     if "failure" in facts:
         text = (
@@ -136,12 +139,8 @@ def _try_keras(*, confine: bool) -> dict[str, str]:
         return dict(json.loads(read_file(scratch, "facts.json", 2**16) or b"{}"))
 
 
-def _backend() -> str:
-    return os.environ.get("KERAS_BACKEND") or "tensorflow"
-
-
 def _backend_fix() -> str:
-    name = _backend()
+    name = backend_name()
     if name not in CUDA_PACKAGES:
         return (
             f"KERAS_BACKEND is {name!r}. Unset it, or set it to one of {', '.join(CUDA_PACKAGES)}."
@@ -152,7 +151,7 @@ def _backend_fix() -> str:
 
 
 def _cuda_fix() -> str:
-    package = CUDA_PACKAGES.get(_backend(), _backend())
+    package = CUDA_PACKAGES.get(backend_name(), backend_name())
     return f"Check that `nvidia-smi` works, then add the CUDA libraries: `pip install {package}`."
 
 

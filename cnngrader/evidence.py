@@ -12,6 +12,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
+from cnngrader.common.keras_settings import backend_name
+
 MAX_TEXT = 4_000
 MAX_ERRORS = 200
 MAX_FITS = 200
@@ -424,9 +426,9 @@ class Evidence(Observations):
     format: Literal[1] = 1
     mode: Mode
     confined: bool
-    backend: str
-    seconds: float
-    file_name: str
+    backend: str = Field(default_factory=backend_name)
+    seconds: float = 0
+    file_name: str = ""
     wanted: Wanted
     data: Data | None = None
     cells: list[Cell] = []

@@ -1,6 +1,5 @@
 """The pipeline: submission -> run -> examine -> evidence -> score -> result -> report."""
 
-import os
 import time
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from cnngrader.collecting.running import run
 from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.share import Share, gpu_cards
 from cnngrader.collecting.templates import Templates
+from cnngrader.common.phrases import last_line
 from cnngrader.evidence import Data, Evidence
 from cnngrader.reports.files import write_reports
 from cnngrader.result import Result
@@ -16,9 +16,9 @@ from cnngrader.rubric import Assignment
 from cnngrader.sandbox.job import OnProgress
 from cnngrader.scoring.audience import for_student
 from cnngrader.scoring.score import score, unreadable
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.names import submission_id
 from cnngrader.submission.reader import Submission, read_submission
+from cnngrader.submission.unreadable import Unreadable
 
 UNUSED_GPU = (
     "This machine has an NVIDIA card that Keras could not use, so training ran on the CPU. "
@@ -42,9 +42,8 @@ def grade(
 def read(
     path: Path, assignment: Assignment, *, id: str | None = None, neighbours: bool = False
 ) -> Submission:
-    starter = assignment.file("starter.ipynb")
     return read_submission(
-        path, id=id, neighbours=neighbours, prefer=assignment.name, starter=starter
+        path, id=id, neighbours=neighbours, prefer=assignment.name, starter=assignment.starter
     )
 
 
@@ -57,7 +56,7 @@ def collect(
 ) -> Evidence:
     """Run and examine a submission. Our own failure becomes `trouble`, never an exception."""
     started, share = time.monotonic(), share or Share()
-    evidence = _blank_evidence(submission, setting)
+    evidence = blank_evidence(submission, setting)
     try:
         sandbox = templates.sandbox_for(
             "\n".join(cell.source for cell in submission.cells if cell.number)
@@ -67,8 +66,7 @@ def collect(
             evidence = evidence.model_copy(update={**dict(seen), "cells": cells, "halt": halt})
             Examiners(setting, sandbox, scratch, share).examine(evidence, submission)
     except Exception as error:
-        last_line = str(error).strip().rpartition("\n")[2]
-        evidence.trouble = f"{type(error).__name__}: {last_line}"[:500]
+        evidence.trouble = f"{type(error).__name__}: {last_line(error)}"[:500]
     if evidence.fits and evidence.device == "CPU" and share.gpu != "" and gpu_cards():
         evidence.notes = [UNUSED_GPU, *evidence.notes[:29]]
     evidence.seconds = round(time.monotonic() - started, 2)
@@ -81,13 +79,11 @@ def publish(result: Result, out: Path) -> Path:
     return out / result.id
 
 
-def _blank_evidence(submission: Submission, setting: Setting) -> Evidence:
+def blank_evidence(submission: Submission, setting: Setting) -> Evidence:
     dataset = setting.dataset
     return Evidence(
         mode=setting.mode,
         confined=setting.confine,
-        backend=os.environ.get("KERAS_BACKEND") or "tensorflow",
-        seconds=0,
         file_name=submission.file_name,
         wanted=setting.assignment.wanted,
         data=Data.model_validate(dataset, from_attributes=True) if dataset else None,

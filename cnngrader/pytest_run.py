@@ -13,7 +13,7 @@ from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.templates import Templates
 from cnngrader.common.errors import UserError
 from cnngrader.evidence import Mode
-from cnngrader.result import Result
+from cnngrader.result import CriterionResult, Result
 from cnngrader.sandbox.support import why_unavailable
 
 
@@ -65,7 +65,7 @@ class GradingRun:
             # After the template has started, so that these load while TensorFlow does.
             from cnngrader.collecting.setting import prepare
             from cnngrader.grading import grade, publish
-            from cnngrader.reports.terminal import EpochProgress
+            from cnngrader.reports.progress import EpochProgress
 
             with closing(EpochProgress(sys.stdout)) as progress:
                 setting = prepare(
@@ -73,7 +73,7 @@ class GradingRun:
                     self.mode,
                     confine=self.confine,
                     time_limit=self.config.option.cnn_time_limit,
-                    announce_stand_in=lambda notice: progress({"notice": notice}),
+                    announce_stand_in=progress.notice,
                 )
                 for node in nodes:
                     node.result = grade(node.path, setting, templates, progress)
@@ -115,15 +115,15 @@ class CriterionItem(pytest.Item):
     parent: SubmissionNode
 
     @cached_property
-    def _criterion(self) -> Any:
+    def _criterion(self) -> CriterionResult | None:
         return next((row for row in self.parent.result.criteria if row.id == self.name), None)
 
     def setup(self) -> None:
         """What could not be graded is an error, so that an unfinished grading never looks green."""
         if self.parent.result.status == "unreadable":
             pytest.fail(self.parent.result.message, pytrace=False)
-        if self._criterion and self._criterion.reason in ("grader", "review"):
-            pytest.fail(self._text(), pytrace=False)
+        if self._criterion and self._criterion.is_open_unasked:
+            _fail(self._criterion)
 
     def runtest(self) -> None:
         if self._criterion is None:
@@ -131,27 +131,24 @@ class CriterionItem(pytest.Item):
         if self._criterion.status in ("blocked", "ungraded"):
             pytest.skip(self._criterion.message)
         if self._criterion.status != "passed":
-            pytest.fail(self._text(), pytrace=False)
+            _fail(self._criterion)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
-    def _text(self) -> str:
-        from cnngrader.reports.terminal import criterion_text
 
-        return criterion_text(self._criterion)
+def _fail(criterion: CriterionResult) -> None:
+    from cnngrader.reports.terminal import criterion_text
+
+    pytest.fail(criterion_text(criterion), pytrace=False)
 
 
 def _mode(config: pytest.Config) -> Mode:
     if config.option.cnn_quick and config.option.cnn_submitted_model:
         raise UserError("Choose one of --cnn-quick and --cnn-submitted-model.")
-    return (
-        "quick"
-        if config.option.cnn_quick
-        else "submitted-model"
-        if config.option.cnn_submitted_model
-        else "full"
-    )
+    if config.option.cnn_submitted_model:
+        return "submitted-model"
+    return "quick" if config.option.cnn_quick else "full"
 
 
 def _submissions(config: pytest.Config) -> list[Path]:

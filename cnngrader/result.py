@@ -27,6 +27,14 @@ class CriterionResult(BaseModel):
     comment: str = ""  # the instructor's
     hidden: bool = False
 
+    @property
+    def is_open_as_asked(self) -> bool:
+        return self.reason in ("quick", "manual")
+
+    @property
+    def is_open_unasked(self) -> bool:
+        return self.reason in ("review", "grader")
+
 
 class Finding(BaseModel):
     id: str

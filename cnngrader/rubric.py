@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import SHIPPED
+from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.evidence import Wanted
 from cnngrader.handover.limits import Limits
 
 FINAL_MODEL = "final_model"
+OWN_CHECKS = "checks"  # the module name that an assignment's checks.py runs under
 # Nothing that a shell, or IPython's `%pip`, would expand between double quotes.
 _ADDRESS = r"((git\+)?(https|ssh|file)://|\.{0,2}/)[\w.~:/?#@&=+,%-]+"
 _WHEEL = r"[\w.+/-]+\.whl"
@@ -46,6 +47,25 @@ class Criterion(Table):
     @property
     def is_secret(self) -> bool:
         return self.hidden or self.withhold_expected
+
+    @property
+    def is_own(self) -> bool:
+        """Its check is the assignment's, not a built-in one."""
+        return self.check.__module__ == OWN_CHECKS
+
+    @property
+    def is_architecture_rule(self) -> bool:
+        return bool(vars(self.check).get("architecture_rule"))
+
+    @property
+    def answer(self) -> str | None:
+        """The variable, function or heading that holds the answer, where the row is a question."""
+        return next(filter(None, map(self.options.get, ("variable", "function", "heading"))), None)
+
+    @property
+    def roles(self) -> list[str]:
+        """The variables that hold the models which it judges."""
+        return [name for name in (self.options.get("baseline"), self.model) if name]
 
 
 class AugmentationBounds(Table):
@@ -93,14 +113,12 @@ class Assignment(Table):
     @property
     def has_model(self) -> bool:
         """False when the rubric only asks questions, so that Keras need not be imported."""
-        asks = {"variable", "function", "heading"}
-        return bool(self.dataset) or any(not asks & row.options.keys() for row in self.criteria)
+        return bool(self.dataset) or not all(row.answer for row in self.criteria)
 
     @property
     def roles(self) -> list[str]:
         """The variables that a comparison's models must be in."""
-        named = [(row.options.get("baseline"), row.model) for row in self.criteria]
-        return list(dict.fromkeys(name for pair in named for name in pair if name))
+        return list(dict.fromkeys(role for row in self.criteria for role in row.roles))
 
     @property
     def wanted(self) -> Wanted:
@@ -135,6 +153,10 @@ class Assignment(Table):
     def file(self, name: str) -> Path | None:
         """The assignment's own file of that name, or the one it inherits."""
         return next((path for folder in self.folders if (path := folder / name).is_file()), None)
+
+    @property
+    def starter(self) -> Path | None:
+        return self.file(STARTER)
 
     def rows_using(self, check: str) -> list[Criterion]:
         return [row for row in self.criteria if row.check.__name__ == check]

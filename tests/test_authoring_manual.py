@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.starter import starter_for
-from cnngrader.checks.catalogue import built_in_checks
+from cnngrader.checks.registry import built_in_checks
 from cnngrader.cli import main
 from cnngrader.datasets import store
 from cnngrader.rubric import Assignment, Criterion

@@ -8,7 +8,7 @@ from test_class_support import HALF, RUBRIC, WRITTEN, Class, cnngrader, table
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.common.errors import UserError
-from cnngrader.course.manual import Marks, read_manual
+from cnngrader.course.manual import ManualScores, read_manual
 
 LATE = "[late]\npercent_per_day = 10\nmax_percent = 30"
 
@@ -125,8 +125,8 @@ def test_it_is_read_as_spreadsheets_save_it(class_, tmp_path, encoding, delimite
         "7|||'=fine|Excused|private\r\n"
     )
     assert read(class_, tmp_path, text.replace("|", delimiter).encode(encoding)) == {
-        "zoë": Marks({"why": 7.5}, {"why": 'Très bien; "yes",\nbut'}),
-        "007": Marks(comments={"": "=fine"}, extension=math.inf),
+        "zoë": ManualScores({"why": 7.5}, {"why": 'Très bien; "yes",\nbut'}),
+        "007": ManualScores(comments={"": "=fine"}, extension=math.inf),
     }
 
 

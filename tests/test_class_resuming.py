@@ -10,7 +10,7 @@ import pytest
 from doors import notebook
 from test_class_support import HALF, RIGHT, RUBRIC, Class, cnngrader
 
-from cnngrader.course import store
+from cnngrader.course import runs as store
 from cnngrader.course.folder import Folder
 
 

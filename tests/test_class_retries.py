@@ -8,9 +8,10 @@ from test_class_support import RIGHT, Class
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.share import Share
-from cnngrader.course import runners, strain
+from cnngrader.course import runners
 from cnngrader.course.machine import Machine
 from cnngrader.evidence import Call, Compilation, Evidence, Fit, Halt, Wanted
+from cnngrader.facts import strain
 
 NEEDS_THE_MACHINE = f"""
 import os

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from cnngrader.reports.terminal import EpochProgress
+from cnngrader.reports.progress import EpochProgress
 
 
 class Terminal(io.StringIO):

@@ -8,8 +8,8 @@ import zipfile
 import pytest
 
 from cnngrader.submission import limits
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.reader import read_submission
+from cnngrader.submission.unreadable import Unreadable
 
 
 def notebook(code="x = 1"):

@@ -6,8 +6,8 @@ from test_submission_folders import bomb, notebook, write, zipped
 
 from cnngrader.common.errors import UserError
 from cnngrader.submission.intake import find_submissions
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.reader import read_submission
+from cnngrader.submission.unreadable import Unreadable
 
 ADA, BOB = notebook("ada"), notebook("bob")
 

@@ -1,7 +1,7 @@
 import pytest
 
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.reader import read_submission
+from cnngrader.submission.unreadable import Unreadable
 
 BANNER = "# Commented out IPython magic to ensure Python compatibility."
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cnngrader.submission import limits
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.names import submission_id
 from cnngrader.submission.reader import read_submission
+from cnngrader.submission.unreadable import Unreadable
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 CELLS = [("markdown", "# Café\nText", None), ("code", "!pip install x\nimport keras", 1)]

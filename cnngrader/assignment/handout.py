@@ -7,9 +7,9 @@ from typing import Any
 
 import tomli_w
 
-from cnngrader.assignment.starter import STARTER
 from cnngrader.assignment.tables import FILE_NAME, read_tables
 from cnngrader.common.errors import UserError
+from cnngrader.common.places import STARTER
 from cnngrader.datasets import store
 from cnngrader.datasets.images import Served
 from cnngrader.rubric import Assignment, Criterion
@@ -42,7 +42,7 @@ def write_handout(assignment: Assignment, starter: str, folder: Path) -> None:
 
 def _code(row: Criterion) -> Path | None:
     """The checks.py that a row uses."""
-    return Path(inspect.getfile(row.check)) if row.check.__module__ == "checks" else None
+    return Path(inspect.getfile(row.check)) if row.is_own else None
 
 
 def _public_code(assignment: Assignment) -> Path | None:

@@ -36,8 +36,7 @@ def _obstacles(text: str, parent: Assignment, child: Assignment) -> Iterator[str
     before = {row.id: row for row in parent.criteria if not row.hidden}
     for row in child.criteria:
         if not (old := before.get(row.id)):
-            asked = [row.model, *map(row.options.get, ("variable", "function", "heading"))]
-            for name in filter(None, asked):
+            for name in filter(None, [*row.roles, row.answer]):
                 if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text):
                     yield f"that never asks for `{name}`, which `criteria.{row.id}` needs"
         elif (old.check.__name__, old.model) != (row.check.__name__, row.model):

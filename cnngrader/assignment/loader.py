@@ -11,10 +11,9 @@ from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from cnngrader.assignment.tables import Field, Tables, hint, read_tables
-from cnngrader.checks.catalogue import built_in_checks
-from cnngrader.checks.registry import Check
+from cnngrader.checks.registry import Check, built_in_checks
 from cnngrader.common.errors import UserError
-from cnngrader.rubric import Assignment, Criterion, Table
+from cnngrader.rubric import OWN_CHECKS, Assignment, Criterion, Table
 
 AnyTable = TypeVar("AnyTable", bound=BaseModel)
 _COMMON = Criterion.model_fields.keys() - {"id", "options"}
@@ -46,7 +45,7 @@ def _own_checks(folders: list[Path]) -> dict[str, Check]:
     for file in (folder / "checks.py" for folder in reversed(folders)):
         if file.is_file():
             try:
-                namespace = runpy.run_path(str(file), run_name="checks")
+                namespace = runpy.run_path(str(file), run_name=OWN_CHECKS)
             except Exception as error:
                 frames = traceback.extract_tb(error.__traceback__)
                 line = "".join(
@@ -54,7 +53,7 @@ def _own_checks(folders: list[Path]) -> dict[str, Check]:
                 )
                 raise UserError(f"{file}: {line}{type(error).__name__}: {error}") from None
             for name, value in namespace.items():
-                if inspect.isfunction(value) and value.__module__ == "checks":
+                if inspect.isfunction(value) and value.__module__ == OWN_CHECKS:
                     checks[name.replace("_", "-")] = value
     return checks
 

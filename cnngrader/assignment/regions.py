@@ -22,9 +22,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cnngrader.common.errors import UserError
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.notebook import notebook_blocks
 from cnngrader.submission.script import Block
+from cnngrader.submission.unreadable import Unreadable
 
 
 class _Marks(NamedTuple):

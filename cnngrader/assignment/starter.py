@@ -12,11 +12,10 @@ from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.regions import read_blocks, student_blocks
 from cnngrader.assignment.tables import shipped_names
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import SHIPPED
+from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.rubric import Assignment
 from cnngrader.submission.script import Block
 
-STARTER = "starter.ipynb"
 _INSTALL_HEAD = "# Feedback needs cnngrader, which a new Colab session does not have."
 _CHECK_HEAD = "# Feedback on what is in memory now. Nothing is trained again."
 _INSTALL = """\

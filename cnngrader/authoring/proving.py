@@ -10,14 +10,15 @@ from cnngrader.authoring.spread import spread
 from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.templates import Templates
 from cnngrader.common.errors import UserError
-from cnngrader.common.phrases import points
+from cnngrader.common.phrases import last_line, points
+from cnngrader.common.places import STARTER
 from cnngrader.common.remarks import Remark
 from cnngrader.evidence import Evidence
 from cnngrader.grading import collect
 from cnngrader.result import Result
 from cnngrader.scoring.score import score
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.reader import read_submission
+from cnngrader.submission.unreadable import Unreadable
 
 
 class _Run(NamedTuple):
@@ -33,7 +34,7 @@ def prove(
     solved = runs[0].result
     yield from _about_solution(solved)
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "starter.ipynb")).write_text(starter, "utf-8")
+        (path := Path(folder, STARTER)).write_text(starter, "utf-8")
         yield from _about_starter(_run(path, setting, templates).result, solved)
     for step in range(1, seeds):
         reseeded = assignment.model_copy(update={"seed": (assignment.seed + step) % 2**31})
@@ -55,23 +56,20 @@ def _run(path: Path, setting: Setting, templates: Templates) -> _Run:
 
 def _automatic(result: Result) -> float:
     """The points that this run could judge."""
-    return sum(row.max_score for row in result.criteria if row.reason not in ("manual", "quick"))
+    return sum(row.max_score for row in result.criteria if not row.is_open_as_asked)
 
 
 def _about_solution(result: Result) -> Iterator[Remark]:
-    missed = [
-        row
-        for row in result.criteria
-        if row.status != "passed" and row.reason not in ("manual", "quick")
-    ]
+    missed = [row for row in result.criteria if row.status != "passed" and not row.is_open_as_asked]
     earned = f"earns {points(result.score)} of the {points(_automatic(result))} automatic points"
     yield Remark("problem" if missed else "ok", "solution", f"It {earned}.")
     for row in missed:
         expected = f" Expected {row.expected}." if row.expected else ""
         yield Remark("problem", f"criteria.{row.id}", f"{row.message}{expected}", row.next_step)
     for error in result.errors:
-        last_line = error.traceback.strip().rpartition("\n")[2]
-        yield Remark("warning", "solution", f"Code cell {error.cell} fails: {last_line}")
+        yield Remark(
+            "warning", "solution", f"Code cell {error.cell} fails: {last_line(error.traceback)}"
+        )
     for finding in result.findings:
         yield Remark(
             "warning", "solution", f"It gets the finding `{finding.id}`. {finding.message}"
@@ -82,7 +80,7 @@ def _about_solution(result: Result) -> Iterator[Remark]:
 
 
 def _about_starter(result: Result, solved: Result) -> Iterator[Remark]:
-    unjudged = [row for row in result.criteria if row.reason in ("grader", "review")]
+    unjudged = [row for row in result.criteria if row.is_open_unasked]
     # What quick mode leaves open is counted as not earned, and is warned of for the solution.
     total = sum(row.max_score for row in solved.criteria if row.reason != "manual")
     text = f"Untouched, it earns {points(result.score)} of {points(total)} points."

@@ -5,20 +5,14 @@ import re
 import textwrap
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 from cnngrader.assignment import figures
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.regions import read_blocks
-from cnngrader.assignment.starter import (
-    STARTER,
-    find_solution,
-    notebook_json,
-    solution_path,
-    starter_for,
-)
+from cnngrader.assignment.starter import find_solution, notebook_json, solution_path, starter_for
 from cnngrader.assignment.tables import FILE_NAME, shipped_names
+from cnngrader.common.boilerplate import render_file
 from cnngrader.common.errors import UserError
+from cnngrader.common.places import STARTER
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import Served
@@ -89,12 +83,4 @@ def _describe(name: str) -> dict[str, object]:
 
 
 def _render(template: str, **context: object) -> str:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
-        undefined=StrictUndefined,
-        variable_start_string="<<",  # a solution has blanks of its own in double braces
-        variable_end_string=">>",
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    return environment.get_template(f"{template}.jinja").render(context)
+    return render_file(Path(__file__).with_name("templates") / f"{template}.jinja", **context)

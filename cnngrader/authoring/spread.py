@@ -32,7 +32,7 @@ def spread(assignment: Assignment, runs: list[Evidence], results: list[Result]) 
     for row in assignment.criteria:
         judged = [each for result in results for each in result.criteria if each.id == row.id]
         passes = sum(each.status == "passed" for each in judged)
-        if row.check.__name__ in BOUNDS and row.check.__module__ != "checks":
+        if row.check.__name__ in BOUNDS and not row.is_own:
             yield from margin(row, _values(works, row.model, row.check.__name__))
         if 0 < passes < len(judged):
             text = f"The solution passes with only {passes} of {len(judged)} seeds."

@@ -12,6 +12,7 @@ from typing import Any
 from cnngrader.checks.formulas import Slips
 from cnngrader.checks.misconceptions import Slip
 from cnngrader.checks.registry import Cases
+from cnngrader.common.phrases import last_line
 from cnngrader.evidence import Answer, Call
 from cnngrader.facts.verdict import Ungraded, Verdict
 from cnngrader.facts.work import Work
@@ -124,8 +125,7 @@ def _explain(slips: Sequence[Slip]) -> str:
 
 def _outcome(call: Call, form: Form) -> str:
     if call.returned is None:
-        last_line = (call.raised or "").strip().rpartition("\n")[2]
-        return f"failed with {_code(last_line)}"
+        return f"failed with {_code(last_line(call.raised or ''))}"
     return f"returned {_wrong_kind(call.returned) or form.show(call.returned.value)}"
 
 

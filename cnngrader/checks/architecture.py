@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from cnngrader.checks.registry import architecture_rule, check
-from cnngrader.common.phrases import counted
+from cnngrader.common.phrases import counted, some_of
 from cnngrader.evidence import Layer, Role, Shape
 from cnngrader.facts.terms import ADD_DROPOUT
 from cnngrader.facts.verdict import Verdict
@@ -36,8 +36,7 @@ KINDS: dict[LayerKind, tuple[tuple[Role, ...], str, str]] = {
 
 
 def names(layers: list[Layer]) -> str:
-    listed = ", ".join(f"`{layer.name}`" for layer in layers[:8])
-    return listed + (f" and {len(layers) - 8} more" if len(layers) > 8 else "")
+    return some_of(f"`{layer.name}`" for layer in layers)
 
 
 def shape_text(shape: Shape) -> str:

@@ -5,13 +5,19 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
+from cnngrader.common.discovery import import_all
 from cnngrader.facts.verdict import Verdict
 
 Check = Callable[..., Verdict]
 Cases = list[dict[str, JsonValue]]
 AnyCheck = TypeVar("AnyCheck", bound=Check)
 
-BUILT_IN: dict[str, Check] = {}
+_BUILT_IN: dict[str, Check] = {}
+
+
+def built_in_checks() -> dict[str, Check]:
+    import_all("cnngrader.checks")
+    return _BUILT_IN
 
 
 def check(function: AnyCheck) -> AnyCheck:
@@ -19,7 +25,7 @@ def check(function: AnyCheck) -> AnyCheck:
 
     An option called `variable` names a notebook variable, which is then collected.
     """
-    BUILT_IN[function.__name__.replace("_", "-")] = function
+    _BUILT_IN[function.__name__.replace("_", "-")] = function
     return function
 
 

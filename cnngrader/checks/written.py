@@ -26,7 +26,7 @@ class _Line(NamedTuple):
 @check
 def written(work: Work, *, heading: Annotated[str, Field(pattern=r"[^\W\d_]")]) -> Verdict:
     """Show the instructor what the student wrote under a Markdown heading."""
-    starter = work.assignment.file("starter.ipynb")
+    starter = work.assignment.starter
     text = answer_under(
         heading,
         [(cell.kind, cell.source) for cell in work.evidence.cells],

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from cnngrader.common.errors import UserError
 from cnngrader.datasets import store, weights
+from cnngrader.datasets.copies import Dataset
 from cnngrader.datasets.download import Unavailable
-from cnngrader.datasets.stored import Dataset
 from cnngrader.evidence import Mode
 from cnngrader.handover.limits import Limits
 from cnngrader.handover.plan import Weights

@@ -6,6 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from cnngrader.commands.options import add_run_options
 from cnngrader.common.errors import UserError
 
 
@@ -17,14 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out", metavar="DIR", type=Path, default=Path("cnn-feedback"), help="default: %(default)s"
     )
     add("--roster", metavar="CSV", type=Path, help="a gradebook or list, to find who is missing")
-    modes = parser.add_mutually_exclusive_group()
-    for mode, summary in {
-        "quick": "cut training short, and leave accuracy ungraded",
-        "submitted-model": "measure the .keras file in each submission instead of training",
-    }.items():
-        modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=summary)
-    parser.set_defaults(mode="full")
-    add("--time-limit", metavar="SECONDS", type=float, help="for each submission")
+    add_run_options(parser)
     add("--jobs", metavar="N", type=int, help="how many run at once (default: as many as fit)")
     add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
     add("--no-sandbox", action="store_true", help="run submissions unconfined, with your rights")

@@ -1,14 +1,10 @@
 import shutil
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
+from cnngrader.commands.options import add_run_options
 from cnngrader.common.errors import UserError
-
-if TYPE_CHECKING:
-    from cnngrader.platforms.bundle import Bundle
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,13 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="PATH", help="default: NAME-PLATFORM, or NAME-gradescope.zip"
     )
-    modes = parser.add_mutually_exclusive_group()
-    for mode, meaning in {
-        "quick": "cut training short: feedback, but no accuracy and no grade",
-        "submitted-model": "measure the .keras file that is handed in with the notebook",
-    }.items():
-        modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=meaning)
-    parser.add_argument("--time-limit", type=float, metavar="SECONDS")
+    add_run_options(parser)
     parser.add_argument(
         "--install-from",
         metavar="SOURCE",
@@ -45,9 +35,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from cnngrader.assignment.loader import load_assignment
     from cnngrader.platforms import classroom50, github, gradescope
+    from cnngrader.platforms.bundle import Bundle
+    from cnngrader.platforms.cautions import cautions
 
-    platform, bundle = arguments.platform, _bundle(arguments)
+    assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)
+    platform, bundle = arguments.platform, Bundle(assignment, arguments.mode, arguments.time_limit)
+    bundle.check()
     options = {name: getattr(arguments, name) for name in ("action_repo", "runs_on", "reporter")}
     if platform != "github" and any(options.values()):
         raise UserError("--action-repo, --runs-on and --reporter go only with --for github.")
@@ -64,49 +59,6 @@ def run(arguments: Namespace) -> int:
             notes = list(module.package(bundle, draft))
         out.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(draft, out)
-    notes += _cautions(bundle, platform, has_own_runner=bool(arguments.runs_on))
+    notes += cautions(bundle, platform, has_own_runner=bool(arguments.runs_on))
     print(f"Wrote {out}.", *notes, sep="\n- ")
     return 0
-
-
-def _bundle(arguments: Namespace) -> "Bundle":
-    from cnngrader.assignment.loader import load_assignment
-    from cnngrader.platforms.bundle import Bundle
-
-    assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)
-    bundle = Bundle(assignment, arguments.mode or "full", arguments.time_limit)
-    bundle.check()
-    return bundle
-
-
-def _cautions(bundle: "Bundle", platform: str, *, has_own_runner: bool) -> Iterator[str]:
-    from cnngrader.platforms.runner import before_running
-
-    assignment = bundle.assignment
-    if assignment.gpu and bundle.mode == "full" and not has_own_runner:
-        runner = "" if platform == "gradescope" else ", a self-hosted GPU runner"
-        yield (
-            "This assignment needs a GPU and hosted machines have none, so its accuracy would stay "
-            f"open. Use --quick, --submitted-model{runner} or a -mini assignment."
-        )
-    if left_out := bundle.left_out():
-        yield f"Left out, as checks.py does not name them: {', '.join(left_out)}."
-    if platform == "gradescope":
-        return
-    exposed = ["the whole rubric"]
-    if any(row.is_secret for row in assignment.criteria):
-        exposed.append("its hidden criteria and withheld values")
-    if assignment.file("checks.py"):
-        exposed.append("checks.py and the files it names")
-    if bundle.has_own_data:
-        exposed.append(f"the sealed images of {assignment.dataset} with their labels")
-    readers = "Anyone with its address" if platform == "classroom50" else "Students"
-    yield f"NOT SECRET. {readers} can read this package: {'; '.join(exposed)}."
-    if assignment.dataset == "patterns":
-        yield "The seed of your sealed patterns is not in it, so each runner draws its own."
-    rows = before_running(assignment, bundle.mode).criteria
-    if apart := [row.id for row in rows if row.hidden or row.reason == "manual"]:
-        yield (
-            f"No score will be recorded, because {', '.join(apart)} cannot be shown or judged "
-            "there. For a score on the rest, extend the assignment with `remove = true` on these."
-        )

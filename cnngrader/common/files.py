@@ -1,8 +1,12 @@
-"""Whole files: written at once, or named by their content."""
+"""Writing, hashing and naming files."""
 
 import hashlib
 import secrets
+import zipfile
+from contextlib import suppress
 from pathlib import Path
+
+_UTF8_NAME = 0x800
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -20,3 +24,17 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a killed `write_atomically` left."""
+    for draft in folder.glob(f".{'[0-9a-f]' * 16}.tmp"):
+        draft.unlink()
+
+
+def member_name(member: zipfile.ZipInfo) -> str:
+    """macOS writes a zip's names in UTF-8 without saying so."""
+    if not member.flag_bits & _UTF8_NAME:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename

@@ -8,13 +8,9 @@ from platformdirs import user_data_path
 PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 SHIPPED = next(path for at in (PACKAGE, PACKAGE.parent) if (path := at / "assignments").is_dir())
+STARTER = "starter.ipynb"  # in an assignment's folder
 
 
 def home() -> Path:
     """For data sets, weights and caches."""
     return Path(os.environ.get("CNNGRADER_HOME") or user_data_path("cnngrader")).resolve()
-
-
-def keras_cache() -> Path:
-    """Where Keras keeps what the user has downloaded with it."""
-    return Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser()

@@ -3,7 +3,7 @@
 import math
 
 from cnngrader.common.phrases import counted, points
-from cnngrader.course.manual import Marks
+from cnngrader.course.manual import ManualScores
 from cnngrader.result import CriterionResult, Result
 from cnngrader.rubric import Assignment, LatePolicy
 from cnngrader.scoring.score import with_criteria
@@ -11,7 +11,9 @@ from cnngrader.scoring.score import with_criteria
 HOW_LATE = "This was handed in late. It becomes a grade once your instructor has said by how long."
 
 
-def adjusted(result: Result, marks: Marks, assignment: Assignment, *, marked_late: bool) -> Result:
+def adjusted(
+    result: Result, marks: ManualScores, assignment: Assignment, *, marked_late: bool
+) -> Result:
     """`marked_late` is the LMS's word, which does not say by how long."""
     if result.criteria and (marks.points or marks.comments):
         result = with_criteria(result, [_marked(each, marks) for each in result.criteria])
@@ -27,7 +29,7 @@ def adjusted(result: Result, marks: Marks, assignment: Assignment, *, marked_lat
     return result
 
 
-def _marked(criterion: CriterionResult, marks: Marks) -> CriterionResult:
+def _marked(criterion: CriterionResult, marks: ManualScores) -> CriterionResult:
     criterion = criterion.model_copy(update={"comment": marks.comments.get(criterion.id, "")})
     if (given := marks.points.get(criterion.id)) is None:
         return criterion
@@ -61,7 +63,9 @@ def _with_total(result: Result, total: float, possible: float) -> Result:
     )
 
 
-def _charge_lateness(result: Result, marks: Marks, policy: LatePolicy, marked_late: bool) -> None:
+def _charge_lateness(
+    result: Result, marks: ManualScores, policy: LatePolicy, marked_late: bool
+) -> None:
     days, extension = marks.days_late, marks.extension or 0
     if not (marked_late if days is None else days):
         return

@@ -4,19 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from cnngrader.collecting.setting import Setting
-from cnngrader.course import strain
+from cnngrader.course.graded import Row
+from cnngrader.course.keys import Keys, work_digest
 from cnngrader.course.marking import Marker
 from cnngrader.course.progress import tracked
-from cnngrader.course.record import Row
 from cnngrader.course.runners import Runner, Stage, run_all
+from cnngrader.course.runs import Run, RunStore
 from cnngrader.course.similarity import Similarity
-from cnngrader.course.store import Keys, Run, Store, work_digest
 from cnngrader.course.students import Student
+from cnngrader.facts import strain
 from cnngrader.grading import read
 from cnngrader.result import Result
 from cnngrader.scoring.score import score, unreadable
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.reader import Submission
+from cnngrader.submission.unreadable import Unreadable
 
 TITLES: dict[Stage, str] = {
     "together": "Running",
@@ -28,7 +29,7 @@ CHANGED = "It changed while the class was being graded. Grade the class again."
 
 
 class Batch:
-    def __init__(self, setting: Setting, store: Store, marker: Marker) -> None:
+    def __init__(self, setting: Setting, store: RunStore, marker: Marker) -> None:
         self._assignment, self._store, self._marker = setting.assignment, store, marker
         self._keys, self._wanted = Keys(setting), setting.assignment.wanted
         self._students: dict[str, list[Student]] = defaultdict(list)  # by key: equal code runs once

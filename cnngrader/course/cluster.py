@@ -15,9 +15,10 @@ from cnngrader.collecting.setting import Setting
 from cnngrader.common.errors import UserError
 from cnngrader.course.machine import wants_gpu
 from cnngrader.course.runners import Stage
-from cnngrader.course.store import Run
+from cnngrader.course.runs import Run
 from cnngrader.course.worker import GPU, Station, run_job
 from cnngrader.evidence import Evidence
+from cnngrader.grading import blank_evidence
 from cnngrader.submission.reader import Submission
 
 NO_GPU = f'No worker offers the resource "{GPU}", so jobs may run on workers with no card.'
@@ -79,16 +80,8 @@ class Cluster:
             ).result()
             evidence = Evidence.model_validate(json.loads(reply))
         except KilledWorker:
-            evidence = Evidence(
-                mode=self._setting.mode,
-                confined=self._setting.confine,
-                backend="",
-                seconds=0,
-                file_name=submission.file_name,
-                wanted=self._setting.assignment.wanted,
-                cells=submission.cells,
-                trouble="every worker that ran it was lost",
-            )
+            evidence = blank_evidence(submission, self._setting)
+            evidence.trouble = "every worker that ran it was lost"
         except (CancelledError, ClosedClientError, OSError) as error:
             raise UserError(
                 f"The cluster at {self._address} failed ({error}). The same command resumes."

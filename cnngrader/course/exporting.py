@@ -8,7 +8,7 @@ from cnngrader.common.phrases import counted
 from cnngrader.course.feedback import zip_feedback
 from cnngrader.course.folder import Folder
 from cnngrader.course.gradebook import fill_gradebook
-from cnngrader.course.record import Record
+from cnngrader.course.graded import GradedClass
 
 
 def export(folder: Folder, gradebook: Path | None, column: str | None) -> list[str]:
@@ -38,8 +38,8 @@ def export(folder: Folder, gradebook: Path | None, column: str | None) -> list[s
     ]
 
 
-def _current(folder: Folder) -> Record:
-    record = Record.load(folder.record)
+def _current(folder: Folder) -> GradedClass:
+    record = GradedClass.load(folder.record)
     assert record
     if not record.finished:
         raise UserError(f"The last grading did not finish. First run: {record.command}")

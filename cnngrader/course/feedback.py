@@ -6,12 +6,12 @@ import zipfile
 from html import escape
 from pathlib import Path
 
-from cnngrader.course.record import Record, Row
+from cnngrader.course.graded import GradedClass, Row
 from cnngrader.submission.lms import canvas_return_name, moodle_return_folder
 from cnngrader.submission.names import is_module, is_notebook, is_zip
 
 
-def zip_feedback(record: Record, out: Path) -> tuple[bytes, list[Row]]:
+def zip_feedback(record: GradedClass, out: Path) -> tuple[bytes, list[Row]]:
     """The zip, and those whose feedback the LMS has no way to take."""
     content, left_out = io.BytesIO(), []
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:

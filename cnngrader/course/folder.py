@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from cnngrader.common.errors import UserError
+from cnngrader.common.files import remove_drafts
 
 
 class Folder:
@@ -33,6 +34,5 @@ class Folder:
             ) from None
         with held:
             for folder in (self.path, self.evidence, *self.path.glob("*/")):
-                for draft in folder.glob(f".{'[0-9a-f]' * 16}.tmp"):  # of a run that was killed
-                    draft.unlink()
+                remove_drafts(folder)
             yield

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cnngrader.common.errors import UserError
+from cnngrader.course.graded import GradedClass, Row
 from cnngrader.course.matching import match
-from cnngrader.course.record import Record, Row
 from cnngrader.course.roster import Person, read_roster
 from cnngrader.course.sheets import Sheet, figure, fold, number, to_csv
 from cnngrader.submission.intake import Entry
@@ -24,7 +24,7 @@ class Filled:
     strangers: list[str] = field(default_factory=list)  # submissions with no row
 
 
-def fill_gradebook(record: Record, path: Path, column: str | None) -> Filled:
+def fill_gradebook(record: GradedClass, path: Path, column: str | None) -> Filled:
     sheet, people = read_roster(path)
     if not (lms := people[0].lms):
         raise UserError(f"{path} is neither a Canvas gradebook nor a Moodle grading worksheet.")
@@ -86,7 +86,7 @@ def _why_not(sheet: Sheet, cells: list[str], before: str, row: Row | None) -> st
     return row.status if row.score is None else None
 
 
-def _canvas_column(sheet: Sheet, record: Record, asked: str | None) -> int:
+def _canvas_column(sheet: Sheet, record: GradedClass, asked: str | None) -> int:
     columns = {
         at: found
         for at, title in enumerate(sheet.header)

@@ -11,13 +11,13 @@ from cnngrader.common.phrases import counted
 from cnngrader.common.text import log_safe, one_line
 from cnngrader.course.batch import Batch
 from cnngrader.course.folder import Folder
+from cnngrader.course.graded import GradedClass
 from cnngrader.course.manual import read_manual, start_manual
 from cnngrader.course.marking import Marker
 from cnngrader.course.overview import render_overview
-from cnngrader.course.record import Record
 from cnngrader.course.roster import read_roster
 from cnngrader.course.runners import Runner
-from cnngrader.course.store import Store
+from cnngrader.course.runs import RunStore
 from cnngrader.course.students import class_list
 from cnngrader.rubric import Assignment
 from cnngrader.submission.intake import find_submissions
@@ -33,16 +33,16 @@ def grade_class(
     *,
     roster: Path | None,
     command: str,
-) -> Record:
+) -> GradedClass:
     """`runner` is not called unless something has to be run. The folder must be locked."""
     assignment = setting.assignment
     people = read_roster(roster)[1] if roster else []
     students = class_list(find_submissions(paths, folder.private), people)
     names = {student.entry.id: student.name for student in students}
-    before = Record.load(folder.record)
+    before = GradedClass.load(folder.record)
     marked = {row.id: row.marked for row in before.rows} if before else {}
     start_manual(folder.manual, assignment, names)
-    record = Record(
+    record = GradedClass(
         assignment=assignment.name,
         title=assignment.title,
         criteria={row.id: (row.title, row.points) for row in assignment.criteria},
@@ -61,7 +61,9 @@ def grade_class(
     (before or record).model_copy(update={"finished": False, "command": command}).save(
         folder.record
     )
-    batch = Batch(setting, Store(folder.evidence), Marker(assignment, folder.path, marks, marked))
+    batch = Batch(
+        setting, RunStore(folder.evidence), Marker(assignment, folder.path, marks, marked)
+    )
     for student in students:
         batch.add(student)
     record.pairs_digest = batch.similarity.digest(len(students))
@@ -82,13 +84,13 @@ def grade_class(
     return record
 
 
-def _is_for(record: Record, assignment: Assignment) -> bool:
+def _is_for(record: GradedClass, assignment: Assignment) -> bool:
     """A copy or an extension of an assignment, made to change its points, is the same one."""
     names = [assignment.name, *(folder.name for folder in assignment.folders)]
     return record.assignment in names or record.title == assignment.title
 
 
-def _summary(record: Record, runs: int, folder: Folder) -> Iterator[str]:
+def _summary(record: GradedClass, runs: int, folder: Folder) -> Iterator[str]:
     statuses = Counter(row.status for row in record.rows)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
     yield f"{record.title}: {counts}. That took {counted(runs, 'run')}."

@@ -10,8 +10,8 @@ import psutil
 
 from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.share import Share, gpu_cards
+from cnngrader.handover.limits import GB
 
-GB = 10**9
 JOBS_ON_A_CARD = 3  # a small CNN leaves a card idle between steps
 CORES_TO_FEED_A_CARD = 2
 # With no data set, a notebook uses far less than its limit.

@@ -17,7 +17,7 @@ PROBLEMS_SHOWN = 10
 
 
 @dataclass
-class Marks:
+class ManualScores:
     """What the instructor has said about one submission."""
 
     points: dict[str, float] = field(default_factory=dict)  # by criterion
@@ -39,7 +39,9 @@ def start_manual(path: Path, assignment: Assignment, names: dict[str, str]) -> N
         write_atomically(path, to_csv([COLUMNS, *rows]))
 
 
-def read_manual(path: Path, assignment: Assignment, ids: Collection[str]) -> dict[str, Marks]:
+def read_manual(
+    path: Path, assignment: Assignment, ids: Collection[str]
+) -> dict[str, ManualScores]:
     sheet = read_sheet(
         path,
         lambda row, _: {"id", "criterion", "points"} <= set(map(fold, row)),
@@ -85,7 +87,7 @@ class _Reader:
         self._possible = {row.id: row.points for row in assignment.criteria}
         self._criteria = _Names({*self._possible, TOTAL})
         self._given: dict[tuple[str, str], tuple[float, int]] = {}
-        self.marks: dict[str, Marks] = defaultdict(Marks)
+        self.marks: dict[str, ManualScores] = defaultdict(ManualScores)
 
     def read(self, at: int, row: list[str]) -> None:
         cells = [self._sheet.cell(row, title) for title in COLUMNS]

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cnngrader.course.adjusting import adjusted
-from cnngrader.course.manual import Marks
-from cnngrader.course.record import Mark, Row
+from cnngrader.course.graded import Mark, Row
+from cnngrader.course.manual import ManualScores
 from cnngrader.course.students import Student
 from cnngrader.grading import publish
 from cnngrader.result import CriterionResult, Result
@@ -20,13 +20,13 @@ RESUBMITTED = "The work has changed since you gave it points. They still count: 
 class Marker:
     assignment: Assignment
     out: Path
-    marks: dict[str, Marks]
+    marks: dict[str, ManualScores]
     marked_before: dict[str, tuple[str, str]]
 
     def row(self, student: Student, result: Result, work: str = "") -> Row:
         """`work` is a digest of what was handed in."""
         entry = student.entry
-        marks = self.marks.get(entry.id, Marks())
+        marks = self.marks.get(entry.id, ManualScores())
         if marks.days_late is None:
             marks = replace(marks, days_late=student.days_late)
         final = adjusted(result, marks, self.assignment, marked_late=entry.late)
@@ -58,7 +58,7 @@ class Marker:
             marked=marked,
         )
 
-    def _marked(self, id: str, marks: Marks, work: str) -> tuple[str, str]:
+    def _marked(self, id: str, marks: ManualScores, work: str) -> tuple[str, str]:
         """The points given by hand, and the work that they were given for."""
         by_hand = marks.points or marks.total is not None
         points = digest(repr([sorted(marks.points.items()), marks.total])) if by_hand else ""
@@ -69,7 +69,7 @@ class Marker:
         return points, work
 
 
-def _mark(criterion: CriterionResult, marks: Marks) -> Mark:
+def _mark(criterion: CriterionResult, marks: ManualScores) -> Mark:
     return Mark(
         status=criterion.status,
         score=criterion.score,

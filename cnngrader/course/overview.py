@@ -9,18 +9,19 @@ from statistics import mean, median
 
 from markupsafe import Markup
 
-from cnngrader.course.record import Mark, Record, Row
+from cnngrader.course.graded import GradedClass, Mark, Row
 from cnngrader.reports.pages import render_page
 
 BANDS = 10
 FINDINGS_SHOWN = 10
 LEADERS_SHOWN = 10
 PAIRS_SHOWN = 200
+TEMPLATES = Path(__file__).with_name("templates")
 SCRIPTS = ["table.js", "scores-file.js", "marking.js"]
 
 
 @dataclass(frozen=True)
-class Rubric:
+class Tally:
     """How the class did on one criterion."""
 
     id: str
@@ -34,23 +35,21 @@ class Rubric:
         return self.statuses.total() - self.statuses["ungraded"]
 
 
-def render_overview(record: Record) -> str:
+def render_overview(record: GradedClass) -> str:
     rows = record.rows
     shares = [row.score / row.max_score for row in rows if row.score is not None and row.max_score]
     bands = Counter(min(int(share * BANDS + 1e-9), BANDS - 1) for share in shares)
     undecided_first = sorted(rows, key=lambda row: (not row.trouble, row.score is not None))
     measured = [row for row in rows if row.accuracy is not None]
-    script = "\n".join(
-        (Path(__file__).with_name("templates") / n).read_text("utf-8") for n in SCRIPTS
-    )
+    script = "\n".join((TEMPLATES / n).read_text("utf-8") for n in SCRIPTS)
     return render_page(
-        "overview.html",
+        TEMPLATES / "overview.html",
         record=record,
         rows={row.id: row for row in rows},
         statuses=Counter(row.status for row in rows),
         averages={"median": median(shares), "mean": mean(shares)} if shares else {},
         bands=[bands[band] for band in range(BANDS)],
-        rubric=[_rubric(id, *details, rows) for id, details in record.criteria.items()],
+        rubric=[_tally(id, *details, rows) for id, details in record.criteria.items()],
         findings=_findings(rows)[:FINDINGS_SHOWN],
         leaders=sorted(measured, key=lambda row: -(row.accuracy or 0))[:LEADERS_SHOWN],
         attention=[(row, notes) for row in undecided_first if (notes := _notes(row))],
@@ -61,7 +60,7 @@ def render_overview(record: Record) -> str:
     )
 
 
-def _rubric(id: str, title: str, points: float, rows: list[Row]) -> Rubric:
+def _tally(id: str, title: str, points: float, rows: list[Row]) -> Tally:
     marks = [(row, row.marks[id]) for row in rows if id in row.marks]
     to_mark = [
         (row, mark)
@@ -70,7 +69,7 @@ def _rubric(id: str, title: str, points: float, rows: list[Row]) -> Rubric:
         and (mark.reason in ("manual", "review") or mark.written_answer is not None)
     ]
     to_mark.sort(key=lambda each: each[1].by_hand)
-    return Rubric(id, title, points, Counter(mark.status for _, mark in marks), to_mark)
+    return Tally(id, title, points, Counter(mark.status for _, mark in marks), to_mark)
 
 
 def _findings(rows: list[Row]) -> list[tuple[str, str, int]]:

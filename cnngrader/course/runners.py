@@ -13,7 +13,7 @@ from cnngrader.collecting.setting import Setting
 from cnngrader.collecting.share import Share
 from cnngrader.collecting.templates import Templates
 from cnngrader.course.machine import Machine
-from cnngrader.course.store import Run
+from cnngrader.course.runs import Run
 from cnngrader.evidence import Evidence
 from cnngrader.grading import collect
 from cnngrader.submission.reader import Submission

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from cnngrader.rubric import Assignment
 from cnngrader.submission.ids import digest
 from cnngrader.submission.lexer import logical_lines
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.names import is_module
 from cnngrader.submission.reader import Submission, read_submission
+from cnngrader.submission.unreadable import Unreadable
 
 RUN = 8  # tokens in a row
 LEAST_RUNS = 100  # fewer can be alike by chance, as short right answers are
@@ -30,7 +30,7 @@ class Pair(NamedTuple):
 
 class Similarity:
     def __init__(self, assignment: Assignment) -> None:
-        starter = assignment.file("starter.ipynb")
+        starter = assignment.starter
         self._given: list[str] = []
         with suppress(Unreadable):  # a starter may be all prose
             self._given = _lines(read_submission(starter)) if starter else []

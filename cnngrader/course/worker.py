@@ -20,10 +20,10 @@ from cnngrader.collecting.share import Share
 from cnngrader.collecting.templates import Templates
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import home
+from cnngrader.course.keys import libraries
 from cnngrader.course.machine import Machine, wants_gpu
 from cnngrader.course.runners import Slots
-from cnngrader.course.store import libraries
-from cnngrader.datasets.stored import Dataset
+from cnngrader.datasets.copies import Dataset
 from cnngrader.grading import collect
 from cnngrader.sandbox.support import why_unavailable
 from cnngrader.submission.reader import Submission

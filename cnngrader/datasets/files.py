@@ -16,6 +16,7 @@ from threading import Lock
 from typing import IO, NamedTuple
 
 from cnngrader.common.errors import UserError
+from cnngrader.common.files import member_name
 
 DAMAGED = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError)
 
@@ -85,7 +86,7 @@ def _in_folder(top: Path) -> Iterator[File]:
 
 def _in_zip(archive: zipfile.ZipFile) -> Iterator[File]:
     for member in archive.infolist():
-        path = _safe(member.filename)
+        path = _safe(member_name(member))
         if member.flag_bits & 1:
             raise UserError("the archive has a password. Unpack it and add the folder")
         if not member.is_dir():

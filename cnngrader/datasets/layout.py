@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cnngrader.common.errors import UserError
+from cnngrader.common.phrases import some_of
 from cnngrader.datasets.catalogue import Source
 from cnngrader.datasets.files import File
 
@@ -64,8 +65,7 @@ def conform(layout: Layout, source: Source) -> Layout:
 
 
 def listed(names: Iterable[str]) -> str:
-    names = sorted(names)
-    return ", ".join(map(repr, names[:10])) + (" and more" if len(names) > 10 else "")
+    return some_of(map(repr, sorted(names)), 10)
 
 
 def _singular(name: str) -> str:

@@ -16,10 +16,10 @@ from cnngrader.common.files import file_digest
 from cnngrader.common.places import home
 from cnngrader.datasets import generated, importing
 from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.copies import FORMAT, Dataset, write
 from cnngrader.datasets.download import Unavailable, official_archive
 from cnngrader.datasets.images import DESCRIPTION
 from cnngrader.datasets.samples import Split
-from cnngrader.datasets.stored import FORMAT, Dataset, write
 
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
@@ -64,8 +64,6 @@ def add(name: str, path: Path | str) -> Dataset:
 
 def stand_in(name: str) -> Dataset:
     """Generated images in the shape of a public set, for a quick check where there is no copy."""
-    if name == "patterns":
-        return fetch(name)
     _require_public(name)
     shelf = f"{name}.stand-in"
     if found := _current(shelf):

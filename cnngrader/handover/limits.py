@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
+GB = 10**9
+
 
 class Limits(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)

@@ -66,7 +66,7 @@ def _guarded(row: Criterion, gaps: set[str]) -> Criterion:
             # One that was built inside a function is out of our sight, but not of the grader's.
             raise Ungraded("quick", NO_MODEL, "Build your model, and keep it in `final_model`.")
         # What a network was seen to have, it has, however it was trained.
-        settled = vars(check).get("architecture_rule") and getattr(outcome, "credit", 0) == 1
+        settled = row.is_architecture_rule and getattr(outcome, "credit", 0) == 1
         if read & gaps and not settled:
             raise Ungraded("quick", NEEDS_TEXT if read & gaps <= TEXT else NEEDS_TRAINING)
         if isinstance(outcome, Exception):

@@ -1,20 +1,18 @@
 """Takes evidence from a notebook's variables, and leaves them as they were."""
 
 import io
-import os
 import pickle
-import random
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from cnngrader.confined.examiner.calls import try_case
 from cnngrader.confined.probe.answers import to_answer
+from cnngrader.confined.probe.randomness import random_state_kept
 from cnngrader.evidence import Call, Evidence
 from cnngrader.rubric import Assignment
 
@@ -24,14 +22,12 @@ def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:
     evidence = Evidence(
         mode="inline",
         confined=False,
-        backend=os.environ.get("KERAS_BACKEND") or "tensorflow",
         device="",
-        seconds=0,
         file_name="this notebook",
         wanted=wanted,
     )
     # The students' own code runs here, and what it prints would show the cases.
-    with _random_state_kept(), redirect_stdout(io.StringIO()):
+    with random_state_kept(), redirect_stdout(io.StringIO()):
         for name in filter(namespace.__contains__, wanted.variables):
             evidence.answers[name] = to_answer(namespace[name])
         for name, cases in wanted.calls.items():
@@ -43,16 +39,6 @@ def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:
             add_models(evidence, namespace)
     evidence.seconds = time.monotonic() - started
     return evidence
-
-
-@contextmanager
-def _random_state_kept() -> Iterator[None]:
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
 
 
 def _calls(function: Any, cases: list[dict[str, Any]]) -> Iterator[Call]:

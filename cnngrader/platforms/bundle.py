@@ -12,11 +12,11 @@ from pathlib import Path
 import tomli_w
 
 from cnngrader.assignment.loader import load_assignment
-from cnngrader.assignment.starter import STARTER, find_solution, starter_for
+from cnngrader.assignment.starter import find_solution, starter_for
 from cnngrader.assignment.tables import FILE_NAME, read_tables
 from cnngrader.collecting.setting import prepare, require_fitting_mode
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import home
+from cnngrader.common.places import STARTER, home
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.evidence import Mode
@@ -45,11 +45,11 @@ class Bundle:
 
     @cached_property
     def starter(self) -> str | None:
-        if not self.assignment.file(STARTER) and not find_solution(self.assignment):
+        if not self.assignment.starter and not find_solution(self.assignment):
             return None
         starter = starter_for(self.assignment)
         if "BEGIN SOLUTION" in starter:
-            raise UserError(f"{self.assignment.file(STARTER)} still holds a marked solution.")
+            raise UserError(f"{self.assignment.starter} still holds a marked solution.")
         return starter
 
     def check(self) -> None:
@@ -181,7 +181,6 @@ def _code_and_its_files(folder: Path) -> list[Path]:
 def _copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir():
-        for entry in source.iterdir():
-            _copy(entry, target / entry.name)
+        shutil.copytree(source, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
     else:
         shutil.copyfile(source, target)

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-
 from cnngrader.assignment.handout import write_handout
+from cnngrader.common.boilerplate import render_file
 from cnngrader.common.errors import UserError
 from cnngrader.common.text import log_safe, one_line
 from cnngrader.grading import publish
@@ -95,16 +94,10 @@ def package(
     # Git must neither change a byte of the bundle nor leave any of it out.
     (action / ".gitattributes").write_text("* -text\n")
     (action / ".gitignore").write_text("!*\n")
-    workflow = Environment(
-        variable_start_string="<<",
-        variable_end_string=">>",
-        trim_blocks=True,
-        keep_trailing_newline=True,
-        undefined=StrictUndefined,
-    ).from_string((TEMPLATES / "workflow.yml").read_text())
     (template / ".github" / "workflows").mkdir(parents=True)
     (template / ".github" / "workflows" / "cnngrader.yml").write_text(
-        workflow.render(
+        render_file(
+            TEMPLATES / "workflow.yml",
             action=action_repo or f"./{LOCAL_ACTION}",
             labels=labels,
             minutes=math.ceil(bundle.seconds / 60) + SPARE_MINUTES,

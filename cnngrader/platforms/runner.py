@@ -16,14 +16,14 @@ from cnngrader.common.text import log_safe
 from cnngrader.evidence import Evidence, Mode
 from cnngrader.grading import collect, read
 from cnngrader.platforms.order import Order
-from cnngrader.reports.terminal import EpochProgress
+from cnngrader.reports.progress import EpochProgress
 from cnngrader.result import Result
 from cnngrader.rubric import Assignment
 from cnngrader.sandbox.support import why_unavailable
 from cnngrader.sandbox.watch import crash
 from cnngrader.scoring.audience import for_student
 from cnngrader.scoring.score import score, unreadable, with_criteria
-from cnngrader.submission.limits import Unreadable
+from cnngrader.submission.unreadable import Unreadable
 
 ID = "feedback"
 AFTER_THE_RUN = 180  # seconds kept for training to stop, the model to be examined, and reporting
@@ -75,9 +75,7 @@ def _grade(
             order.mode,
             confine=confine,
             time_limit=order.time_limit,
-            announce_stand_in=(lambda notice: progress({"notice": notice}))
-            if order.mode == "quick"
-            else None,
+            announce_stand_in=progress.notice if order.mode == "quick" else None,
         )
         setting = _within(asked, deadline)
         evidence = collect(submission, setting, templates, on_progress=progress)
@@ -99,9 +97,6 @@ def before_running(assignment: Assignment, mode: Mode, trouble: str | None = Non
     evidence = Evidence(
         mode=mode,
         confined=True,
-        backend="",
-        seconds=0,
-        file_name="",
         wanted=assignment.wanted,
         trouble=trouble,
     )
@@ -124,8 +119,7 @@ def in_trouble(result: Result) -> bool:
 def all_is_well(result: Result) -> bool:
     """As under pytest: each criterion passed, or is open because that was asked for."""
     return result.status != "unreadable" and all(
-        criterion.status == "passed" or criterion.reason in ("quick", "manual")
-        for criterion in result.criteria
+        criterion.status == "passed" or criterion.is_open_as_asked for criterion in result.criteria
     )
 
 

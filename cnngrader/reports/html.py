@@ -1,7 +1,7 @@
 """report.html: one self-contained page with no script."""
 
 from cnngrader.reports import confusion, curves, network, notebook
-from cnngrader.reports.pages import render_page
+from cnngrader.reports.pages import TEMPLATES, render_page
 from cnngrader.result import Result
 
 
@@ -9,7 +9,7 @@ def render_html(result: Result) -> str:
     exhibits = result.exhibits
     charts = [(each.label, curves.charts(each, exhibits)) for each in exhibits.curves]
     return render_page(
-        "report.html",
+        TEMPLATES / "report.html",
         result=result,
         exhibits=exhibits,
         layers=network.rows(exhibits.network) if exhibits.network else [],

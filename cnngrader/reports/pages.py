@@ -13,9 +13,11 @@ from cnngrader.common.places import home
 from cnngrader.common.text import abridged, printable, split_code
 from cnngrader.reports import wording
 
+TEMPLATES = Path(__file__).with_name("templates")
 
-def render_page(template: str, **context: object) -> str:
-    return printable(_environment().get_template(template).render(context))
+
+def render_page(template: Path, **context: object) -> str:
+    return printable(_environment(template.parent).get_template(template.name).render(context))
 
 
 def _prose(message: str) -> Markup:
@@ -37,10 +39,9 @@ class _TemplateCache(FileSystemBytecodeCache):
 
 
 @cache
-def _environment() -> Environment:
-    package = Path(__file__).parents[1]
+def _environment(folder: Path) -> Environment:
     environment = Environment(
-        loader=FileSystemLoader([package / part / "templates" for part in ("reports", "course")]),
+        loader=FileSystemLoader([folder, TEMPLATES]),
         bytecode_cache=_TemplateCache(str(home() / "templates")),
         autoescape=True,
         undefined=StrictUndefined,

@@ -12,13 +12,14 @@ from typing import Self
 
 from cnngrader.common.places import home
 from cnngrader.evidence import Halt
+from cnngrader.handover.limits import GB
 from cnngrader.sandbox.guest import lent
 from cnngrader.sandbox.job import Execution, Job, OnProgress, SandboxError
 from cnngrader.sandbox.launch import Child, PlainChild, TemplateProcess
 from cnngrader.sandbox.listener import Listener
 from cnngrader.sandbox.readable import shared_grants
 from cnngrader.sandbox.scratch import remove
-from cnngrader.sandbox.watch import GB, Watch, crash, out_of_memory
+from cnngrader.sandbox.watch import Watch, crash, out_of_memory
 
 CAN_FORK = sys.platform == "linux"
 

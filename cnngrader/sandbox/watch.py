@@ -5,11 +5,11 @@ import threading
 import time
 
 from cnngrader.evidence import Halt
+from cnngrader.handover.limits import GB
 from cnngrader.sandbox import processes, scratch
 from cnngrader.sandbox.job import Job
 from cnngrader.sandbox.launch import Child
 
-GB = 10**9
 LOOK_SECONDS = 0.1
 MAX_THREADS = 4000
 REST = 30  # times as long as it took to measure the disk, so that a big folder costs little

@@ -88,7 +88,7 @@ def _classifies(model: Model, work: Work) -> bool:
 
 def _meets_rules(work: Work) -> bool:
     for row in work.assignment.criteria:
-        if vars(row.check).get("architecture_rule"):
+        if row.is_architecture_rule:
             try:
                 if row.check(work, **row.options).credit < 1:
                     return False

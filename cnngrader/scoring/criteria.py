@@ -57,7 +57,7 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
         if required.status in ("failed", "blocked"):
             return _blocked(row, earlier.get(required.blocked_by or "", required))
     credit = min(1.0, max(0.0, float(verdict.credit)))
-    if credit < 1 and not ({"variable", "function"} & row.options.keys()):
+    if credit < 1 and not row.answer:
         named = work.role is not None
         causes.rule_out_lost_training(work.evidence, work.assignment, work.chosen, named=named)
     status: Status = "passed" if credit == 1 else "partial" if credit > 0 else "failed"

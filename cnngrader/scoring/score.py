@@ -46,7 +46,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
 def with_criteria(result: Result, criteria: list[CriterionResult]) -> Result:
     """The result with these criteria, and the totals, status and next steps that follow."""
     open_ = [criterion for criterion in criteria if criterion.status == "ungraded"]
-    unexpected = [criterion for criterion in open_ if criterion.reason in ("grader", "review")]
+    unexpected = [criterion for criterion in open_ if criterion.is_open_unasked]
     return result.model_copy(
         update={
             "criteria": criteria,

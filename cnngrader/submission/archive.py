@@ -3,19 +3,19 @@
 import io
 import stat
 import zipfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
+from cnngrader.common.files import member_name
 from cnngrader.submission import limits
-from cnngrader.submission.limits import Unreadable, quoted
 from cnngrader.submission.names import composed
 from cnngrader.submission.tree import Allowance, File, Folder, Node
+from cnngrader.submission.unreadable import Unreadable, quoted
 
 _ENCRYPTED = 0x1
-_UTF8_NAME = 0x800
 
 _Member = tuple[list[str], zipfile.ZipInfo]  # what is left of its path, and the entry
 
@@ -51,11 +51,7 @@ def _unpacked(file: File, stack: ExitStack) -> Path:
 
 
 def _parts(info: zipfile.ZipInfo) -> list[str]:
-    name = info.filename
-    if not info.flag_bits & _UTF8_NAME:  # macOS writes UTF-8 without saying so.
-        with suppress(UnicodeError):
-            name = name.encode("cp437").decode()
-    name = composed(name).replace("\\", "/")
+    name = composed(member_name(info)).replace("\\", "/")
     # A colon would name a drive on Windows.
     parts = [part.replace(":", "_") for part in name.split("/") if part not in ("", ".", "..")]
     return [*parts, ""] if name.endswith("/") else parts

@@ -6,11 +6,12 @@ from itertools import count, islice
 
 from cnngrader.evidence import Cell
 from cnngrader.submission import limits
-from cnngrader.submission.limits import HAND_IN, MB, Unreadable, quoted
+from cnngrader.submission.limits import MB
 from cnngrader.submission.names import is_module, is_notebook
 from cnngrader.submission.notebook import notebook_blocks
 from cnngrader.submission.script import Block, script_blocks
 from cnngrader.submission.tree import File
+from cnngrader.submission.unreadable import HAND_IN, Unreadable, quoted
 
 # What people hand in by mistake, by its first bytes: the extension is often wrong too.
 _MISTAKES = {

@@ -3,12 +3,12 @@
 import hashlib
 from collections import Counter
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from cnngrader.common.errors import UserError
+from cnngrader.common.files import write_atomically
 from cnngrader.submission.claim import Claim
 from cnngrader.submission.names import safe_id
 
@@ -44,9 +44,7 @@ def assign_ids(claims: list[Claim], register_path: Path) -> list[str]:
         uses = Counter(id.casefold() for id in [*given.values(), *wishes.values()])
         given |= {key: safe_id(id) for key, id in wishes.items() if uses[id.casefold()] == 1}
     register.ids |= given
-    with NamedTemporaryFile(dir=register_path.parent, delete=False) as file:
-        file.write(register.model_dump_json().encode())
-    Path(file.name).replace(register_path)
+    write_atomically(register_path, register.model_dump_json())
     return [given.get(key, key) for key in keys]
 
 

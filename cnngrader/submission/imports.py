@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from cnngrader.evidence import Cell
 from cnngrader.submission.cells import read_cells
 from cnngrader.submission.lexer import logical_lines
-from cnngrader.submission.limits import Unreadable
 from cnngrader.submission.names import is_module, is_notebook, stem
 from cnngrader.submission.tree import Allowance, File, Folder, Node, walk
+from cnngrader.submission.unreadable import Unreadable
 
 _IMPORT = re.compile(r"\s*(?:from\s+(\S+)\s+)?import\b(.*)")
 _RUN = re.compile(r"""\s*(?:%run|!\s*python3?)\s+(?:-\w\s+)*["']?([^\s"']+)""")

@@ -18,10 +18,10 @@ from cnngrader.submission.layout import (
     is_named_as_class,
     is_repository,
 )
-from cnngrader.submission.limits import HAND_IN, Unreadable, listed, quoted
 from cnngrader.submission.lms import lms_claims
-from cnngrader.submission.names import printable
+from cnngrader.submission.names import legible
 from cnngrader.submission.tree import Allowance, File, Folder, Node, on_disk, walk
+from cnngrader.submission.unreadable import HAND_IN, Unreadable, listed, quoted
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def _entry(claim: Claim, id: str, target: Path) -> Entry:
         except Unreadable as error:
             problem = str(error)
             shutil.rmtree(target, ignore_errors=True)
-    name = printable(claim.name)
+    name = legible(claim.name)
     return Entry(id, name, path, claim.late, claim.lms, claim.lms_id, claim.original_names, problem)
 
 

@@ -10,11 +10,11 @@ from cnngrader.common.errors import UserError
 from cnngrader.submission.archive import open_zip
 from cnngrader.submission.claim import Claim, plain_claim, title
 from cnngrader.submission.imports import imported_by_file
-from cnngrader.submission.limits import Unreadable, listed, quoted
 from cnngrader.submission.lms import lms_claims
 from cnngrader.submission.main_file import is_candidate
 from cnngrader.submission.names import is_code, is_notebook, is_zip
 from cnngrader.submission.tree import File, Folder, Node, walk
+from cnngrader.submission.unreadable import Unreadable, listed, quoted
 
 _CLASS_NAME = re.compile(r"submissions|^(class|students|section)(?![a-z])", re.IGNORECASE)
 _PROJECT_PART = re.compile(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from cnngrader.submission.claim import Claim
 from cnngrader.submission.ids import digest
-from cnngrader.submission.limits import HAND_IN
 from cnngrader.submission.names import is_code, is_module, is_notebook, is_zip, safe_id
 from cnngrader.submission.tree import File, Node
+from cnngrader.submission.unreadable import HAND_IN
 
 # From Canvas' lib/content_zipper.rb. A name may end in a short number, as the group `team_1`.
 _CANVAS = re.compile(

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from cnngrader.common.places import STARTER
 from cnngrader.submission.cells import read_cells
 from cnngrader.submission.imports import imported_by_file
-from cnngrader.submission.limits import HAND_IN, Unreadable, listed
 from cnngrader.submission.names import is_code, is_module, is_notebook, stem
 from cnngrader.submission.tree import File, on_disk
+from cnngrader.submission.unreadable import HAND_IN, Unreadable, listed
 
 _SUPPORT = re.compile(
     r"(^|/)(tests?/.*|(conftest|setup|noxfile|__init__|tests?|test_[^/]*|[^/]*_test)\.py)\Z",
@@ -26,7 +27,7 @@ def is_candidate(path: str) -> bool:
 def choose_main(files: dict[str, File], prefer: str | None, starter: Path | None = None) -> str:
     # An assignment's own folder holds a starter and checks, which are not the student's work.
     handouts = [path.removesuffix(_RUBRIC) for path in files if path.endswith(f"/{_RUBRIC}")]
-    ours = {f"{folder}{name}" for folder in handouts for name in ("starter.ipynb", "checks.py")}
+    ours = {f"{folder}{name}" for folder in handouts for name in (STARTER, "checks.py")}
     candidates = [path for path in files if is_candidate(path) and path not in ours]
     candidates = _narrowed(candidates, is_notebook)
     candidates = _narrowed(candidates, lambda path: not _SUPPORT.search(path))

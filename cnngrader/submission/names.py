@@ -40,14 +40,14 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def printable(name: str) -> str:
+def legible(name: str) -> str:
     """Without control characters, or bytes that the file system could not decode."""
     return "".join(c if c.isprintable() else "?" for c in name)
 
 
 def safe_id(name: str) -> str:
     """`name`, changed as little as it takes to be one folder's name on any system."""
-    name = re.sub(r'[/\\:*?"<>|]', "_", printable(composed(name)))
+    name = re.sub(r'[/\\:*?"<>|]', "_", legible(composed(name)))
     name = name.encode()[:_MAX_ID_BYTES].decode(errors="ignore").strip(". ")
     if _RESERVED.fullmatch(name) or _RESERVED.fullmatch(name.partition(".")[0]):
         return name.replace(".", "_") + "_"

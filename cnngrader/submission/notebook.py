@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from cnngrader.submission import limits
-from cnngrader.submission.limits import HAND_IN, Unreadable
 from cnngrader.submission.script import Block
+from cnngrader.submission.unreadable import HAND_IN, Unreadable
 
 _OTHER_LANGUAGES = {"r": "R", "ir": "R", "julia": "Julia", "matlab": "MATLAB", "octave": "Octave"}
 _PYTHON_IMPORT = re.compile(r"^(import \w[\w.]*( as \w+)?\s*?$|from [\w.]+ import )", re.MULTILINE)

@@ -9,10 +9,10 @@ from cnngrader.submission import limits
 from cnngrader.submission.archive import open_zip
 from cnngrader.submission.cells import read_cells
 from cnngrader.submission.imports import imported_by, neighbours_of
-from cnngrader.submission.limits import HAND_IN, Unreadable, quoted
 from cnngrader.submission.main_file import choose_main, is_candidate
-from cnngrader.submission.names import is_notebook, is_zip, printable, stem, submission_id
+from cnngrader.submission.names import is_notebook, is_zip, legible, stem, submission_id
 from cnngrader.submission.tree import Allowance, File, Folder, on_disk
+from cnngrader.submission.unreadable import HAND_IN, Unreadable, quoted
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def read_submission(
             if neighbours and isinstance(folder := on_disk(path.parent), Folder):
                 helpers = neighbours_of(main, cells, folder)
         contents = {name: file.read() for name, file in helpers.items()}
-    return Submission(id or submission_id(path), printable(main.name), cells, contents)
+    return Submission(id or submission_id(path), legible(main.name), cells, contents)
 
 
 def _contents(node: File | Folder, stack: ExitStack) -> dict[str, File]:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import IO
 
 from cnngrader.submission import limits
-from cnngrader.submission.limits import MB, Unreadable, quoted
+from cnngrader.submission.limits import MB
 from cnngrader.submission.names import composed, is_code
+from cnngrader.submission.unreadable import HAND_IN, Unreadable, quoted
 
 _CLUTTER = {
     "__macosx",
@@ -111,7 +112,7 @@ def _list(folder: Path) -> list[Node]:
 
 
 def _inaccessible(path: Path, error: OSError) -> Unreadable:
-    return Unreadable(f"{quoted(path.name)} cannot be opened: {error.strerror}. {limits.HAND_IN}")
+    return Unreadable(f"{quoted(path.name)} cannot be opened: {error.strerror}. {HAND_IN}")
 
 
 def walk(folder: Folder, prefix: str = "") -> Iterator[tuple[str, File]]:

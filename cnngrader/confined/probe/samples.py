@@ -2,8 +2,6 @@
 
 import random
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,16 +42,6 @@ def save_sample(path: Path, images: np.ndarray, labels: np.ndarray | None) -> No
         np.savez(
             draft, allow_pickle=False, **{key: a.astype("float32") for key, a in arrays.items()}
         )
-
-
-@contextmanager
-def random_state_kept() -> Iterator[None]:
-    states = random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
 
 
 class Reservoir:

@@ -13,13 +13,8 @@ import numpy as np
 
 from cnngrader.confined.probe import private
 from cnngrader.confined.probe.effects import measure_augmentation
-from cnngrader.confined.probe.samples import (
-    Reservoir,
-    capacity,
-    random_state_kept,
-    split_batch,
-    spread,
-)
+from cnngrader.confined.probe.randomness import random_state_kept
+from cnngrader.confined.probe.samples import Reservoir, capacity, split_batch, spread
 from cnngrader.evidence import Augmentation, Feed
 
 Sample = tuple[np.ndarray, np.ndarray | None]

@@ -1,19 +1,14 @@
-"""Evidence kept between runs, so that unchanged code is never run twice."""
+"""Names all that a run depends on, so that its evidence is reused only when that is the same."""
 
 import hashlib
 import json
-import os
 import platform
-from importlib.metadata import distributions
-from pathlib import Path
-from typing import Literal
-
-from pydantic import BaseModel
+from importlib.metadata import distributions, packages_distributions
 
 from cnngrader.collecting.setting import Setting
-from cnngrader.common.files import file_digest, write_atomically
+from cnngrader.common.files import file_digest
+from cnngrader.common.keras_settings import backend_name
 from cnngrader.common.places import PACKAGE
-from cnngrader.evidence import Evidence, Wanted
 from cnngrader.facts.causes import USUAL_PACKAGES
 from cnngrader.submission.names import is_code
 from cnngrader.submission.reader import Submission
@@ -29,15 +24,22 @@ IMPORTED_AS = {"scikit_image": "skimage", "pyyaml": "yaml"}
 
 def libraries(setting: Setting) -> dict[str, str]:
     """The versions that a run may depend on here."""
-    backend = os.environ.get("KERAS_BACKEND") or "tensorflow"
-    packages = [*USUAL_PACKAGES, *setting.assignment.packages]
-    wanted = {*ALWAYS_USED, backend, *map(str.lower, packages)}
+    backend, extra = backend_name(), setting.assignment.packages
+    providers = packages_distributions() if extra else {}  # which is slow
+    imported_as = IMPORTED_AS | {
+        _normalized(project): name.lower() for name in extra for project in providers.get(name, [])
+    }
+    wanted = {*ALWAYS_USED, backend, *map(str.lower, [*USUAL_PACKAGES, *extra])}
     found = {"python": ".".join(platform.python_version_tuple()[:2]), "backend": backend}
     for each in distributions():
-        name = (each.name or "").lower().replace("-", "_")
-        if (name := IMPORTED_AS.get(name, name)) in wanted:
+        name = _normalized(each.name or "")
+        if (name := imported_as.get(name, name)) in wanted:
             found.setdefault(name, each.version)
     return found | {"cnngrader": _collecting_code()}
+
+
+def _normalized(project: str) -> str:
+    return project.lower().replace("-", "_")
 
 
 def _collecting_code() -> str:
@@ -48,7 +50,7 @@ def _collecting_code() -> str:
 
 
 class Keys:
-    """Names all that a run depends on, besides what the rubric wants collected."""
+    """What the rubric wants collected is left out: a run records that itself."""
 
     def __init__(self, setting: Setting) -> None:
         assignment, self._libraries = setting.assignment, libraries(setting)
@@ -89,37 +91,3 @@ def _files(submission: Submission) -> dict[str, str]:
 
 def _digest(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
-
-
-class Run(BaseModel):
-    format: Literal[1] = 1
-    evidence: Evidence
-    shared: bool  # other submissions ran beside it, or it had only a part of the machine
-
-    def covers(self, wanted: Wanted) -> bool:
-        had = self.evidence.wanted
-        return (
-            {*wanted.variables} <= {*had.variables}
-            and {*wanted.models} <= {*had.models}
-            and all(had.calls.get(name) == cases for name, cases in wanted.calls.items())
-        )
-
-    def evidence_for(self, submission: Submission) -> Evidence:
-        """The stored outputs among this submission's own prose."""
-        ran = (cell for cell in self.evidence.cells if cell.kind == "code")
-        cells = [next(ran) if cell.kind == "code" else cell for cell in submission.cells]
-        return self.evidence.model_copy(update={"cells": cells, "file_name": submission.file_name})
-
-
-class Store:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def get(self, key: str) -> Run | None:
-        try:
-            return Run.model_validate(json.loads((self._folder / f"{key}.json").read_bytes()))
-        except (FileNotFoundError, ValueError):  # a damaged one only costs a run
-            return None
-
-    def put(self, key: str, run: Run) -> None:
-        write_atomically(self._folder / f"{key}.json", json.dumps(run.model_dump()))

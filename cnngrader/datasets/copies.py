@@ -12,11 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cnngrader.common.errors import UserError
 from cnngrader.datasets.images import DESCRIPTION, FILES, LABELS, SIDE, THUMBNAILS, Kind, Labels
 from cnngrader.datasets.samples import Sample, Split, shuffled
 
-FORMAT = 1
+FORMAT = 1  # also in the name of the folder that holds the copies
 
 
 class Dataset:
@@ -25,10 +24,6 @@ class Dataset:
         self.served_folder = self.folder / "served"
         self.sealed_folder = self.folder / "sealed"
         description = json.loads((self.folder / DESCRIPTION).read_bytes())
-        if description["format"] != FORMAT:
-            raise UserError(
-                f"Another version of cnngrader stored {folder}. Add the data set again."
-            )
         self.name: str = description["name"]
         self.kind: Kind = description["kind"]
         self.classes: list[str] = description["classes"]

@@ -54,7 +54,7 @@ class Row(BaseModel):
         return self.entry.id
 
 
-class Record(BaseModel):
+class GradedClass(BaseModel):
     format: Literal[1] = 1
     assignment: str
     title: str
