@@ -4,7 +4,7 @@ import zipfile
 
 import nbformat
 import pytest
-from test_class_support import HALF, RIGHT, Class, cnngrader, table
+from classes import HALF, RIGHT, Class, cnngrader, table
 
 GRADEBOOK = """\
 Student,ID,SIS Login ID,Section,Quiz (7),Two shapes (8),Current Score

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from classes import HALF, RIGHT, RUBRIC, Class
 from distributed import Client, LocalCluster
-from test_class_support import HALF, RIGHT, RUBRIC, Class
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.setting import prepare

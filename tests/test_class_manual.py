@@ -4,7 +4,7 @@ import json
 import math
 
 import pytest
-from test_class_support import HALF, RUBRIC, WRITTEN, Class, cnngrader, table
+from classes import HALF, RUBRIC, WRITTEN, Class, cnngrader, table
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.common.errors import UserError

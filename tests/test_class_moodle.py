@@ -3,7 +3,7 @@
 import zipfile
 
 import pytest
-from test_class_support import HALF, Class, cnngrader, table
+from classes import HALF, Class, cnngrader, table
 
 WORKSHEET = """\
 Identifier,Full name,Status,Group,Grade,Maximum Grade,Grade can be changed,Last modified (grade)

@@ -1,6 +1,6 @@
 """Points stay with the right person and the right work."""
 
-from test_class_support import HALF, RIGHT, Class, cnngrader, table
+from classes import HALF, RIGHT, Class, cnngrader, table
 
 CHANGED = "has changed since you gave it points"
 

@@ -4,8 +4,8 @@ import time
 
 import pytest
 from browser import PHONE, chromium
+from classes import HALF, RIGHT, WRITTEN, Class
 from selenium.webdriver import Keys
-from test_class_support import HALF, RIGHT, WRITTEN, Class
 
 SCRIPT = "<img src=x onerror=document.title='taken'></script>"
 HEADER = "id;criterion;points;comment;notes\r\n"

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import pytest
+from classes import HALF, RIGHT, RUBRIC, Class, cnngrader
 from doors import notebook
-from test_class_support import HALF, RIGHT, RUBRIC, Class, cnngrader
 
 from cnngrader.course import runs as store
 from cnngrader.course.folder import Folder

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from test_class_support import RIGHT, Class
+from classes import RIGHT, Class
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.setting import Setting

@@ -2,8 +2,8 @@
 
 import re
 
+from classes import RIGHT, Class
 from doors import ROOT, notebook
-from test_class_support import RIGHT, Class
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.course.similarity import Similarity

@@ -27,7 +27,8 @@ def run():
         @cache
         def once(name, starter):
             path = task(name).file("starter.ipynb") if starter else ROOT / f"solutions/{name}.ipynb"
-            data = store.stand_in(task(name).dataset)
+            dataset = task(name).dataset
+            data = store.fetch(dataset) if dataset == "patterns" else store.stand_in(dataset)
             setting = Setting(task(name), "quick", task(name).limits, True, data)
             return collect(read_submission(path), setting, templates)
 
@@ -59,7 +60,8 @@ def test_a_solution_loses_nothing(run, name):
     result = score(task(name), run(name), "id")
     assert not lost(name, run(name))
     assert not result.findings and not result.errors
-    assert all(c.written_answer for c in result.criteria if c.reason == "manual")
+    answers = [c.written_answer for c in result.criteria if c.reason == "manual"]
+    assert all(answers) and bool(answers) == (name != "functional")
 
 
 def test_a_starter_earns_under_half_even_with_its_accuracy(run):

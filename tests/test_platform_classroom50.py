@@ -5,7 +5,8 @@ import shutil
 import sys
 
 import pytest
-from test_platform_support import (
+from platforms import (
+    CLASSROOM50_VARIABLES,
     SUBMISSIONS,
     checkout,
     commands_in,
@@ -15,18 +16,7 @@ from test_platform_support import (
     quiz,
     run,
 )
-from test_sandbox_support import needs_confinement
-
-VARIABLES = {
-    "CLASSROOM": "vision",
-    "ASSIGNMENT": "quiz",
-    "ASSIGNMENT_TYPE": "individual",
-    "OWNER": "student",
-    "SUBMISSION_TAG": "submit/1",
-    "COMMIT_URL": "https://example.org/commit",
-    "RELEASE_URL": "https://example.org/release",
-    "REVIEW_URL": "https://example.org/review",
-}
+from sandboxes import needs_confinement
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +31,7 @@ def runner(tmp_path_factory):
 def submit(runner, work, **variables):
     output = work.with_name("output")
     output.write_text("")
-    variables = VARIABLES | {"RUNNER_TEMP": runner, "GITHUB_OUTPUT": output} | variables
+    variables = CLASSROOM50_VARIABLES | {"RUNNER_TEMP": runner, "GITHUB_OUTPUT": output} | variables
     done = run(sys.executable, runner / "autograder" / "autograder.py", cwd=work, **variables)
     return done, outputs_in(output)
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 import yaml
 from doors import ROOT, notebook
-from test_platform_support import (
+from platforms import (
     SUBMISSIONS,
     checkout,
     commands_in,
@@ -19,7 +19,7 @@ from test_platform_support import (
     quiz,
     run,
 )
-from test_sandbox_support import needs_confinement
+from sandboxes import needs_confinement
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 EXPRESSION = re.compile(r"\$\{\{ (.+?) \}\}")

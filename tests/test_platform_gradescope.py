@@ -9,8 +9,8 @@ from zipfile import ZipFile
 
 import pytest
 from doors import notebook
-from test_platform_support import SUBMISSIONS, offline_python, package, quiz, run
-from test_sandbox_guest import needs_root, python_home_for_anyone
+from guests import needs_root, python_home_for_anyone
+from platforms import SUBMISSIONS, offline_python, package, quiz, run
 
 pytestmark = needs_root
 HIDDEN = """

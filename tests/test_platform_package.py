@@ -11,7 +11,7 @@ import pytest
 from doors import ROOT, assignment, notebook
 from hatchling.builders.wheel import WheelBuilder
 from PIL import Image
-from test_platform_support import CHECKS, QUIZ, package, quiz, run
+from platforms import CHECKS, QUIZ, package, quiz, run
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.cli import main
@@ -122,7 +122,7 @@ def test_the_patterns_seed_goes_only_where_it_stays_secret(tmp_path, platform, p
     assert (seed in files.values()) == (platform == "gradescope")
 
 
-def test_the_wheel_has_what_the_build_backends_has(tmp_path):
+def test_the_wheel_has_what_one_built_from_the_checkout_has(tmp_path):
     ours = ZipFile(write_wheel(tmp_path))
     theirs = ZipFile(next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path / "built"))))
     assert set(ours.namelist()) == set(theirs.namelist())

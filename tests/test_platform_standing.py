@@ -6,9 +6,8 @@ import time
 
 import pytest
 from doors import assignment, notebook
-from test_platform_classroom50 import VARIABLES
-from test_platform_support import QUIZ, commands_in, outputs_in, quiz, result, row
-from test_sandbox_support import needs_confinement
+from platforms import CLASSROOM50_VARIABLES, QUIZ, commands_in, outputs_in, quiz, result, row
+from sandboxes import needs_confinement
 
 from cnngrader.platforms import classroom50, github, gradescope, runner
 from cnngrader.platforms.order import Order
@@ -28,7 +27,7 @@ UNFINISHED = {
 @pytest.fixture
 def output(tmp_path, monkeypatch):
     files = {name: str(tmp_path / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
-    for name, value in (VARIABLES | files).items():
+    for name, value in (CLASSROOM50_VARIABLES | files).items():
         monkeypatch.setenv(name, value)
     return tmp_path / "GITHUB_OUTPUT"
 
@@ -113,15 +112,17 @@ def test_the_handouts_own_starter_is_never_graded_for_a_renamed_notebook(tmp_pat
     order = Order(assignment=str(quiz(tmp_path / "quiz")))
     notebook(tmp_path / "mine.ipynb", "q1 = (26, 26, 32)")
     graded = runner.grade(order, tmp_path, hidden=[])
-    assert graded.file_name == "mine.ipynb" or "`quiz.ipynb`" in graded.message
+    assert graded.file_name == "mine.ipynb"
 
 
 def test_a_github_runner_that_cannot_confine_runs_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "why_unavailable", lambda: "confinement needs Linux")
-    work = notebook(tmp_path / "work.ipynb", f"open({str(tmp_path / 'ran')!r}, 'w')")
+    runs = []
+    monkeypatch.setattr(runner, "collect", lambda *given, **_: runs.append(given))
+    work = notebook(tmp_path / "work.ipynb", "q1 = 1")
     graded = runner.grade(Order(assignment="shapes"), work, hidden=[])
     assert "cannot confine" in graded.message
-    assert not (tmp_path / "ran").exists()
+    assert not runs
 
 
 @needs_confinement

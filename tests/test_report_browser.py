@@ -4,7 +4,7 @@ import re
 
 import pytest
 from browser import PHONE, chromium
-from test_report_samples import SAMPLES, graded, quick, saturated
+from results import SAMPLES, graded, quick, saturated
 
 from cnngrader.reports.html import render_html
 

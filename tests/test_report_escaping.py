@@ -5,7 +5,7 @@ import unicodedata
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from test_report_samples import graded, quick, saturated
+from results import graded, quick, saturated
 
 from cnngrader.common.text import log_safe, markdown_block, markdown_safe
 from cnngrader.reports.markdown import render_markdown

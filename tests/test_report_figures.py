@@ -5,7 +5,7 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_report_samples import bare, extreme, graded, history, layer, network
+from results import bare, extreme, graded, history, layer, network
 
 from cnngrader.common.text import abridged
 from cnngrader.evidence import Cell

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from test_report_samples import bare, graded
+from results import bare, graded
 
 from cnngrader.common.files import write_atomically
 from cnngrader.reports.files import write_reports

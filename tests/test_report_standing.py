@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from test_report_samples import SAMPLES, bare, criterion, graded, quick, renderings
+from results import SAMPLES, bare, criterion, graded, quick, renderings
 
 from cnngrader.reports.html import render_html
 from cnngrader.reports.markdown import render_markdown
@@ -71,3 +71,11 @@ def test_terminal_text_fits_its_width_and_colour_adds_only_colour():
     coloured = render_text(graded(), width=48, colour=True)
     assert max(map(len, plain.splitlines())) <= 48
     assert coloured != plain == re.sub(r"\x1b\[\d+m", "", coloured)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_every_format_names_the_assignment_and_the_standing(name):
+    result = SAMPLES[name]()
+    for report in renderings(result):
+        assert "Taming overfitting" in report
+        assert standing(result).label in report

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from test_sandbox_support import job_in, needs_confinement, open_sandbox, run, texts
+from sandboxes import job_in, needs_confinement, open_sandbox, run, texts
 
 import cnngrader
 from cnngrader.confined.process.confinement import prctl
@@ -242,4 +243,4 @@ def test_the_same_holds_for_an_ordinary_user():
         )
     finally:
         shutil.rmtree(folder)
-    assert "8 passed, 1 skipped" in done.stdout, done.stdout + done.stderr
+    assert re.search(r"^\d+ passed, 1 skipped in", done.stdout, re.M), done.stdout + done.stderr

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from test_sandbox_support import eventually, is_running, job_in, open_sandbox, run, texts
+from sandboxes import eventually, is_running, job_in, open_sandbox, run, texts
 
 from cnngrader.handover.limits import Limits
 from cnngrader.sandbox import runner
@@ -162,7 +162,7 @@ def test_close_from_another_thread_ends_a_running_job():
 
 GRADER = """
 import sys
-from test_sandbox_support import *
+from sandboxes import *
 from cnngrader.sandbox import runner
 runner.CAN_FORK = sys.argv[1] == "fork"
 with open_sandbox(confine=CAN_CONFINE and runner.CAN_FORK) as sandbox:

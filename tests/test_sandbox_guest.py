@@ -1,40 +1,15 @@
 """Without Landlock, a root grader keeps its files from children by running them as another user."""
 
-import os
-import shutil
-import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
 import pytest
-from test_sandbox_support import run, texts
+from guests import needs_root, python_home_for_anyone
+from sandboxes import run, texts
 
 from cnngrader.sandbox.runner import Sandbox
 
-needs_root = pytest.mark.skipif(
-    sys.platform != "linux" or os.geteuid() != 0, reason="only root can change user"
-)
 pytestmark = needs_root
-
-
-def link_or_copy(source, target):
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
-
-
-def python_home_for_anyone(folder):
-    """Root's Python often lies in root's home, where another user could import nothing."""
-    library = Path(sysconfig.get_path("stdlib"))
-    shutil.copytree(
-        library,
-        folder / "lib" / library.name,
-        ignore=shutil.ignore_patterns("test", "site-packages", "config-*", "*.opt-?.pyc"),
-        copy_function=link_or_copy,
-    )
-    return str(folder)
 
 
 @pytest.fixture

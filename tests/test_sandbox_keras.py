@@ -1,6 +1,6 @@
 """Keras trains in a fork of a template that has imported it."""
 
-from test_sandbox_support import job_in, open_sandbox, texts
+from sandboxes import job_in, open_sandbox, texts
 
 TRAIN = """import keras, numpy as np
 class Batches(keras.utils.PyDataset):

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from test_sandbox_support import job_in, open_sandbox, run, texts
+from sandboxes import job_in, open_sandbox, run, texts
 
 from cnngrader.handover import outputs
 from cnngrader.sandbox.job import SandboxError

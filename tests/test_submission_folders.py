@@ -1,36 +1,14 @@
-import io
-import json
 import os
 import random
 import stat
 import zipfile
 
 import pytest
+from folders import bomb, notebook, write, zipped
 
 from cnngrader.submission import limits
 from cnngrader.submission.reader import read_submission
 from cnngrader.submission.unreadable import Unreadable
-
-
-def notebook(code="x = 1"):
-    return json.dumps({"cells": [{"cell_type": "code", "source": code}]}).encode()
-
-
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w", method) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return data.getvalue()
-
-
-def write(folder, files):
-    for name, content in files.items():
-        path = folder / name
-        (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
-        if not name.endswith("/"):
-            path.write_bytes(content)
-    return folder
 
 
 @pytest.fixture(params=["folder", "zip", "zip in a zip"])
@@ -130,11 +108,6 @@ def patched(data, offset, value):
     """With a field of the last entry in the zip's index changed."""
     start = data.rindex(b"PK\x01\x02") + offset
     return data[:start] + value + data[start + len(value) :]
-
-
-def bomb():
-    data = zipped({"hw.ipynb": notebook(), "zeros": b"0"})
-    return patched(data, 24, (900 * limits.MB).to_bytes(4, "little"))
 
 
 def nested(depth):

@@ -2,7 +2,7 @@ import tracemalloc
 import zipfile
 
 import pytest
-from test_submission_folders import bomb, notebook, write, zipped
+from folders import bomb, notebook, write, zipped
 
 from cnngrader.common.errors import UserError
 from cnngrader.submission.intake import find_submissions

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from cnngrader.common.files import write_atomically
 from cnngrader.common.phrases import points
 from cnngrader.common.text import log_safe, printable
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
 from cnngrader.platforms.runner import AFTER_THE_RUN, before_running
-from cnngrader.platforms.wheel import add_to_zip
 from cnngrader.reports import wording
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
@@ -82,10 +81,10 @@ def package(bundle: Bundle, out: Path) -> Iterator[str]:
         unfinished = before_running(assignment, bundle.mode, trouble=UNFINISHED)
         (folder / "unfinished.json").write_text(results_json(unfinished))
         for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-            add_to_zip(archive, path.relative_to(draft).as_posix(), path.read_bytes())
+            _add_to_zip(archive, path.relative_to(draft).as_posix(), path.read_bytes())
         for name in ("setup.sh", "run_autograder"):
             # Read as text, so that a checkout with Windows line ends gives scripts that run.
-            add_to_zip(archive, name, (TEMPLATES / name).read_text().encode(), 0o755)
+            _add_to_zip(archive, name, (TEMPLATES / name).read_text().encode(), 0o755)
 
     rows = before_running(assignment, bundle.mode).criteria
     by_hand = sum(row.max_score for row in rows if row.reason == "manual")
@@ -104,3 +103,10 @@ def package(bundle: Bundle, out: Path) -> Iterator[str]:
         yield f"Enable manual grading, with a question for the other {points(by_hand)} points."
     if assignment.dataset and bundle.mode != "quick":
         yield "Enable the leaderboard if you want students ranked by accuracy."
+
+
+def _add_to_zip(archive: ZipFile, name: str, content: bytes, mode: int = 0o644) -> None:
+    """With no date, so that the same files give the same zip, and with Unix rights anywhere."""
+    entry = ZipInfo(name)
+    entry.create_system, entry.external_attr = 3, (0o100000 | mode) << 16
+    archive.writestr(entry, content, ZIP_DEFLATED)

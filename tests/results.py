@@ -5,7 +5,6 @@ import io
 import math
 import random
 
-import pytest
 from PIL import Image
 from pydantic import BaseModel
 
@@ -13,7 +12,6 @@ from cnngrader.evidence import Cell, Layer, Mistake, Network, Output, Picture
 from cnngrader.reports.html import render_html
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import render_text
-from cnngrader.reports.wording import standing
 from cnngrader.result import (
     CriterionResult,
     Curves,
@@ -266,11 +264,3 @@ def renderings(result):
         render_markdown(result),
         render_text(result, width=100, colour=False),
     ]
-
-
-@pytest.mark.parametrize("name", SAMPLES)
-def test_every_format_names_the_assignment_and_the_standing(name):
-    result = SAMPLES[name]()
-    for report in renderings(result):
-        assert "Taming overfitting" in report
-        assert standing(result).label in report

@@ -9,7 +9,7 @@ import venv
 from pathlib import Path
 
 from doors import assignment, notebook
-from test_sandbox_guest import link_or_copy
+from guests import link_or_copy
 
 from cnngrader.cli import main
 from cnngrader.result import CriterionResult, Result
@@ -40,6 +40,16 @@ def is_word(work, *, variable):
     given = work.answer(variable).value
     return Verdict(given == Path(__file__).with_name("word.txt").read_text(), f"You said {given}")
 """
+CLASSROOM50_VARIABLES = {
+    "CLASSROOM": "vision",
+    "ASSIGNMENT": "quiz",
+    "ASSIGNMENT_TYPE": "individual",
+    "OWNER": "student",
+    "SUBMISSION_TAG": "submit/1",
+    "COMMIT_URL": "https://example.org/commit",
+    "RELEASE_URL": "https://example.org/release",
+    "REVIEW_URL": "https://example.org/review",
+}
 COMMANDS = "x\n::error::forged\n  ::add-mask::forged\n##[error]forged\nscore=99"
 SUBMISSIONS = {
     "good": (["q1 = (26, 26, 32)", "q2 = 'kernel'"], 10),
