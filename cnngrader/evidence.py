@@ -53,7 +53,7 @@ class Cell(Record):
 class Halt(Record):
     """Why a child was ended, or died, before it had finished. Written by the grader."""
 
-    kind: Literal["time", "memory", "disk", "processes", "crash"]
+    kind: Literal["time", "memory", "disk", "processes", "crash", "killed"]  # by the system
     cell: Count | None = None
     detail: Text  # such as "it used more than 6 GB of memory"
 
@@ -196,7 +196,7 @@ class Compilation(Record):
 
     loss: Name  # Keras' name in snake case, or "custom"
     from_logits: bool = False
-    optimizer: Name
+    optimizer: Name  # its class, such as "Adam"
     learning_rate: float | None = None  # None for a schedule
     weight_decay: float = 0
 
@@ -414,12 +414,23 @@ class Data(Record):
     stand_in: bool = False  # generated images took the place of a missing data set
 
 
+class BaseInput(Record):
+    """What a pretrained base expects."""
+
+    input_range: tuple[float, float]  # what black and white should be at its first convolution
+    preparation: str = ""  # how to get that range
+
+
 class Wanted(Record):
     """What a rubric asks to be collected. Evidence serves any rubric that wants no more."""
 
     variables: list[str] = []
     models: list[str] = []  # variables that name a model's role
     calls: dict[str, list[dict[str, JsonValue]]] = {}  # function name: keyword arguments to try
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.variables, *self.models, *self.calls}
 
 
 class Evidence(Observations):
@@ -433,6 +444,8 @@ class Evidence(Observations):
     data: Data | None = None
     cells: list[Cell] = []
     calls: dict[str, list[Call]] = {}
+    bases: dict[str, BaseInput] = {}  # of each allowed pretrained base
     halt: Halt | None = None
+    examiner_halts: list[Halt] = []
     submitted: Examination | None = None  # of the `.keras` file, in submitted-model mode
     trouble: str | None = None  # the grader's own failure; nothing else here can be relied on

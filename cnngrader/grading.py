@@ -87,5 +87,6 @@ def blank_evidence(submission: Submission, setting: Setting) -> Evidence:
         file_name=submission.file_name,
         wanted=setting.assignment.wanted,
         data=Data.model_validate(dataset, from_attributes=True) if dataset else None,
+        bases=setting.bases,
         cells=submission.cells,
     )

@@ -31,3 +31,9 @@ def write(folder, files):
 def bomb():
     data = zipped({"hw.ipynb": notebook(), "zeros": b"0"})
     return patched(data, 24, (900 * limits.MB).to_bytes(4, "little"))
+
+
+def patched(data, offset, value):
+    """With a field of the last entry in the zip's index changed."""
+    start = data.rindex(b"PK\x01\x02") + offset
+    return data[:start] + value + data[start + len(value) :]

@@ -1,5 +1,8 @@
 """docs/authors.md is complete, and following it leads from `new` to a graded class."""
 
+from typing import get_args
+from cnngrader.diagnoses.registry import known_diagnoses
+from cnngrader.evidence import Layer, Role
 import inspect
 import re
 import shlex
@@ -119,3 +122,13 @@ def test_a_refused_scaffold_writes_nothing(arguments):
     notebook(Path("solutions/taken.ipynb"), "mine = 1")
     assert main(["new", *arguments.split()]) == 2
     assert [str(path) for path in Path().rglob("*")] == ["solutions", "solutions/taken.ipynb"]
+
+
+def test_every_finding_is_on_its_page():
+    listed = re.findall(r"^\| `([\w-]+)`", (ROOT / "docs/findings.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted(known_diagnoses())
+
+
+def test_every_role_and_field_of_a_layer_is_on_the_page():
+    for name in [*get_args(Role), *Layer.model_fields]:
+        assert f"`{name}`" in PAGE, name

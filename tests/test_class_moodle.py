@@ -59,3 +59,25 @@ def test_a_translated_worksheet_that_excel_has_saved(class_, tmp_path):
     class_.grade()
     (tmp_path / "de.csv").write_bytes(GERMAN.encode("cp1252"))
     assert exported(class_, tmp_path / "de.csv", "Bewertung")[0] == ["20", ""]
+
+
+@pytest.mark.parametrize("title", ["Status", "Stand"])
+@pytest.mark.parametrize(
+    ("status", "grade"),
+    [
+        ("Abgegeben - 2 Tage 3 Stunden zu spät", ""),
+        ("Remis - en retard de 5 min - Noté", ""),
+        ("Abgegeben - Bewertet - Verlängert bis: Montag, 4. Januar 2027, 12:00", "20"),
+        ("Abgegeben - Verlängert bis: Montag, 4. Januar 2027, 12:00", "20"),
+    ],
+)
+def test_lateness_in_another_language_waits_for_the_instructor(
+    class_, tmp_path, title, status, grade
+):
+    (path := tmp_path / "de.csv").write_text(
+        GERMAN.replace("Abgegeben", status).replace("Status", title)
+    )
+    for options in ([], ["--roster", path]):
+        class_.grade(*options)
+        assert exported(class_, path, "Bewertung")[0][0] == grade
+    assert (class_.grades["moodle-11"]["status"] == "graded") == bool(grade)

@@ -1,6 +1,8 @@
 """Points stay with the right person and the right work."""
 
+import pytest
 from classes import HALF, RIGHT, Class, cnngrader, table
+from doors import Graded, assignment
 
 CHANGED = "has changed since you gave it points"
 
@@ -50,3 +52,44 @@ def test_reports_are_not_written_into_the_students_own_folders(tmp_path):
     folders = [class_.hand_in(f"{name}/work").parent for name in ("ada", "bo")]
     done = cnngrader("grade", class_.assignment, *folders, "--out", class_.inbox)
     assert (done.status, "folder of submissions" in done.text) == (2, True)
+
+
+def test_new_work_is_listed_after_a_grading_that_left_the_student_out(tmp_path):
+    class_ = Class(tmp_path)
+    ada = class_.hand_in("ada", HALF)
+    class_.hand_in("bo")
+    class_.grade()
+    class_.mark("ada,total,3")
+    class_.grade()
+    ada.unlink()
+    class_.grade()
+    class_.hand_in("ada", RIGHT)
+    class_.grade()
+    assert CHANGED in class_.grades["ada"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ("criteria.valid.points = 5", 0),
+        ('title = "Week 4"', 2),
+        ('title = "4"\nname = "two-shapes"', 0),
+    ],
+)
+def test_scores_pass_only_to_an_extension_that_is_the_same_assignment(tmp_path, change, status):
+    class_ = Class(tmp_path)
+    class_.hand_in("ada")
+    class_.grade()
+    class_.mark("ada,pooling,1")
+    class_.assignment = assignment(tmp_path / "next", f'extends = "../two-shapes"\n{change}')
+    assert class_.grade().status == status
+
+
+def test_only_the_instructor_is_told_of_a_criterion_that_stays_blocked(tmp_path):
+    class_ = Class(tmp_path, 'requires = ["valid"]')
+    class_.hand_in("ada", "q1 = (1, 1, 1)\nq2 = (4, 4, 3)")
+    class_.grade()
+    class_.mark("ada,valid,6")
+    class_.grade()
+    assert "pooling still has 0" in class_.grades["ada"]["message"]
+    assert Graded(class_.out / "ada")["review"] == []

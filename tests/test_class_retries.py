@@ -1,5 +1,6 @@
 """Sharing the machine never costs a student anything."""
 
+import signal
 from dataclasses import replace
 
 import pytest
@@ -12,6 +13,7 @@ from cnngrader.course import runners
 from cnngrader.course.machine import Machine
 from cnngrader.evidence import Call, Compilation, Evidence, Fit, Halt, Wanted
 from cnngrader.facts import strain
+from cnngrader.sandbox.watch import crash
 
 NEEDS_THE_MACHINE = f"""
 import os
@@ -58,8 +60,7 @@ def test_time_outs_are_retried_side_by_side_only_while_cores_stay_idle(
 
 
 def evidence(**facts):
-    blank = {"backend": "", "seconds": 0, "file_name": "", "wanted": Wanted()}
-    return Evidence(mode="full", confined=True, **blank, **facts)
+    return Evidence(mode="full", confined=True, wanted=Wanted(), **facts)
 
 
 def fit(ending):
@@ -77,7 +78,7 @@ def error(kind, message=""):
     [
         (error("ValueError"), False, False),
         ({"halt": Halt(kind="crash", detail="it ended Python with exit code 3")}, False, False),
-        ({"halt": Halt(kind="crash", detail="it crashed Python (Killed)")}, True, False),
+        ({"halt": crash(-signal.SIGKILL)}, True, False),
         ({"halt": Halt(kind="memory", detail="")}, True, False),
         (error("ResourceExhaustedError"), True, False),
         (error("XlaRuntimeError", "RESOURCE_EXHAUSTED: 3 GB"), True, False),
@@ -85,7 +86,8 @@ def error(kind, message=""):
         ({"fits": [fit("too-slow")]}, True, False),
         ({"fits": [fit("finished")], **error("TimeLimit")}, True, False),
         ({"halt": Halt(kind="time", detail="")}, True, True),
-        ({"calls": {"f": [Call(arguments={}, raised="it ran for more than 3 s")]}}, True, True),
+        ({"examiner_halts": [Halt(kind="time", detail="")]}, True, True),
+        ({"calls": {"f": [Call(arguments={}, raised="MemoryError: ")]}}, True, False),
     ],
 )
 def test_what_is_tried_again(facts, retried, beside_others):

@@ -124,3 +124,12 @@ def test_ending_the_grader_leaves_no_process_behind(tmp_path, ending):
     _, alive = psutil.wait_procs(family, timeout=10)
     assert len(family) >= 3
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+@pytest.mark.parametrize("read", ["work.answer('q9').value", "work.network.parameters"])
+def test_a_check_that_reads_what_was_never_collected_fails_nobody(tmp_path, read):
+    own = '[criteria.own]\ntitle = "Own"\npoints = 5\ncheck = "same"\nvariable = "q1"'
+    folder = assignment(tmp_path / "quiz", f'title = "Quiz"\n{own}')
+    (folder / "checks.py").write_text(f"def same(work, *, variable): return {read} == 1")
+    graded = grade_all(tmp_path, folder, {"ada": ["q1 = q9 = 1"]})["ada"]
+    assert (graded["status"], graded.criteria["own"]["reason"]) == ("incomplete", "grader")

@@ -1,5 +1,6 @@
 """Allowed weights reach a confined notebook through the usual Keras calls, and no others do."""
 
+from cnngrader.evidence import BaseInput
 import re
 import subprocess
 import sys
@@ -101,6 +102,10 @@ def test_unfreezing_after_the_head_is_trained_is_fine_tuning(setting, run):
     assert findings([*cells(), "base.trainable = True", *unfrozen[-2:]]) == set()
 
 
+def expected_by(name):
+    return {name: BaseInput.model_validate(weights.base(name), from_attributes=True)}
+
+
 RANGES = {"mobilenet-v2": (-1, 1), "vgg16": (-123.7, 151.1), "efficientnet-b0": (-2.12, 2.64)}
 
 
@@ -108,6 +113,7 @@ RANGES = {"mobilenet-v2": (-1, 1), "vgg16": (-123.7, 151.1), "efficientnet-b0": 
 def test_each_base_accepts_only_its_own_range(setting, sound, name):
     evidence, (low, high) = sound.model_copy(deep=True), RANGES[name]
     evidence.fits[0].pretrained = name
+    evidence.bases = expected_by(name)
     right = [(low, high), (0.8 * low, 0.8 * high), (1.2 * low, 1.2 * high)]
     accepted = []
     for received in {*right, *RANGES.values(), (0, 1), (0, 255), (low, low + 0.01)}:
@@ -138,7 +144,7 @@ def test_the_transfer_solution_loads_mobilenet_by_its_usual_name(folder, setting
     name = next(iter(weights.BASES["mobilenet-v2"].files))
     served = {name: Weights(name="mobilenet-v2", path=folder / "random.h5")}
     task = load_assignment("transfer")
-    setting = replace(setting, assignment=task, dataset=store.stand_in("cats-dogs"), weights=served)
+    setting = replace(setting, assignment=task, dataset=store.stand_in("cats-dogs"), weights=served, bases=expected_by("mobilenet-v2"))
     result = score(task, run(ROOT / "solutions/transfer.ipynb", setting), "id")
     assert [c.id for c in result.criteria if c.status != "passed"] == ["accuracy", "explanation"]
     assert not result.findings and not result.errors

@@ -8,6 +8,7 @@ from results import SAMPLES, bare, criterion, graded, quick, renderings
 from cnngrader.reports.html import render_html
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
+from cnngrader.reports.wording import standing
 
 
 def words(result):

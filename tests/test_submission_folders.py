@@ -4,7 +4,7 @@ import stat
 import zipfile
 
 import pytest
-from folders import bomb, notebook, write, zipped
+from folders import bomb, notebook, patched, write, zipped
 
 from cnngrader.submission import limits
 from cnngrader.submission.reader import read_submission
@@ -104,12 +104,6 @@ def test_a_name_zipped_by_macos(tmp_path):
     assert read_submission(write(tmp_path, {"a.zip": data}) / "a.zip").file_name == "Zoë.ipynb"
 
 
-def patched(data, offset, value):
-    """With a field of the last entry in the zip's index changed."""
-    start = data.rindex(b"PK\x01\x02") + offset
-    return data[:start] + value + data[start + len(value) :]
-
-
 def nested(depth):
     return zipped({"a.zip": nested(depth - 1)} if depth else {"hw.ipynb": notebook()})
 
@@ -172,3 +166,30 @@ def test_neighbours_are_only_what_is_imported(tmp_path):
     assert "bob.keras" in read_submission(path, neighbours=True).files
     (tmp_path / "cy.keras").touch()
     assert "bob.keras" not in read_submission(path, neighbours=True).files
+
+
+@pytest.mark.parametrize(
+    ("given", "files", "graded"),
+    [
+        ("q1 = ...", {"hw.ipynb": "q1 = ...", "answers.py": "q1 = 1"}, "answers.py"),
+        ("q1 = ...", {"hw.ipynb": "q1 = 1", "notes.py": "q1 = 2"}, "hw.ipynb"),
+        ("import model", {"hw.ipynb": "import model", "model.py": "q1 = 1"}, "hw.ipynb"),
+        ("import cnngrader", {"hw.ipynb": "import cnngrader\nq1 = 1", "a.py": "b = 2"}, "hw.ipynb"),
+        ("q1 = ...", {"hw.ipynb": "import submission", "submission.py": "q1 = 1"}, "hw.ipynb"),
+        ("q1 = ...", {"hw.ipynb": "q1 = ...\nprint(1)", "submission.py": "q1 = 1"}, None),
+    ],
+)
+def test_an_untouched_starter_does_not_hide_a_module(tmp_path, given, files, graded):
+    starter = write(tmp_path, {"starter.ipynb": notebook(given)}) / "starter.ipynb"
+    folder = write(
+        tmp_path / "ada",
+        {
+            name: code.encode() if name.endswith(".py") else notebook(code)
+            for name, code in files.items()
+        },
+    )
+    if graded:
+        assert read_submission(folder, starter=starter).file_name == graded
+    else:
+        with pytest.raises(Unreadable, match=r"`hw\.ipynb`, `submission\.py`"):
+            read_submission(folder, starter=starter)

@@ -6,28 +6,12 @@ from pydantic import Field
 
 from cnngrader.checks.registry import check
 from cnngrader.common.phrases import percent
+from cnngrader.diagnoses.registry import most_harmful
 from cnngrader.facts.accuracy import claim_is_true, measured
 from cnngrader.facts.verdict import LeftOut, Ungraded, Verdict
 from cnngrader.facts.work import Work
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
-# The findings that best explain a low accuracy, the most basic first.
-EXPLANATIONS = (
-    *(
-        "labels-do-not-match-loss",
-        "nested-dataset-folder",
-        "preprocessing-mismatch",
-        "scaled-twice",
-    ),
-    *(
-        "diverged",
-        "no-nonlinearity",
-        "unscaled-inputs",
-        "base-not-frozen",
-        "augmentation-too-strong",
-    ),
-    *("short-epochs", "overfitting", "underfitting"),
-)
 
 
 def ramp(value: float, zero_at: float, full_at: float) -> float:
@@ -48,7 +32,7 @@ def accuracy(
         message += " That is within the allowance for chance."
     elif credit < 1:
         message += f" Credit rises steadily from {percent(floor)} to {percent(target - tolerance)}."
-    explanation = next(filter(None, map(work.finding, EXPLANATIONS)), None)
+    explanation = most_harmful(work.findings)
     return Verdict(
         credit,
         message,

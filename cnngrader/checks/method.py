@@ -6,7 +6,7 @@ from pydantic import AfterValidator
 
 from cnngrader.checks.pipeline import content_of
 from cnngrader.checks.registry import check
-from cnngrader.diagnoses.catalogue import known_diagnoses
+from cnngrader.diagnoses.registry import known_diagnoses
 from cnngrader.facts.verdict import Verdict
 from cnngrader.facts.work import Work
 

@@ -35,9 +35,11 @@ class Examiners:
         self._kernel = kernel
         self._files = Handover(kernel)
         self._share = share
+        self._halts: list[Halt] = []
 
     def examine(self, evidence: Evidence, submission: Submission) -> None:
         """Fill in all that the examiner, and not the probe, is trusted with."""
+        evidence.examiner_halts = self._halts
         for name, cases in evidence.wanted.calls.items():
             if self._files.function(name).exists():
                 evidence.calls[name] = self._try(name, cases)
@@ -196,7 +198,8 @@ class Examiners:
             self._share.threads,
             self._share.gpu,
         )
-        halt = self._sandbox.call(job)
+        if halt := self._sandbox.call(job):
+            self._halts.append(halt)
         try:
             return Reply.model_validate_json(
                 read_file(scratch, REPLY, MAX_REPLY_BYTES) or b""

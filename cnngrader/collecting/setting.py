@@ -7,7 +7,7 @@ from cnngrader.common.errors import UserError
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.copies import Dataset
 from cnngrader.datasets.download import Unavailable
-from cnngrader.evidence import Mode
+from cnngrader.evidence import BaseInput, Mode
 from cnngrader.handover.limits import Limits
 from cnngrader.handover.plan import Weights
 from cnngrader.rubric import Assignment
@@ -21,6 +21,7 @@ class Setting:
     confine: bool
     dataset: Dataset | None = None
     weights: dict[str, Weights] = field(default_factory=dict)  # by the file name Keras asks for
+    bases: dict[str, BaseInput] = field(default_factory=dict)
 
     @property
     def trains_fully(self) -> bool:
@@ -53,7 +54,11 @@ def prepare(
             "an official test split, or students would have trained on the sealed images."
         )
     allowed = _weights(assignment.weights, announce_stand_in)
-    return Setting(assignment, mode, limits, confine, dataset, allowed)
+    bases = {
+        name: BaseInput.model_validate(weights.base(name), from_attributes=True)
+        for name in assignment.weights
+    }
+    return Setting(assignment, mode, limits, confine, dataset, allowed, bases)
 
 
 def require_fitting_mode(assignment: Assignment, mode: Mode) -> None:

@@ -19,12 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from cnngrader.common.text import log_safe
-    from cnngrader.course.exporting import export
+    from cnngrader.course.exporting import export_class
     from cnngrader.course.folder import Folder
 
     folder = Folder(arguments.folder)
     if not folder.record.is_file():
         raise UserError(f"No class has been graded into {folder.path}.")
     with folder.locked():
-        print(log_safe("\n".join(export(folder, arguments.gradebook, arguments.column))))
+        print(log_safe("\n".join(export_class(folder, arguments.gradebook, arguments.column))))
     return 0

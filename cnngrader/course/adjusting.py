@@ -1,20 +1,21 @@
 """The instructor's last word on a result: points, comments, lateness and the total."""
 
 import math
+from collections.abc import Iterator
 
 from cnngrader.common.phrases import counted, points
 from cnngrader.course.manual import ManualScores
+from cnngrader.course.students import Student
 from cnngrader.result import CriterionResult, Result
 from cnngrader.rubric import Assignment, LatePolicy
 from cnngrader.scoring.score import with_criteria
 
-HOW_LATE = "This was handed in late. It becomes a grade once your instructor has said by how long."
+HOW_LATE = "This is marked as late. It becomes a grade once your instructor has said by how long."
 
 
 def adjusted(
-    result: Result, marks: ManualScores, assignment: Assignment, *, marked_late: bool
+    result: Result, marks: ManualScores, assignment: Assignment, student: Student
 ) -> Result:
-    """`marked_late` is the LMS's word, which does not say by how long."""
     if result.criteria and (marks.points or marks.comments):
         result = with_criteria(result, [_marked(each, marks) for each in result.criteria])
     result = result.model_copy(update={"remarks": [*filter(None, [marks.comments.get("")])]})
@@ -24,8 +25,9 @@ def adjusted(
     if unused:
         note = f"Your points for {', '.join(sorted(unused))} are not used. Give a `total` instead."
         result.review = [*result.review, note]
+    result.review = [*result.review, *_still_blocked(result, marks)]
     if result.criteria:
-        _charge_lateness(result, marks, assignment.late, marked_late)
+        _charge_lateness(result, marks, assignment.late, student)
     return result
 
 
@@ -47,6 +49,13 @@ def _marked(criterion: CriterionResult, marks: ManualScores) -> CriterionResult:
     return criterion
 
 
+def _still_blocked(result: Result, marks: ManualScores) -> Iterator[str]:
+    """Nothing says what a blocked criterion would have earned, so a person must."""
+    for each in result.criteria:
+        if each.blocked_by and marks.points.get(each.blocked_by):
+            yield f"You gave points for {each.blocked_by}, but {each.id} still has 0 for it."
+
+
 def _with_total(result: Result, total: float, possible: float) -> Result:
     remark = f"Your instructor set your total to {counted(total, 'point')}."
     return result.model_copy(
@@ -64,17 +73,19 @@ def _with_total(result: Result, total: float, possible: float) -> Result:
 
 
 def _charge_lateness(
-    result: Result, marks: ManualScores, policy: LatePolicy, marked_late: bool
+    result: Result, marks: ManualScores, policy: LatePolicy, student: Student
 ) -> None:
     days, extension = marks.days_late, marks.extension or 0
-    if not (marked_late if days is None else days):
+    # Neither says by how long, and only the LMS's own mark is certain.
+    marked_late, seems_late = student.entry.late, any(owner.seems_late for owner in student.owners)
+    if not ((marked_late or seems_late) if days is None else days):
         return
     if extension >= (math.inf if days is None else days):
         result.remarks.append("Your extension covers your late hand-in, so nothing is taken off.")
         return
     if not (policy.percent or policy.percent_per_day):
         return
-    if days is None and (policy.percent_per_day or extension):
+    if days is None and (policy.percent_per_day or extension or not marked_late):
         result.status, result.message = "incomplete", result.message or HOW_LATE
         result.review = [*result.review, "Late by an unknown time. Give its `days late`."]
         return

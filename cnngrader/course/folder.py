@@ -16,8 +16,6 @@ class Folder:
         self.grades = path / "grades.csv"
         self.index = path / "index.html"
         self.manual = path / "manual-scores.csv"
-        self.gradebook = path / "upload-grades.csv"
-        self.feedback = path / "upload-feedback.zip"
         self.private = path / ".cnngrader"  # no id starts with a dot
         self.evidence = self.private / "evidence"
         self.record = self.private / "class.json"

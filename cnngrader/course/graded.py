@@ -53,6 +53,10 @@ class Row(BaseModel):
     def id(self) -> str:
         return self.entry.id
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.id})"
+
 
 class GradedClass(BaseModel):
     format: Literal[1] = 1
@@ -66,7 +70,8 @@ class GradedClass(BaseModel):
     rows: list[Row] = []
     pairs: list[Pair] = []
     pairs_digest: str = ""
-    earlier_ids: list[str] = []  # graded into this folder before, but not given this time
+    # Who was graded into this folder before, but not given this time, and their `Row.marked`.
+    earlier: dict[str, tuple[str, str]] = {}
 
     @classmethod
     def load(cls, path: Path) -> Self | None:

@@ -36,11 +36,11 @@ def grade_class(
 ) -> GradedClass:
     """`runner` is not called unless something has to be run. The folder must be locked."""
     assignment = setting.assignment
-    people = read_roster(roster)[1] if roster else []
+    people = read_roster(roster).people if roster else []
     students = class_list(find_submissions(paths, folder.private), people)
     names = {student.entry.id: student.name for student in students}
     before = GradedClass.load(folder.record)
-    marked = {row.id: row.marked for row in before.rows} if before else {}
+    marked = before.earlier | {row.id: row.marked for row in before.rows} if before else {}
     start_manual(folder.manual, assignment, names)
     record = GradedClass(
         assignment=assignment.name,
@@ -49,13 +49,13 @@ def grade_class(
         charges_lateness=assignment.late.percent + assignment.late.percent_per_day > 0,
         command=command,
         manual_digest=file_digest(folder.manual),
-        earlier_ids=sorted({*marked, *(before.earlier_ids if before else [])} - {*names}),
+        earlier={id: marked[id] for id in sorted(marked.keys() - names.keys())},
     )
-    marks = read_manual(folder.manual, assignment, [*names, *record.earlier_ids])
+    marks = read_manual(folder.manual, assignment, [*names, *record.earlier])
     if before and marks and not _is_for(before, assignment):
         raise UserError(
             f"{folder.manual} holds your scores for {before.assignment}, not {assignment.name}. "
-            "Choose another --out."
+            f'Choose another --out or, if they are the same one, set name = "{before.assignment}".'
         )
     # Until the end, the reports may be newer than the rows, so nothing may be exported.
     (before or record).model_copy(update={"finished": False, "command": command}).save(
@@ -85,9 +85,10 @@ def grade_class(
 
 
 def _is_for(record: GradedClass, assignment: Assignment) -> bool:
-    """A copy or an extension of an assignment, made to change its points, is the same one."""
-    names = [assignment.name, *(folder.name for folder in assignment.folders)]
-    return record.assignment in names or record.title == assignment.title
+    """An extension that keeps its parent's title was made to change the points or a threshold."""
+    parents = [folder.name for folder in assignment.folders[1:]]
+    is_extension = record.assignment in parents and record.title == assignment.title
+    return record.assignment == assignment.name or is_extension
 
 
 def _summary(record: GradedClass, runs: int, folder: Folder) -> Iterator[str]:
@@ -98,9 +99,9 @@ def _summary(record: GradedClass, runs: int, folder: Folder) -> Iterator[str]:
     if troubled:
         yield f"The grader's own trouble left {len(troubled)} incomplete. Fix it and grade again:"
         yield from (f"  {row.id}: {one_line(row.message)}" for row in troubled[:TROUBLES_SHOWN])
-    if record.earlier_ids:
+    if record.earlier:
         yield (
-            f"{len(record.earlier_ids)} listed here before, such as {record.earlier_ids[0]}, were "
+            f"{len(record.earlier)} listed here before, such as {min(record.earlier)}, were "
             "not given this time, and are left out of the grades."
         )
     yield f"Open {folder.index}. The grades are in {folder.grades}."

@@ -61,6 +61,7 @@ class Keys:
             setting.confine,
             setting.dataset and setting.dataset.fingerprint,
             {name: each.path and file_digest(each.path) for name, each in setting.weights.items()},
+            {name: base.model_dump() for name, base in setting.bases.items()},
             [assignment.seed, assignment.gpu, assignment.has_model],
         ]
 

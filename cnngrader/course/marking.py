@@ -29,10 +29,10 @@ class Marker:
         marks = self.marks.get(entry.id, ManualScores())
         if marks.days_late is None:
             marks = replace(marks, days_late=student.days_late)
-        final = adjusted(result, marks, self.assignment, marked_late=entry.late)
+        final = adjusted(result, marks, self.assignment, student)
         has_report = not student.missing or final.overridden or (self.out / entry.id).exists()
         if has_report:
-            publish(final, self.out)
+            publish(final.model_copy(update={"review": []}), self.out)  # that goes in the row
         marked = self._marked(entry.id, marks, work)
         changed = bool(work and marked[1] != work)
         # A total set by hand leaves the hidden criteria out of the result, but not out of the row.

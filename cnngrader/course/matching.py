@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from os.path import commonprefix
 
+from cnngrader.common.errors import UserError
 from cnngrader.course.roster import Person
 from cnngrader.course.sheets import fold, plain_id
 from cnngrader.submission.intake import Entry
@@ -55,9 +56,25 @@ def match(people: Sequence[Person], entries: Sequence[Entry]) -> dict[Person, En
                 found[person] = each.pop()
 
     pair(_ids, ids, shared=False)
+    members = defaultdict(list)
+    for person in people:
+        for group in {*map(fold, person.groups)} - {""}:
+            members[group].append(person)
+    for owner, entry in found.items():
+        for name in [] if entry.lms else names(entry):
+            _refuse_if_a_group_too(entry, name, owner, members[name])
     pair(lambda person: [*map(fold, person.groups)], names, shared=True)
     pair(_spellings, names, shared=False)
     return found
+
+
+def _refuse_if_a_group_too(entry: Entry, name: str, owner: Person, group: list[Person]) -> None:
+    """`1.ipynb` may be the work of student 1 or of group 1. A group may be named after a member."""
+    if group not in ([], [owner]) and (owner not in group or name.isdigit()):
+        raise UserError(
+            f"{entry.id} could be named after the roster's row {owner.row}, or after a group. "
+            "Remove the roster's column that the submissions are not named by."
+        )
 
 
 def _is_named(entry: Entry, person: Person) -> bool:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from cnngrader.common.errors import UserError
 from cnngrader.common.text import one_line
@@ -15,6 +16,8 @@ OTHER_IDS = ["sis user id", "sis login id", "email", "email address"]
 NAMES = ["name", "full name", "student", "student name"]
 _PARTICIPANT = re.compile(r"(\D+?)\s*(\d+)")  # "Participant 12", in the site's language
 _LATE = re.compile(r"((?:\d+ (?:year|day|hour|min|sec)s?\s+)+)late\b")
+# In any language, lateness is the second part of the status, and has a number but no year.
+_SEEMS_LATE = re.compile(r"(?:(?! - ).)+ - (?:(?! - )\D)*\d{1,3}(?!\d)(?:(?! - |\d{4}).)*(?: - |$)")
 _IN_DAYS = {"year": 365, "day": 1, "hour": 1 / 24, "min": 1 / 1440, "sec": 1 / 86400}
 
 
@@ -28,11 +31,18 @@ class Person:
     groups: tuple[str, ...] = ()  # what their group may be called
     anonymous: str = ""  # what Moodle calls everyone under blind marking
     days_late: float | None = None
+    seems_late: bool = False  # by a status in a language that we cannot read
 
 
-def read_roster(path: Path) -> tuple[Sheet, list[Person]]:
+class Roster(NamedTuple):
+    sheet: Sheet
+    people: list[Person]
+    lms: Lms | None
+
+
+def read_roster(path: Path) -> Roster:
     sheet = read_sheet(path, _is_header, "an id or name column, as in a gradebook or a roster")
-    lms = lms_of(sheet.header, next(iter(sheet.rows.values()), []))
+    lms = _lms_of(sheet.header, next(iter(sheet.rows.values()), []))
     people: dict[str, Person] = {}
     for at, row in sheet.rows.items():
         person = None if row == sheet.header else _person(sheet, lms, at, row)
@@ -40,10 +50,10 @@ def read_roster(path: Path) -> tuple[Sheet, list[Person]]:
             raise UserError(f"{path}: rows {first.row} and {at} are both {person.id}.")
     if not people:
         raise UserError(f"{path} lists no students.")
-    return sheet, list(people.values())
+    return Roster(sheet, list(people.values()), lms)
 
 
-def lms_of(header: list[str], below: list[str]) -> Lms | None:
+def _lms_of(header: list[str], below: list[str]) -> Lms | None:
     titles = list(map(fold, header))
     if {"id", "section"} <= {*titles} and {"student", "lastname"} & {*titles[:2]}:
         return "canvas"
@@ -56,7 +66,7 @@ def lms_of(header: list[str], below: list[str]) -> Lms | None:
 
 def _is_header(row: list[str], below: list[str]) -> bool:
     titles = {*map(fold, [*IDS, *OTHER_IDS, *NAMES, "last name"])}
-    return bool(lms_of(row, below) or titles & {*map(fold, row)})
+    return bool(_lms_of(row, below) or titles & {*map(fold, row)})
 
 
 def _person(sheet: Sheet, lms: Lms | None, at: int, row: list[str]) -> Person | None:
@@ -80,10 +90,13 @@ def _person(sheet: Sheet, lms: Lms | None, at: int, row: list[str]) -> Person | 
         anonymous, id = participant[1], f"moodle-{participant[2]}"
         name = anonymous if fold(sheet.header[1]) == "status" else one_line(row[1])
         # Where the titles are translated, the group is among the cells that follow the name.
+        statuses = [sheet.cell(row, "status")]
         if sheet.column("status") is None:
             groups = tuple(cell for cell in row[2:8] if not fold(cell).isdigit())
-        days = _days_late(sheet.cell(row, "status"))
-        return Person(at, id, name, lms, aliases, groups, anonymous, days)
+            statuses = row[1:8]
+        days = _days_late(statuses[0])
+        seems_late = days is None and any(map(_SEEMS_LATE.match, statuses))
+        return Person(at, id, name, lms, aliases, groups, anonymous, days, seems_late)
     if not (ids or name):
         raise UserError(f"{sheet.path}, row {at}: there is neither an id nor a name.")
     return Person(at, safe_id(ids[0] if ids else name), name, None, aliases, groups)

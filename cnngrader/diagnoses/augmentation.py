@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
+from cnngrader.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
 from cnngrader.evidence import Augmentation, Feed
 from cnngrader.facts.work import Work
 from cnngrader.rubric import AugmentationBounds
@@ -104,7 +104,7 @@ def _excesses(effect: Augmentation, bounds: AugmentationBounds) -> Iterator[str]
         yield "mirrors them"
 
 
-@diagnosis("Augmentation is too strong")
+@diagnosis("Augmentation is too strong", harm=Harm.BROKEN_TRAINING)
 def augmentation_too_strong(work: Work) -> Advice | None:
     for model in work.graded_models:
         if any(work.about(role).chosen is model for role in work.assignment.augmentation.exempt):

@@ -3,7 +3,7 @@
 import math
 
 from cnngrader.common.phrases import percent
-from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
+from cnngrader.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
 from cnngrader.evidence import Content
 from cnngrader.facts.terms import SPLIT
 from cnngrader.facts.work import Work
@@ -18,7 +18,7 @@ def share_of_test(content: Content | None) -> float:
     return len(content.test_images) / content.sampled
 
 
-@diagnosis("Trained on test images")
+@diagnosis("Trained on test images", for_review=True)
 def trained_on_test_data(work: Work) -> Advice | None:
     advice = (
         "Give `fit` the training images only. A score on images that a model has trained on says "
@@ -48,7 +48,7 @@ def trained_on_test_data(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("Extra training data")
+@diagnosis("Extra training data", for_review=True)
 def extra_training_data(work: Work) -> Advice | None:
     data = work.evidence.data
     for _, fit in graded_fits(work):
@@ -116,7 +116,7 @@ def test_set_as_validation(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("A folder is being read as a class")
+@diagnosis("A folder is being read as a class", harm=Harm.MISREAD_DATA)
 def nested_dataset_folder(work: Work) -> Advice | None:
     data, folders = work.evidence.data, work.evidence.folders
     if not data or data.kind != "folder":
@@ -151,7 +151,7 @@ def _wrappers(found: list[str], real: set[str]) -> set[str]:
     )
 
 
-@diagnosis("Weights that were not trained here")
+@diagnosis("Weights that were not trained here", for_review=True)
 def weights_not_trained(work: Work) -> Advice | None:
     if work.evidence.mode == "submitted-model" or not work.evidence.data:
         return None

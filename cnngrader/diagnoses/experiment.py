@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from cnngrader.common.phrases import percent
-from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
+from cnngrader.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
 from cnngrader.evidence import Fit, Model, Network
 from cnngrader.facts.accuracy import claim_is_true
 from cnngrader.facts.verdict import Missing, Ungraded
@@ -142,7 +142,7 @@ def claim_mismatch(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("The pretrained base is not frozen")
+@diagnosis("The pretrained base is not frozen", harm=Harm.BROKEN_TRAINING)
 def base_not_frozen(work: Work) -> Advice | None:
     for model in work.graded_models:
         # Unfreezing later, once the head has been trained, is fine-tuning.

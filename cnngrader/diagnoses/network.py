@@ -1,6 +1,6 @@
 """Findings that can be read off the network and the code, trained or not."""
 
-from cnngrader.diagnoses.registry import Advice, diagnosis
+from cnngrader.diagnoses.registry import Advice, Harm, diagnosis
 from cnngrader.facts.errors import old_keras_replacement
 from cnngrader.facts.work import Work
 
@@ -17,7 +17,7 @@ def softmax_with_logits(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("No activation between layers")
+@diagnosis("No activation between layers", harm=Harm.BROKEN_TRAINING)
 def no_nonlinearity(work: Work) -> Advice | None:
     layers = work.network.layers
     weighted = [at for at, layer in enumerate(layers) if layer.role in ("convolution", "dense")]

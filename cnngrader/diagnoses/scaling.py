@@ -1,7 +1,6 @@
 """Findings about the range of the numbers that a network receives."""
 
-from cnngrader.datasets import weights
-from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
+from cnngrader.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
 from cnngrader.evidence import Content, Model
 from cnngrader.facts.work import Work
 
@@ -16,7 +15,7 @@ def _from_scratch(work: Work) -> list[tuple[Model, float, float]]:
     ]
 
 
-@diagnosis("The images are not scaled")
+@diagnosis("The images are not scaled", harm=Harm.BROKEN_TRAINING)
 def unscaled_inputs(work: Work) -> Advice | None:
     for model, low, high in _from_scratch(work):
         if high - low > 100:
@@ -29,7 +28,7 @@ def unscaled_inputs(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("The images are scaled twice")
+@diagnosis("The images are scaled twice", harm=Harm.MISREAD_DATA)
 def scaled_twice(work: Work) -> Advice | None:
     for model, low, high in _from_scratch(work):
         if 0 < high - low < 0.03:
@@ -49,7 +48,7 @@ def _scale(content: Content) -> str:
     return f"values from {content.minimum:.3g} to {content.maximum:.3g}"
 
 
-@diagnosis("Images are prepared in different ways")
+@diagnosis("Images are prepared in different ways", harm=Harm.MISREAD_DATA)
 def preprocessing_mismatch(work: Work) -> Advice | None:
     evidence = work.evidence
     for model, fit in graded_fits(work):
@@ -87,7 +86,7 @@ def _wrong_for_base(work: Work) -> Advice | None:
         # Behind a layer of the student's own, what the base receives was not measured.
         if not first.pretrained:
             continue
-        base = weights.base(fit.pretrained)
+        base = work.evidence.bases[fit.pretrained]
         (low, high), (black, white) = received, base.input_range
         # A sample may lack pure black or white, and changes of lighting may go a little past them.
         room = 0.25 * (white - black)

@@ -3,7 +3,7 @@
 import math
 
 from cnngrader.common.phrases import percent
-from cnngrader.diagnoses.registry import Advice, at, diagnosis, graded_fits
+from cnngrader.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
 from cnngrader.facts.terms import ADD_DROPOUT, BINARY_LOSSES
 from cnngrader.facts.work import Work
 
@@ -16,7 +16,7 @@ def _accuracies(work: Work) -> tuple[float, float] | None:
     return None if training is None or sealed is None else (training, sealed)
 
 
-@diagnosis("Overfitting")
+@diagnosis("Overfitting", harm=Harm.POOR_FIT)
 def overfitting(work: Work) -> Advice | None:
     scores, ceiling = (
         _accuracies(work),
@@ -45,7 +45,7 @@ def overfitting(work: Work) -> Advice | None:
     )
 
 
-@diagnosis("Underfitting")
+@diagnosis("Underfitting", harm=Harm.POOR_FIT)
 def underfitting(work: Work) -> Advice | None:
     scores, target = _accuracies(work), work.assignment.shown_option("accuracy", "target")
     if not scores or not target or diverged(work):
@@ -83,7 +83,7 @@ def underfitting(work: Work) -> Advice | None:
     )
 
 
-@diagnosis("Training diverged")
+@diagnosis("Training diverged", harm=Harm.BROKEN_TRAINING)
 def diverged(work: Work) -> Advice | None:
     data = work.evidence.data
     for _, fit in graded_fits(work):
@@ -108,7 +108,7 @@ def diverged(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("Some epochs are cut short")
+@diagnosis("Some epochs are cut short", harm=Harm.BROKEN_TRAINING)
 def short_epochs(work: Work) -> Advice | None:
     for _, fit in graded_fits(work):
         feed = work.evidence.feed(fit.training)
@@ -138,7 +138,7 @@ def short_epochs(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("The labels do not match the loss")
+@diagnosis("The labels do not match the loss", harm=Harm.MISREAD_DATA)
 def labels_do_not_match_loss(work: Work) -> Advice | None:
     evidence = work.evidence
     # A fit that Keras refused shaped no model, but is exactly where this shows.

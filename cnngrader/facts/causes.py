@@ -43,7 +43,7 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
     lacks_checkpoint = needs_outside and CHECKPOINT.search(error.message)
     if error.after_cut and (error.kind in CUT_SYMPTOMS or lacks_checkpoint):
         return Ungraded("quick", f"{summary} That may only be because training was cut short.")
-    if needs_outside and assignment.dataset:
+    if needs_outside and assignment.has_model:
         return Ungraded(
             "review",
             f"{summary} It needs a file, a download or a typed answer that the grader lacks.",
@@ -110,5 +110,6 @@ _HALT_ADVICE = {
     "memory": "Use float32 rather than float64, and avoid copies or enlargements of the whole set.",
     "disk": "Write fewer files. `save_best_only=True` keeps one checkpoint.",
     "processes": "Start fewer processes.",
+    "killed": "The system ends a program like that when memory runs out. Use less of it.",
     "crash": "Remove whatever ends Python there, such as `os._exit`.",
 }

@@ -8,16 +8,26 @@ from cnngrader.facts.causes import from_error
 from cnngrader.facts.verdict import Ungraded
 from cnngrader.rubric import Assignment
 
-_OUT_OF_TIME = re.compile(r"^TimeLimit|it ran for more than")
-_OUT_OF_MEMORY = re.compile(
-    r"MemoryError|ResourceExhausted|RESOURCE_EXHAUSTED|out of memory|it used more than|\(Killed"
-)
+_OUT_OF_MEMORY = re.compile(r"MemoryError|ResourceExhausted|RESOURCE_EXHAUSTED|out of memory")
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
 
 
 def is_strained(evidence: Evidence) -> bool:
     """Whether it might have gone better with the machine to itself."""
-    return _wanted_more_than_time(evidence) or any(map(_OUT_OF_TIME.search, _failures(evidence)))
+    return _wanted_more_than_time(evidence) or ran_out_of_time(evidence)
+
+
+def ran_out_of_time(evidence: Evidence) -> bool:
+    return (
+        _halted(evidence, "time")
+        or any(error.kind == "TimeLimit" for error in evidence.errors)
+        or any(fit.ending == "time-limit" for fit in evidence.fits)
+    )
+
+
+def was_killed(evidence: Evidence) -> bool:
+    """By the system, and so most likely for want of memory."""
+    return _halted(evidence, "killed")
 
 
 def is_stuck(evidence: Evidence) -> bool:
@@ -45,14 +55,17 @@ def _wanted_more_than_time(evidence: Evidence) -> bool:
     return bool(
         evidence.trouble
         or any(fit.ending in ("time-limit", "too-slow") for fit in evidence.fits)
+        or _halted(evidence, "memory", "killed")
         or any(map(_OUT_OF_MEMORY.search, _failures(evidence)))
     )
 
 
+def _halted(evidence: Evidence, *kinds: str) -> bool:
+    return any(halt and halt.kind in kinds for halt in (evidence.halt, *evidence.examiner_halts))
+
+
 def _failures(evidence: Evidence) -> Iterator[str]:
-    """An examiner's halt is kept only in words, so all are compared as words."""
-    if halt := evidence.halt:
-        yield {"time": "TimeLimit", "memory": "MemoryError"}.get(halt.kind, halt.detail)
+    """The exceptions that the student's code met, in the kernel or in an examiner."""
     yield from (f"{error.kind}: {error.message}" for error in evidence.errors)
     yield from (call.raised or "" for calls in evidence.calls.values() for call in calls)
     examinations = [evidence.submitted, *(model.examination for model in evidence.models)]

@@ -25,6 +25,9 @@ from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.result import Finding
 from cnngrader.rubric import Assignment, Criterion
 
+COLLECTED = "The rubric must name it in a `variable` or `model` option."
+NOT_WATCHED = "A check reads the model, but every criterion is a question, so none was looked for."
+
 
 @dataclass(frozen=True)
 class Work:
@@ -33,7 +36,7 @@ class Work:
     chosen: Model | None = None  # the model being judged
     role: str | None = None  # the variable that should have held it
     findings: list[Finding] = field(default_factory=list)
-    undiagnosed: frozenset[str] = frozenset()  # findings that we failed to look for
+    undiagnosed: dict[str, str] = field(default_factory=dict)  # why we failed to look for these
 
     def about(self, role: str) -> Self:
         """The same work, judging the model in that variable."""
@@ -59,6 +62,8 @@ class Work:
             return self.chosen
         if self.role:
             raise self._undefined(self.role, "Keras model")
+        if not self.assignment.has_model:
+            raise Ungraded("grader", NOT_WATCHED)
         raise self._blame(causes.what_prevented_building(self.evidence)) or Missing(
             "no model",
             "Your notebook builds no Keras model.",
@@ -136,12 +141,16 @@ class Work:
 
     def lacks(self, row: Criterion) -> str | None:
         """What a row asks for that the evidence, collected for an earlier rubric, does not hold."""
-        had = self.evidence.wanted
-        names = (row.model, *map(row.options.get, ("baseline", "variable", "function")))
-        held = {None, *had.variables, *had.models, *had.calls}
-        return next((name for name in names if name not in held), None)
+        names = [*row.roles, *map(row.options.get, ("variable", "function"))]
+        return next(
+            (name for name in names if name and name not in self.evidence.wanted.names), None
+        )
 
     def _undefined(self, name: str, kind: str = "value") -> Missing | Ungraded:
+        if name not in self.evidence.wanted.names:
+            return Ungraded(
+                "grader", f"A check reads `{name}`, which no criterion asks for. {COLLECTED}"
+            )
         errors = [error for error in self.evidence.errors if name in error.spoiled]
         return self._blame(errors[-1:]) or Missing(
             f"undefined {name}",

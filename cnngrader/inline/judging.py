@@ -11,7 +11,7 @@ from functools import wraps
 from typing import Any
 from unittest.mock import patch
 
-from cnngrader.diagnoses.catalogue import known_diagnoses
+from cnngrader.diagnoses.registry import known_diagnoses
 from cnngrader.evidence import Evidence, Record
 from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.facts.work import Work
@@ -47,7 +47,7 @@ def judge(assignment: Assignment, evidence: Evidence) -> Result:
     findings = []
     for finding in result.findings:
         with _noting_reads() as read:
-            known_diagnoses()[finding.id][1](work)
+            known_diagnoses()[finding.id].look(work)
         if not read & gaps:
             findings.append(finding)
     result = result.model_copy(update={"findings": findings, "notices": [NOTICE]})

@@ -10,6 +10,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from cnngrader.common.files import write_atomically
 from cnngrader.common.phrases import points
 from cnngrader.common.text import log_safe, printable
+from cnngrader.diagnoses.registry import for_review
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
 from cnngrader.platforms.runner import AFTER_THE_RUN, before_running
 from cnngrader.reports import wording
@@ -17,7 +18,6 @@ from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
 from cnngrader.result import CriterionResult, Result
 from cnngrader.scoring.audience import for_student
-from cnngrader.scoring.commentary import FOR_REVIEW
 
 MAX_MINUTES = 40
 UNFINISHED = "it was ended early, perhaps for want of memory. Tell your instructor"
@@ -42,7 +42,7 @@ def results_json(result: Result) -> str:
         name = "Written answers to mark" if only_written else standing.label
         tests.insert(0, {"name": name, "output": printable(note), "visibility": "hidden"})
     accuracy = result.metrics.accuracy
-    is_fair = not any(finding.id in FOR_REVIEW for finding in result.findings)
+    is_fair = not for_review(result.findings)
     results = {
         "score": result.score,
         "execution_time": round(result.seconds),

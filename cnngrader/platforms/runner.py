@@ -1,6 +1,5 @@
 """Grades one submission for any platform. Whatever goes wrong, there is a result."""
 
-import signal
 import sys
 import time
 import traceback
@@ -14,13 +13,13 @@ from cnngrader.collecting.templates import Templates
 from cnngrader.common.errors import UserError
 from cnngrader.common.text import log_safe
 from cnngrader.evidence import Evidence, Mode
+from cnngrader.facts import strain
 from cnngrader.grading import collect, read
 from cnngrader.platforms.order import Order
 from cnngrader.reports.progress import EpochProgress
 from cnngrader.result import Result
 from cnngrader.rubric import Assignment
 from cnngrader.sandbox.support import why_unavailable
-from cnngrader.sandbox.watch import crash
 from cnngrader.scoring.audience import for_student
 from cnngrader.scoring.score import score, unreadable, with_criteria
 from cnngrader.submission.unreadable import Unreadable
@@ -80,9 +79,9 @@ def _grade(
         setting = _within(asked, deadline)
         evidence = collect(submission, setting, templates, on_progress=progress)
     result = score(assignment, evidence, ID)
-    if evidence.halt and evidence.halt.detail == crash(-signal.SIGKILL).detail:
+    if strain.was_killed(evidence):
         return _reopened(result, "The platform ended the run, most likely for want of memory.")
-    if setting.limits != asked.limits and _ran_out_of_time(evidence):
+    if setting.limits != asked.limits and strain.ran_out_of_time(evidence):
         return _reopened(
             result,
             f"The platform had time for only {setting.limits.seconds:g} of the "
@@ -129,14 +128,6 @@ def _within(setting: Setting, deadline: float | None) -> Setting:
     left = max(LEAST_SECONDS, round(deadline - time.time()) - AFTER_THE_RUN)
     seconds = min(left, setting.limits.seconds)
     return replace(setting, limits=setting.limits.model_copy(update={"seconds": seconds}))
-
-
-def _ran_out_of_time(evidence: Evidence) -> bool:
-    return (
-        (evidence.halt is not None and evidence.halt.kind == "time")
-        or any(error.kind == "TimeLimit" for error in evidence.errors)
-        or any(fit.ending == "time-limit" for fit in evidence.fits)
-    )
 
 
 def _reopened(result: Result, why: str) -> Result:

@@ -81,4 +81,5 @@ def out_of_memory(job: Job) -> Halt:
 def crash(code: int) -> Halt:
     if code >= 0:
         return Halt(kind="crash", detail=f"it ended Python with exit code {code}")
-    return Halt(kind="crash", detail=f"it crashed Python ({signal.strsignal(-code)})")
+    detail = f"it crashed Python ({signal.strsignal(-code)})"
+    return Halt(kind="killed" if -code == signal.SIGKILL else "crash", detail=detail)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from cnngrader.diagnoses.registry import for_review
 from cnngrader.evidence import Evidence
 from cnngrader.facts.causes import describe_halt
 from cnngrader.facts.errors import explain
@@ -10,7 +11,6 @@ from cnngrader.facts.work import Work
 from cnngrader.result import CriterionResult, FailedStatement, Finding
 
 NEXT_STEPS = 3
-FOR_REVIEW = {"weights-not-trained", "trained-on-test-data", "extra-training-data"}
 
 
 def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list[str]:
@@ -74,14 +74,16 @@ def notices(work: Work) -> Iterator[str]:
 
 def review(work: Work) -> list[str]:
     graded = [model.examination for model in work.graded_models]
-    notes = [finding.title + "." for finding in work.findings if finding.id in FOR_REVIEW]
+    notes = [finding.title + "." for finding in for_review(work.findings)]
     if any(examination.own_code for examination in graded):
         notes.append(
             "The model or its preprocessing needs the student's own code, which ran in the "
             "examiner. Read that code before relying on the architecture and accuracy."
         )
     notes += [f"The grader failed to watch {fault}" for fault in work.evidence.faults]
-    return notes + [f"The grader failed to look for `{id}`." for id in sorted(work.undiagnosed)]
+    return notes + [
+        f"The grader failed to look for `{id}`: {error}" for id, error in work.undiagnosed.items()
+    ]
 
 
 def failed_statements(evidence: Evidence) -> list[FailedStatement]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cnngrader.diagnoses.catalogue import diagnose
+from cnngrader.diagnoses.registry import diagnose
 from cnngrader.evidence import Evidence
 from cnngrader.facts.work import Work
 from cnngrader.result import CriterionResult, Metrics, Result
@@ -17,7 +17,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
     """The instructor's view, hidden criteria included."""
     work, why = choose(Work(assignment, evidence))
     findings, faults = diagnose(work)
-    work = replace(work, findings=findings, undiagnosed=frozenset(faults))
+    work = replace(work, findings=findings, undiagnosed=faults)
     measured = work.examination
     result = Result(
         assignment=assignment.name,

@@ -17,6 +17,7 @@ _SUPPORT = re.compile(
 )
 _RUBRIC = "assignment.toml"
 _USUAL_NAMES = ("submission", "main")
+_SEVERAL = "There are several files that could be the one to grade"
 _MAX_COMPARED = 50  # Beyond this many candidates, only their names are looked at.
 
 
@@ -29,6 +30,9 @@ def choose_main(files: dict[str, File], prefer: str | None, starter: Path | None
     handouts = [path.removesuffix(_RUBRIC) for path in files if path.endswith(f"/{_RUBRIC}")]
     ours = {f"{folder}{name}" for folder in handouts for name in (STARTER, "checks.py")}
     candidates = [path for path in files if is_candidate(path) and path not in ours]
+    if starter and 1 < len(candidates) <= _MAX_COMPARED:
+        candidates = _without_untouched(candidates, files, starter)
+    _refuse_rival_module(candidates, files)
     candidates = _narrowed(candidates, is_notebook)
     candidates = _narrowed(candidates, lambda path: not _SUPPORT.search(path))
     if not candidates:
@@ -38,9 +42,6 @@ def choose_main(files: dict[str, File], prefer: str | None, starter: Path | None
         raise Unreadable(f"There is no notebook or module to grade. It holds {found}. {HAND_IN}")
     if 1 < len(candidates) <= _MAX_COMPARED:
         candidates = _distinct_programs(candidates, files)
-        if starter and isinstance(original := on_disk(starter), File):
-            given = _own_code(original)
-            candidates = _narrowed(candidates, lambda path: _own_code(files[path]) != given)
     if prefer:
         candidates = _narrowed(candidates, lambda path: _letters(prefer) in _letters(stem(path)))
         candidates = _narrowed(candidates, lambda path: _letters(prefer) in _letters(path))
@@ -49,8 +50,7 @@ def choose_main(files: dict[str, File], prefer: str | None, starter: Path | None
         candidates = [path for path in candidates if _is_named(path, usual)] or candidates
     if len(candidates) > 1:
         raise Unreadable(
-            f"There are several files that could be the one to grade: {listed(candidates)}. "
-            "Hand in only one of them, or name it `submission`."
+            f"{_SEVERAL}: {listed(candidates)}. Hand in only one of them, or name it `submission`."
         )
     return candidates[0]
 
@@ -70,13 +70,38 @@ def _distinct_programs(candidates: list[str], files: dict[str, File]) -> list[st
     return list(programs.values())
 
 
+def _without_untouched(candidates: list[str], files: dict[str, File], starter: Path) -> list[str]:
+    """An untouched starter still counts where the work is in a module that it imports."""
+    original, modules = on_disk(starter), {stem(path) for path in candidates if is_module(path)}
+    assert isinstance(original, File)
+    if (given := _own_code(original)) is None or modules & imported_by_file(original):
+        return candidates
+    return _narrowed(candidates, lambda path: _own_code(files[path]) != given)
+
+
+def _refuse_rival_module(candidates: list[str], files: dict[str, File]) -> None:
+    """A module is a notebook's helper or export, unless it is named as the one to grade."""
+    notebooks = list(filter(is_notebook, candidates))[:_MAX_COMPARED]
+    rivals = [path for path in candidates if is_module(path) and stem(path).lower() == "submission"]
+    if (
+        rivals
+        and notebooks
+        and not any(
+            _is_named(path, "submission") or stem(rivals[0]) in imported_by_file(files[path])
+            for path in notebooks
+        )
+    ):
+        raise Unreadable(f"{_SEVERAL}: {listed([*notebooks, *rivals])}. Hand in only one of them.")
+
+
 def _own_code(file: File) -> list[str] | None:
-    """Without the cells that install and call cnngrader, which differ between handouts."""
+    """Without the code that installs and calls cnngrader, which differs between handouts."""
     try:
-        code = [cell.source.strip() for cell in read_cells(file) if cell.kind == "code"]
+        cells = [cell.source for cell in read_cells(file) if cell.kind == "code"]
     except Unreadable:
         return None
-    return [source for source in code if source and "cnngrader" not in source]
+    code = "\n".join(cell for cell in cells if 'find_spec("cnngrader")' not in cell)
+    return [line for line in code.split("\n") if line.strip() and "cnngrader.check(" not in line]
 
 
 def _narrowed(paths: list[str], keep: Callable[[str], bool]) -> list[str]:

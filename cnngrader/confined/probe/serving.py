@@ -23,8 +23,12 @@ from cnngrader.evidence import Folder
 _LOAD_CIFAR = Exported(keras.datasets.cifar10.load_data)
 _GET_FILE = Exported(keras.utils.get_file)
 _FROM_DIRECTORY = Exported(keras.utils.image_dataset_from_directory)
-_HELD_OUT = re.compile(r"val|test|hold|(?<![a-z])dev(?![a-z])", re.I)
 _PLOT_MODEL = Exported(keras.utils.plot_model)
+# Whole words, since `valerie` and `latest` are neither.
+_HELD_OUT = re.compile(
+    r"(?i:(?<![a-z])(e?val(id|idation|uation)?|test(ing)?|h[eo]ld(out)?|dev)(set|data|images|s)?"
+    r"(?![a-z]))|[a-z](Val|Test)"
+)
 
 
 class NotAllowed(Exception):
@@ -128,7 +132,7 @@ class Server:
             shutil.copytree(served.tree, copy, copy_function=shutil.copyfile)
         parts = [part for part in copy.iterdir() if part.name not in served.classes]
         held_out = [part for part in parts if _HELD_OUT.search(part.name)]
-        ending = re.split(r"[\/]", str(folder))[-2:]
+        ending = re.split(r"[\\/]", str(folder))[-2:]
         for_training = "train" in ending[-1].lower() or not any(map(_HELD_OUT.search, ending))
         # Serving the training images for two different folders would be an overlap of our making.
         if for_training and self._training_folder in (None, folder):

@@ -6,23 +6,31 @@ import zipfile
 from html import escape
 from pathlib import Path
 
-from cnngrader.course.graded import GradedClass, Row
+from cnngrader.course.exports.registry import Exported, Request, export
+from cnngrader.course.graded import Row
 from cnngrader.submission.lms import canvas_return_name, moodle_return_folder
 from cnngrader.submission.names import is_module, is_notebook, is_zip
 
 
-def zip_feedback(record: GradedClass, out: Path) -> tuple[bytes, list[Row]]:
-    """The zip, and those whose feedback the LMS has no way to take."""
-    content, left_out = io.BytesIO(), []
+@export
+def feedback(request: Request) -> Exported:
+    rows, content, left_out = request.graded.rows, io.BytesIO(), []
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for row in record.rows:
+        for row in rows:
             if not row.entry.original_names:  # nothing was handed in
                 continue
-            if file := _file(row, out / row.id):
+            if file := _file(row, request.out / row.id):
                 archive.writestr(*file)
             else:
-                left_out.append(row)
-    return content.getvalue(), left_out
+                left_out.append(row.label)
+    unfinished = sum(row.status == "incomplete" for row in rows)
+    return Exported(
+        "upload-feedback.zip",
+        content.getvalue(),
+        "the reports."
+        + (f" {unfinished} of them say that they are not final." if unfinished else ""),
+        {"Left out, with no notebook, module or zip for Canvas to attach it to": left_out},
+    )
 
 
 def _file(row: Row, folder: Path) -> tuple[str, bytes] | None:

@@ -1,0 +1,1 @@
+"""The files that `cnngrader export` writes. A new format is a function with `@export` here."""
