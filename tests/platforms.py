@@ -33,7 +33,7 @@ QUIZ = """
 CHECKS = """\
 from pathlib import Path
 
-from cnngrader.checks.verdict import Verdict
+from cnngrader import Verdict
 
 
 def is_word(work, *, variable):

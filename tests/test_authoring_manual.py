@@ -1,13 +1,11 @@
 """docs/authors.md is complete, and following it leads from `new` to a graded class."""
 
-from typing import get_args
-from cnngrader.diagnoses.registry import known_diagnoses
-from cnngrader.evidence import Layer, Role
 import inspect
 import re
 import shlex
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -20,6 +18,8 @@ from cnngrader.assignment.starter import starter_for
 from cnngrader.checks.registry import built_in_checks
 from cnngrader.cli import main
 from cnngrader.datasets import store
+from cnngrader.diagnoses.registry import known_diagnoses
+from cnngrader.evidence import Layer, Role
 from cnngrader.rubric import Assignment, Criterion
 
 PAGE = (ROOT / "docs/authors.md").read_text("utf-8")

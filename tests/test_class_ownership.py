@@ -1,7 +1,7 @@
 """Points stay with the right person and the right work."""
 
 import pytest
-from classes import HALF, RIGHT, Class, cnngrader, table
+from classes import HALF, RIGHT, RUBRIC, WRITTEN, Class, cnngrader, table
 from doors import Graded, assignment
 
 CHANGED = "has changed since you gave it points"
@@ -93,3 +93,42 @@ def test_only_the_instructor_is_told_of_a_criterion_that_stays_blocked(tmp_path)
     class_.grade()
     assert "pooling still has 0" in class_.grades["ada"]["message"]
     assert Graded(class_.out / "ada")["review"] == []
+
+
+def test_a_total_does_not_outlive_the_work_that_it_was_given_for(tmp_path):
+    class_ = Class(tmp_path)
+    class_.hand_in("ada")
+    (class_.inbox / "bo.ipynb").touch()
+    class_.grade()
+    assert [row["criterion"] for row in table(class_.manual)] == ["", "total"]
+    class_.mark("bo,total,0,Nothing was handed in.")
+    class_.grade()
+    class_.hand_in("bo", HALF)
+    for _ in range(2):
+        assert "Changed since you gave it points: bo" in class_.grade().text
+        assert (class_.grades["bo"]["status"], class_.scores["bo"]) == ("incomplete", "")
+        assert "Nothing was handed in" not in class_.report("bo")
+    class_.mark("bo,total,0,Too late.")
+    class_.grade()
+    assert class_.scores["bo"] == "0"
+    class_.mark()
+    class_.grade()
+    assert class_.scores["bo"] == "6"
+
+
+def test_points_do_not_outlive_the_scale_that_they_were_given_on(tmp_path):
+    class_ = Class(tmp_path, WRITTEN)
+    for name in ("ada", "bo"):
+        class_.hand_in(name, why="It must fit.")
+    class_.grade()
+    class_.mark("ada,why,9", "bo,why,0")
+    class_.grade()
+    class_.set_rubric(RUBRIC + WRITTEN.replace("points = 10", "points = 20"))
+    refused = cnngrader("export", class_.out)
+    assert (refused.status, "assignment.toml has changed" in refused.text) == (2, True)
+    class_.grade()
+    assert class_.scores == {"ada": "", "bo": "10"}
+    assert "out of 10 points, and that is now 20" in class_.grades["ada"]["message"]
+    class_.mark("ada,why,18", "bo,why,0")
+    class_.grade()
+    assert class_.scores == {"ada": "28", "bo": "10"}

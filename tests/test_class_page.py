@@ -1,10 +1,9 @@
 """index.html in a real browser."""
 
-import time
-
 import pytest
 from browser import PHONE, chromium
 from classes import HALF, RIGHT, WRITTEN, Class
+from sandboxes import eventually
 from selenium.webdriver import Keys
 
 SCRIPT = "<img src=x onerror=document.title='taken'></script>"
@@ -57,18 +56,10 @@ def listed(page, column=0):
     return page.evaluate(f"{rows}.map(row => row.cells[{column}].innerText)")
 
 
-def until(condition):
-    for _ in range(400):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("It never happened.")
-
-
 def save(page):
     page.evaluate("document.getElementById('saved').textContent = ''")
     page.evaluate("document.querySelector('.save button').click()")
-    until(lambda: page.text("#saved"))
+    assert eventually(lambda: page.text("#saved"))
     return page.text("#saved")
 
 
@@ -94,9 +85,9 @@ def test_the_class_at_a_glance(page, class_):
 
 def test_the_table_sorts_searches_and_links_to_reports(page):
     assert len(listed(page)) == 50
-    for first in (["9/20", "10/20", "20/20", ""], ["20/20", "10/20", "9/20", ""]):
+    for first in (["6 so far", "9/20", "10 so far"], ["20/20", "10 so far", "10 so far"]):
         find(page, "#students th:nth-child(3) button").click()
-        assert listed(page, 2)[:4] == first
+        assert listed(page, 2)[:3] == first
     find(page, '[data-search="lost:pooling;"]').click()
     assert listed(page) == ["bo"]
     for words, found in (("ZOE", "zoë"), ("ada", "ada #1")):
@@ -130,15 +121,17 @@ def test_saving_keeps_what_was_put_in_the_file_meanwhile(page):
 def test_typing_survives_a_reload_and_reaches_the_grades_as_a_download(page, class_, tmp_path):
     field(page, "bo").send_keys("7,5")
     field(page, "bo", "comment").send_keys('=say "which"')
+    page.evaluate("document.querySelector('details:last-of-type').open = true")
+    field(page, "empty").send_keys("0")
     page.open(class_.out / "index.html")
     where = {"behavior": "allow", "downloadPath": str(tmp_path)}
     page.driver.execute_cdp_cmd("Browser.setDownloadBehavior", where)
     class_.mark("s1,why,10", "s2,total,9", "zoë,why,0", "s3,total,5")
     find(page, "[type=file]").send_keys(str(class_.manual))
-    until((tmp_path / "manual-scores.csv").exists)
+    assert eventually((tmp_path / "manual-scores.csv").exists)
     class_.manual.write_bytes((tmp_path / "manual-scores.csv").read_bytes())
     class_.grade()
-    assert (class_.scores["bo"], class_.scores["s3"]) == ("13.5", "5")
+    assert [class_.scores[id] for id in ("bo", "s3", "empty")] == ["13.5", "5", "0"]
     assert ">=say &#34;which&#34;" in class_.report("bo")
     page.open(class_.out / "index.html")
     assert "Not saved" not in page.text("#saved")

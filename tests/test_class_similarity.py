@@ -68,3 +68,11 @@ def test_right_answers_to_a_short_assignment_are_not_flagged():
         cells = read_submission(ROOT / "solutions" / f"{name}.ipynb").cells
         code = "\n".join(cell.source for cell in cells if cell.kind == "code")
         assert pairs(name, {"ada": code, "bo": code}) == [], name
+
+
+def test_a_copy_to_the_letter_is_shown_however_common_its_code(tmp_path):
+    similarity = Similarity(load_assignment(Class(tmp_path).assignment))
+    for id, prose in zip("abcdef", "123451", strict=True):
+        cells = [Cell(kind="code", source=OWN), Cell(kind="markdown", source=prose)]
+        similarity.add(Submission(id, "", cells, {}))
+    assert similarity.pairs(6) == [(1, "a", "f")]

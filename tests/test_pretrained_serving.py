@@ -1,6 +1,5 @@
 """Allowed weights reach a confined notebook through the usual Keras calls, and no others do."""
 
-from cnngrader.evidence import BaseInput
 import re
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.setting import prepare
 from cnngrader.collecting.templates import Templates
 from cnngrader.datasets import store, weights
+from cnngrader.evidence import BaseInput
 from cnngrader.grading import collect
 from cnngrader.handover.plan import Weights
 from cnngrader.scoring.score import score
@@ -144,7 +144,13 @@ def test_the_transfer_solution_loads_mobilenet_by_its_usual_name(folder, setting
     name = next(iter(weights.BASES["mobilenet-v2"].files))
     served = {name: Weights(name="mobilenet-v2", path=folder / "random.h5")}
     task = load_assignment("transfer")
-    setting = replace(setting, assignment=task, dataset=store.stand_in("cats-dogs"), weights=served, bases=expected_by("mobilenet-v2"))
+    setting = replace(
+        setting,
+        assignment=task,
+        dataset=store.stand_in("cats-dogs"),
+        weights=served,
+        bases=expected_by("mobilenet-v2"),
+    )
     result = score(task, run(ROOT / "solutions/transfer.ipynb", setting), "id")
     assert [c.id for c in result.criteria if c.status != "passed"] == ["accuracy", "explanation"]
     assert not result.findings and not result.errors

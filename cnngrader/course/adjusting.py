@@ -22,7 +22,7 @@ def adjusted(
     unused = marks.points.keys() - {each.id for each in result.criteria}
     if marks.total is not None:
         return _with_total(result, marks.total, assignment.max_score)
-    if unused:
+    if unused and not student.missing:
         note = f"Your points for {', '.join(sorted(unused))} are not used. Give a `total` instead."
         result.review = [*result.review, note]
     result.review = [*result.review, *_still_blocked(result, marks)]
@@ -87,7 +87,10 @@ def _charge_lateness(
         return
     if days is None and (policy.percent_per_day or extension or not marked_late):
         result.status, result.message = "incomplete", result.message or HOW_LATE
-        result.review = [*result.review, "Late by an unknown time. Give its `days late`."]
+        result.review = [
+            *result.review,
+            "Late by an unknown time. Fill in its `days late` in manual-scores.csv.",
+        ]
         return
     begun = math.ceil(round((days or 0) - extension, 6))
     percent = min(policy.max_percent, policy.percent + policy.percent_per_day * begun)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from cnngrader.collecting.setting import Setting
 from cnngrader.course.graded import Row
+from cnngrader.course.history import NO_WORK
 from cnngrader.course.keys import Keys, work_digest
 from cnngrader.course.marking import Marker
 from cnngrader.course.progress import tracked
@@ -25,6 +26,7 @@ TITLES: dict[Stage, str] = {
     "alone": "Trying again alone",
 }
 WAITING = "It ran short of time or memory beside other submissions, and will be tried again alone."
+UNTOUCHED = "Its code is all but the same as the starter's."
 CHANGED = "It changed while the class was being graded. Grade the class again."
 
 
@@ -98,7 +100,7 @@ class Batch:
                 raise Unreadable(entry.problem)
             return read(entry.path, self._assignment, id=entry.id)
         except Unreadable as error:
-            self._keep(student, unreadable(self._assignment, entry.id, str(error)), work="none")
+            self._keep(student, unreadable(self._assignment, entry.id, str(error)), NO_WORK)
         except Exception as error:
             self._leave_open(student, _our_fault(error))
         return None
@@ -109,6 +111,7 @@ class Batch:
             return
         try:
             result = score(self._assignment, run.evidence_for(submission), submission.id)
+            result.review += [UNTOUCHED] * self.similarity.is_untouched(submission.id)
             self._keep(student, result, work_digest(submission))
         except OSError:  # a full disk stops the class, which then resumes
             raise

@@ -38,6 +38,9 @@ def _current(folder: Folder) -> GradedClass:
     assert record
     if not record.finished:
         raise UserError(f"The last grading did not finish. First run: {record.command}")
-    if not folder.manual.exists() or file_digest(folder.manual) != record.manual_digest:
-        raise UserError(f"{folder.manual} has changed since. First run: {record.command}")
+    # A rubric that is not there any more has moved, or the output folder has.
+    rubric = {Path(name): was for name, was in record.rubric_digests.items() if Path(name).exists()}
+    for file, was in {folder.manual: record.manual_digest, **rubric}.items():
+        if not file.exists() or file_digest(file) != was:
+            raise UserError(f"{file} has changed since. First run: {record.command}")
     return record

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import write_atomically
+from cnngrader.course.history import History
 from cnngrader.course.roster import Person
 from cnngrader.course.sheets import as_text, figure, to_csv
 from cnngrader.course.similarity import Pair
@@ -34,6 +35,7 @@ class Row(BaseModel):
     name: str
     status: Literal["graded", "incomplete", "unreadable", "missing"]
     score: float | None = None  # only once it is final
+    so_far: float | None = None  # until then, if anything has been judged
     max_score: float
     late: bool | None = None  # None where nothing says
     late_penalty: float = 0
@@ -46,8 +48,7 @@ class Row(BaseModel):
     trouble: bool = False  # it is incomplete through the grader's own fault
     has_report: bool = True
     owners: list[Person] = []  # whose it is, by the roster
-    # Digests of the points given by hand, and of the work when they were given.
-    marked: tuple[str, str] = ("", "")
+    history: History = History()
 
     @property
     def id(self) -> str:
@@ -55,7 +56,23 @@ class Row(BaseModel):
 
     @property
     def label(self) -> str:
-        return f"{self.name} ({self.id})"
+        return self.id if self.name == self.id else f"{self.name} ({self.id})"
+
+    @property
+    def changed_since_marked(self) -> bool:
+        return any(map(self.history.is_resubmitted, self.history.given))
+
+    @property
+    def why_open(self) -> str:
+        """In a few words, for a row with no score."""
+        reasons = {mark.reason for mark in self.marks.values()}
+        if self.status != "incomplete":
+            return self.status
+        if self.trouble:
+            return "the grader's trouble"
+        if "quick" in reasons:
+            return "cut short by --quick"
+        return "answers to mark" if reasons & {"manual", "review"} else "a decision of yours"
 
 
 class GradedClass(BaseModel):
@@ -65,13 +82,13 @@ class GradedClass(BaseModel):
     criteria: dict[str, tuple[str, float]]  # id: title and points
     charges_lateness: bool
     command: str  # what grades it again
-    manual_digest: str  # of the manual scores that it includes
+    manual_digest: str = ""  # of the manual scores that it includes
+    rubric_digests: dict[str, str] = {}  # of the files that it was scored by
     finished: bool = False
     rows: list[Row] = []
     pairs: list[Pair] = []
     pairs_digest: str = ""
-    # Who was graded into this folder before, but not given this time, and their `Row.marked`.
-    earlier: dict[str, tuple[str, str]] = {}
+    earlier: dict[str, History] = {}  # graded into this folder before, but not given this time
 
     @classmethod
     def load(cls, path: Path) -> Self | None:

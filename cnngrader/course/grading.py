@@ -1,28 +1,28 @@
 """Grades a class into an output folder, from finding the submissions to the class's own pages."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
+from cnngrader.assignment.tables import FILE_NAME
 from cnngrader.collecting.setting import Setting
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import file_digest, write_atomically
-from cnngrader.common.phrases import counted
-from cnngrader.common.text import log_safe, one_line
+from cnngrader.common.places import SHIPPED
+from cnngrader.common.text import log_safe
 from cnngrader.course.batch import Batch
 from cnngrader.course.folder import Folder
 from cnngrader.course.graded import GradedClass
-from cnngrader.course.manual import read_manual, start_manual
+from cnngrader.course.history import NO_WORK
+from cnngrader.course.manual import has_entries, read_manual, start_manual
 from cnngrader.course.marking import Marker
 from cnngrader.course.overview import render_overview
 from cnngrader.course.roster import read_roster
 from cnngrader.course.runners import Runner
 from cnngrader.course.runs import RunStore
 from cnngrader.course.students import class_list
+from cnngrader.course.summary import summary
 from cnngrader.rubric import Assignment
 from cnngrader.submission.intake import find_submissions
-
-TROUBLES_SHOWN = 5
 
 
 def grade_class(
@@ -35,53 +35,64 @@ def grade_class(
     command: str,
 ) -> GradedClass:
     """`runner` is not called unless something has to be run. The folder must be locked."""
-    assignment = setting.assignment
+    assignment, before = setting.assignment, GradedClass.load(folder.record)
+    has_manual = folder.manual.exists()
+    if before and has_manual and not _is_for(before, assignment) and has_entries(folder.manual):
+        raise UserError(
+            f"{folder.manual} holds your scores for {before.assignment}, not {assignment.name}. "
+            f'Choose another --out or, if they are the same one, set name = "{before.assignment}".'
+        )
     people = read_roster(roster).people if roster else []
     students = class_list(find_submissions(paths, folder.private), people)
     names = {student.entry.id: student.name for student in students}
-    before = GradedClass.load(folder.record)
-    marked = before.earlier | {row.id: row.marked for row in before.rows} if before else {}
-    start_manual(folder.manual, assignment, names)
-    record = GradedClass(
+    histories = before.earlier | {row.id: row.history for row in before.rows} if before else {}
+    graded = _blank_class(assignment, command)
+    graded.earlier = {id: histories[id] for id in sorted(histories.keys() - names.keys())}
+    scores = {}
+    if has_manual:
+        graded.manual_digest = file_digest(folder.manual)
+        scores = read_manual(folder.manual, assignment, [*names, *graded.earlier])
+    # Until the end, the reports may be newer than the rows, so nothing may be exported.
+    (before or graded).model_copy(update={"finished": False, "command": command}).save(
+        folder.record
+    )
+    marker = Marker(assignment, folder.path, scores, histories)
+    batch = Batch(setting, RunStore(folder.evidence), marker)
+    for student in students:
+        batch.add(student)
+    if not folder.manual.exists():
+        without_work = [id for id, row in batch.rows.items() if row.history.work == NO_WORK]
+        start_manual(folder.manual, assignment, names, without_work)
+        graded.manual_digest = file_digest(folder.manual)
+    graded.pairs_digest = batch.similarity.digest(len(students))
+    if before and before.pairs_digest == graded.pairs_digest:
+        graded.pairs = before.pairs
+    else:
+        graded.pairs = batch.similarity.pairs(len(students))
+
+    def write() -> None:
+        graded.rows, graded.finished = [batch.rows[id] for id in names], True
+        write_atomically(folder.grades, graded.grades_csv())
+        write_atomically(folder.index, render_overview(graded))
+        graded.save(folder.record)
+
+    batch.run(runner, before_retries=write)
+    write()
+    print(log_safe("\n".join(summary(graded, before, batch.runs, folder))))
+    return graded
+
+
+def _blank_class(assignment: Assignment, command: str) -> GradedClass:
+    own = [folder for folder in assignment.folders if folder.parent != SHIPPED]
+    files = [folder / name for folder in own for name in (FILE_NAME, "checks.py")]
+    return GradedClass(
         assignment=assignment.name,
         title=assignment.title,
         criteria={row.id: (row.title, row.points) for row in assignment.criteria},
         charges_lateness=assignment.late.percent + assignment.late.percent_per_day > 0,
         command=command,
-        manual_digest=file_digest(folder.manual),
-        earlier={id: marked[id] for id in sorted(marked.keys() - names.keys())},
+        rubric_digests={str(file): file_digest(file) for file in files if file.is_file()},
     )
-    marks = read_manual(folder.manual, assignment, [*names, *record.earlier])
-    if before and marks and not _is_for(before, assignment):
-        raise UserError(
-            f"{folder.manual} holds your scores for {before.assignment}, not {assignment.name}. "
-            f'Choose another --out or, if they are the same one, set name = "{before.assignment}".'
-        )
-    # Until the end, the reports may be newer than the rows, so nothing may be exported.
-    (before or record).model_copy(update={"finished": False, "command": command}).save(
-        folder.record
-    )
-    batch = Batch(
-        setting, RunStore(folder.evidence), Marker(assignment, folder.path, marks, marked)
-    )
-    for student in students:
-        batch.add(student)
-    record.pairs_digest = batch.similarity.digest(len(students))
-    if before and before.pairs_digest == record.pairs_digest:
-        record.pairs = before.pairs
-    else:
-        record.pairs = batch.similarity.pairs(len(students))
-
-    def write() -> None:
-        record.rows, record.finished = [batch.rows[id] for id in names], True
-        write_atomically(folder.grades, record.grades_csv())
-        write_atomically(folder.index, render_overview(record))
-        record.save(folder.record)
-
-    batch.run(runner, before_retries=write)
-    write()
-    print(log_safe("\n".join(_summary(record, batch.runs, folder))))
-    return record
 
 
 def _is_for(record: GradedClass, assignment: Assignment) -> bool:
@@ -89,19 +100,3 @@ def _is_for(record: GradedClass, assignment: Assignment) -> bool:
     parents = [folder.name for folder in assignment.folders[1:]]
     is_extension = record.assignment in parents and record.title == assignment.title
     return record.assignment == assignment.name or is_extension
-
-
-def _summary(record: GradedClass, runs: int, folder: Folder) -> Iterator[str]:
-    statuses = Counter(row.status for row in record.rows)
-    counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-    yield f"{record.title}: {counts}. That took {counted(runs, 'run')}."
-    troubled = [row for row in record.rows if row.trouble]
-    if troubled:
-        yield f"The grader's own trouble left {len(troubled)} incomplete. Fix it and grade again:"
-        yield from (f"  {row.id}: {one_line(row.message)}" for row in troubled[:TROUBLES_SHOWN])
-    if record.earlier:
-        yield (
-            f"{len(record.earlier)} listed here before, such as {min(record.earlier)}, were "
-            "not given this time, and are left out of the grades."
-        )
-    yield f"Open {folder.index}. The grades are in {folder.grades}."

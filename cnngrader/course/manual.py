@@ -3,8 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import write_atomically
@@ -26,27 +27,56 @@ class ManualScores:
     days_late: float | None = None
     extension: float | None = None  # days; infinite where lateness is excused
 
+    @property
+    def entries(self) -> dict[str, float]:
+        return self.points | ({} if self.total is None else {TOTAL: self.total})
 
-def start_manual(path: Path, assignment: Assignment, names: dict[str, str]) -> None:
+    def without(self, ids: Collection[str]) -> Self:
+        """With neither the points nor the comments of these entries."""
+        gone = {"" if id == TOTAL else id for id in ids}
+        return replace(
+            self,
+            points={id: value for id, value in self.points.items() if id not in gone},
+            comments={id: text for id, text in self.comments.items() if id not in gone},
+            total=None if TOTAL in ids else self.total,
+        )
+
+
+def points_possible(assignment: Assignment) -> dict[str, float]:
+    return {TOTAL: assignment.max_score} | {row.id: row.points for row in assignment.criteria}
+
+
+def start_manual(
+    path: Path, assignment: Assignment, names: dict[str, str], without_work: Collection[str]
+) -> None:
     """A row to fill in for each written answer, or else for each student."""
-    if not path.exists():
-        criteria = [row.id for row in assignment.rows_using("written")] or [""]
-        rows = [
-            [as_text(id), as_text(name), criterion, "", "", "", ""]
-            for criterion in criteria
-            for id, name in names.items()
-        ]
-        write_atomically(path, to_csv([COLUMNS, *rows]))
+    criteria = [row.id for row in assignment.rows_using("written")] or [""]
+    wanted = [(id, criterion) for criterion in criteria for id in names if id not in without_work]
+    wanted += [(id, TOTAL) for id in without_work]
+    rows = [
+        [as_text(id), as_text(names[id]), criterion, "", "", "", ""] for id, criterion in wanted
+    ]
+    write_atomically(path, to_csv([COLUMNS, *rows]))
+
+
+def has_entries(path: Path) -> bool:
+    sheet = _read_sheet(path)
+    rows = (sheet.above | sheet.rows).values()
+    return any(sheet.cell(row, title) for row in rows for title in COLUMNS[3:])
+
+
+def _read_sheet(path: Path) -> Sheet:
+    return read_sheet(
+        path,
+        lambda row, _: {"id", "criterion", "points"} <= set(map(fold, row)),
+        "the columns id, criterion and points",
+    )
 
 
 def read_manual(
     path: Path, assignment: Assignment, ids: Collection[str]
 ) -> dict[str, ManualScores]:
-    sheet = read_sheet(
-        path,
-        lambda row, _: {"id", "criterion", "points"} <= set(map(fold, row)),
-        "the columns id, criterion and points",
-    )
+    sheet = _read_sheet(path)
     known = set(map(fold, COLUMNS))
     # A misspelt title would silently drop a whole column.
     if unknown := [

@@ -3,17 +3,18 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cnngrader.common.phrases import counted, last_line
 from cnngrader.course.adjusting import adjusted
 from cnngrader.course.graded import Mark, Row
-from cnngrader.course.manual import ManualScores
+from cnngrader.course.history import RESUBMITTED, History
+from cnngrader.course.manual import ManualScores, points_possible
 from cnngrader.course.students import Student
 from cnngrader.grading import publish
 from cnngrader.result import CriterionResult, Result
 from cnngrader.rubric import Assignment
-from cnngrader.submission.ids import digest
 
 STRANGER = "Nobody on the roster could be tied to this submission."
-RESUBMITTED = "The work has changed since you gave it points. They still count: check them."
+SET_ASIDE = "This becomes a grade once your instructor has looked at it again."
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Marker:
     assignment: Assignment
     out: Path
     marks: dict[str, ManualScores]
-    marked_before: dict[str, tuple[str, str]]
+    histories: dict[str, History]
 
     def row(self, student: Student, result: Result, work: str = "") -> Row:
         """`work` is a digest of what was handed in."""
@@ -29,12 +30,18 @@ class Marker:
         marks = self.marks.get(entry.id, ManualScores())
         if marks.days_late is None:
             marks = replace(marks, days_late=student.days_late)
+        possible = points_possible(self.assignment)
+        history = self.histories.get(entry.id, History()).then(marks, work, possible)
+        outdated = history.outdated(marks, possible)
+        marks = marks.without(outdated)
         final = adjusted(result, marks, self.assignment, student)
+        if outdated and not final.overridden and final.status == "graded":
+            final = final.model_copy(update={"status": "incomplete", "message": SET_ASIDE})
         has_report = not student.missing or final.overridden or (self.out / entry.id).exists()
         if has_report:
             publish(final.model_copy(update={"review": []}), self.out)  # that goes in the row
-        marked = self._marked(entry.id, marks, work)
-        changed = bool(work and marked[1] != work)
+        changed = any(map(history.is_resubmitted, marks.points))
+        notes = [*outdated.values(), *[STRANGER] * student.stranger, *[RESUBMITTED] * changed]
         # A total set by hand leaves the hidden criteria out of the result, but not out of the row.
         criteria = {each.id: each for each in [*result.criteria, *final.criteria]}.values()
         ours = any(each.reason == "grader" for each in criteria) or not criteria
@@ -43,6 +50,7 @@ class Marker:
             name=student.name,
             status="missing" if student.missing and not final.overridden else final.status,
             score=final.score if final.status == "graded" else None,
+            so_far=final.score if final.status == "incomplete" and final.criteria else None,
             max_score=final.max_score,
             late=(entry.late or None) if marks.days_late is None else marks.days_late > 0,
             late_penalty=final.late_penalty,
@@ -51,22 +59,24 @@ class Marker:
             marks={each.id: _mark(each, marks) for each in criteria},
             findings={each.id: each.title for each in final.findings},
             message=final.message,
-            review=final.review + [STRANGER] * student.stranger + [RESUBMITTED] * changed,
+            review=[*final.review, *_costly_error(final), *notes],
             trouble=ours and final.status == "incomplete",
             has_report=has_report,
             owners=list(student.owners),
-            marked=marked,
+            history=history,
         )
 
-    def _marked(self, id: str, marks: ManualScores, work: str) -> tuple[str, str]:
-        """The points given by hand, and the work that they were given for."""
-        by_hand = marks.points or marks.total is not None
-        points = digest(repr([sorted(marks.points.items()), marks.total])) if by_hand else ""
-        earlier_points, earlier_work = self.marked_before.get(id, ("", ""))
-        # First points were typed while the instructor looked at the work of the run before.
-        if points and earlier_work and earlier_points in ("", points):
-            return points, earlier_work
-        return points, work
+
+def _costly_error(result: Result) -> list[str]:
+    """One slip can block most of a rubric, and an instructor may want to forgive it."""
+    blocked = sum(each.max_score for each in result.criteria if each.status == "blocked")
+    if result.overridden or not result.errors or blocked < result.max_score / 3:
+        return []
+    error = result.errors[0]
+    return [
+        f"{counted(blocked, 'point')} are blocked, and code cell {error.cell} fails with "
+        f"{last_line(error.traceback)[:120]}"
+    ]
 
 
 def _mark(criterion: CriterionResult, marks: ManualScores) -> Mark:

@@ -10,6 +10,8 @@ from statistics import mean, median
 from markupsafe import Markup
 
 from cnngrader.course.graded import GradedClass, Mark, Row
+from cnngrader.course.history import NO_WORK
+from cnngrader.course.manual import TOTAL
 from cnngrader.reports.pages import render_page
 
 BANDS = 10
@@ -34,6 +36,13 @@ class Tally:
     def judged(self) -> int:
         return self.statuses.total() - self.statuses["ungraded"]
 
+    @property
+    def mean_mark(self) -> float | None:
+        """For a written answer, whose full marks are too rare for a pass rate to say much."""
+        written = [mark for _, mark in self.to_mark if mark.written_answer is not None]
+        marked = [mark.score for mark in written if mark.by_hand]
+        return mean(marked) / self.points if marked and self.points else None
+
 
 def render_overview(record: GradedClass) -> str:
     rows = record.rows
@@ -50,6 +59,7 @@ def render_overview(record: GradedClass) -> str:
         averages={"median": median(shares), "mean": mean(shares)} if shares else {},
         bands=[bands[band] for band in range(BANDS)],
         rubric=[_tally(id, *details, rows) for id, details in record.criteria.items()],
+        totals=_totals(record),
         findings=_findings(rows)[:FINDINGS_SHOWN],
         leaders=sorted(measured, key=lambda row: -(row.accuracy or 0))[:LEADERS_SHOWN],
         attention=[(row, notes) for row in undecided_first if (notes := _notes(row))],
@@ -70,6 +80,25 @@ def _tally(id: str, title: str, points: float, rows: list[Row]) -> Tally:
     ]
     to_mark.sort(key=lambda each: each[1].by_hand)
     return Tally(id, title, points, Counter(mark.status for _, mark in marks), to_mark)
+
+
+def _totals(record: GradedClass) -> Tally:
+    """Work that is missing or unreadable has no criteria, so it is given a total."""
+    possible = sum(points for _, points in record.criteria.values())
+    to_mark = [
+        (
+            row,
+            Mark(
+                status="ungraded",
+                score=row.score or 0,
+                by_hand=row.overridden,
+                question=row.message,
+            ),
+        )
+        for row in record.rows
+        if row.history.work == NO_WORK
+    ]
+    return Tally(TOTAL, "A total for missing or unreadable work", possible, Counter(), to_mark)
 
 
 def _findings(rows: list[Row]) -> list[tuple[str, str, int]]:

@@ -28,6 +28,6 @@ def tracked(items: Iterable[T], title: str, total: int) -> Iterator[T]:
     started = said = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
-        if (now := time.monotonic()) - said > LOG_SECONDS:
+        if (now := time.monotonic()) - said > LOG_SECONDS and done < total:
             said, left = now, timedelta(seconds=round((now - started) / done * (total - done)))
             print(f"{title}: {done} of {total}, about {left} left", file=sys.stderr)

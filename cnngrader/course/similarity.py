@@ -2,10 +2,12 @@
 
 import keyword
 import re
+from collections import defaultdict
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from cnngrader.course.keys import work_digest
 from cnngrader.rubric import Assignment
 from cnngrader.submission.ids import digest
 from cnngrader.submission.lexer import logical_lines
@@ -37,20 +39,30 @@ class Similarity:
         self._given_lines = set(self._given)
         self._answers = {*assignment.wanted.variables}
         self._texts: dict[str, str] = {}
+        self._untouched: set[str] = set()
+        self._identical: dict[str, list[str]] = defaultdict(list)
 
     def add(self, submission: Submission) -> None:
+        lines = _lines(submission)
+        if lines and set(lines) == self._given_lines:
+            self._untouched.add(submission.id)
         own = [
             line
-            for line in _lines(submission)
+            for line in lines
             if line not in self._given_lines and line.partition("=")[0].strip() not in self._answers
         ]
         if (text := _disguised(own)).count(" ") >= LEAST_RUNS:
             self._texts[submission.id] = text
+            if any(cell.kind == "markdown" for cell in submission.cells):
+                self._identical[work_digest(submission)].append(submission.id)
+
+    def is_untouched(self, id: str) -> bool:
+        return id in self._untouched
 
     def digest(self, class_size: int) -> str:
         """Of all that the pairs depend on, so that a regrade can keep them."""
         rules = (RUN, LEAST_RUNS, LEAST_SHARE, RARE_STUDENTS, RARE_SHARE, class_size)
-        return digest(repr([rules, self._given, sorted(self._texts.items())]), 32)
+        return digest(repr([rules, self._given, sorted(self._texts.items()), self._copies()]), 32)
 
     def pairs(self, class_size: int) -> list[Pair]:
         """The most alike first."""
@@ -80,7 +92,13 @@ class Similarity:
                 shared.row[kept], shared.col[kept], shared.data[kept], strict=True
             )
         ]
-        return sorted((p for p in found if p.share >= LEAST_SHARE), key=lambda p: (-p.share, p))
+        alike = {pair[1:]: pair for pair in [*found, *self._copies()] if pair.share >= LEAST_SHARE}
+        return sorted(alike.values(), key=lambda pair: (-pair.share, pair))
+
+    def _copies(self) -> list[Pair]:
+        """Notebooks that are the same to the letter, prose too, however common their code is."""
+        groups = map(sorted, self._identical.values())
+        return [Pair(1, first, other) for first, *others in groups for other in others]
 
 
 def _lines(submission: Submission) -> list[str]:

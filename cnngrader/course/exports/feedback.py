@@ -22,13 +22,14 @@ def feedback(request: Request) -> Exported:
             if file := _file(row, request.out / row.id):
                 archive.writestr(*file)
             else:
-                left_out.append(row.label)
+                left_out.append(
+                    f"{row.label}: send {request.out / row.id / 'report.html'} yourself"
+                )
     unfinished = sum(row.status == "incomplete" for row in rows)
     return Exported(
         "upload-feedback.zip",
         content.getvalue(),
-        "the reports."
-        + (f" {unfinished} of them say that they are not final." if unfinished else ""),
+        "the reports." + (f" Marked as not final: {unfinished}." if unfinished else ""),
         {"Left out, with no notebook, module or zip for Canvas to attach it to": left_out},
     )
 

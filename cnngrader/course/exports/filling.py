@@ -53,6 +53,11 @@ def fill(
             "Given no grade": left,
             "Not in the gradebook": [row.label for row in strangers],
             "Had another grade": replaced,
+            "Graded with points that you gave to earlier work": [
+                row.label
+                for row in graded.rows
+                if row.score is not None and row.changed_since_marked
+            ],
         },
     )
 
@@ -88,7 +93,7 @@ def _why_no_grade(graded: GradedClass, person: Person, row: Row | None) -> str |
     if not row:
         return "no submission"
     if row.score is None:
-        return row.status
+        return f"incomplete: {row.why_open}" if row.status == "incomplete" else row.status
     unaware = row.late is None and not row.overridden
     if unaware and (person.days_late or person.seems_late) and graded.charges_lateness:
         return "late, which the grading did not know: grade with this file as --roster"
