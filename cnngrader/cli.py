@@ -23,7 +23,16 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="cnngrader", description="Grade CNN coursework.")
+    parser = argparse.ArgumentParser(
+        prog="cnngrader",
+        description="Grade CNN coursework.",
+        epilog="Students check their own work with: pytest --cnn-assignment=NAME NOTEBOOK",
+    )
+    if words == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"cnngrader {version('cnngrader')}")
+        return 0
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(

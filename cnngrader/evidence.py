@@ -70,6 +70,7 @@ class Error(Record):
     spoiled: Annotated[list[Name], Field(max_length=100)] = []  # what it should have set
     caused_by: Count | None = None  # the first error of the chain that made this one inevitable
     missing: Name | None = None  # the module or name that was not found
+    meant: Name | None = None  # what a misspelt name or attribute was likely meant to be
     needs_outside: bool = False  # a file, download or typed answer that the run does not have
     in_model_code: bool = False  # it ended a function that builds or trains a model
     would_train: bool = False  # it calls `fit`, itself or through a function
@@ -166,6 +167,7 @@ class Feed(Record):
     label_width: Count = 0
     # A tf.data pipeline from its source on: "map", "random-map", "cache", "prefetch" and so on.
     stages: Annotated[list[Name], Field(max_length=100)] = []
+    repeats: bool = False  # a stream was seen to give the same images in every epoch
     augmenter: Count | None = None  # the ImageDataGenerator that it flows from
     augmentation: Augmentation | None = None  # what that generator, or the random maps, do
     content: Content | None = None
@@ -220,6 +222,8 @@ class Fit(Record):
     pretrained: Name | None = None  # the allowed weights in the model
     pretrained_trainable: Share = 0  # the share of them that this fit could change
     ending: Ending = "finished"
+    # The share of the planned steps after which its schedule stays under a hundredth of its peak.
+    rate_spent_after: Share | None = None
     planned_images: Count = 0  # shown over all epochs; for a cut fit, what it would have been
 
     @property

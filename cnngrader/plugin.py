@@ -40,7 +40,11 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.option.cnn_assignment is not None and not config.option.help:
+    option = config.option
+    if option.cnn_assignment is None:
+        if option.cnn_quick or option.cnn_submitted_model or option.cnn_time_limit:
+            raise pytest.UsageError("Name the assignment too, with --cnn-assignment=NAME.")
+    elif not option.help:
         from cnngrader.pytest_run import GradingRun
 
         config.pluginmanager.register(GradingRun(config), "cnngrader-run")

@@ -95,7 +95,7 @@ class GradingRun:
             writer.line(
                 render_text(for_student(result), width=writer.fullwidth, colour=writer.hasmarkup)
             )
-            writer.line(log_safe(f"Full report: {folder / 'report.html'}"))
+            writer.line(log_safe(f"\nFull report: {folder / 'report.html'}"))
 
 
 class SubmissionNode(pytest.Collector):

@@ -132,3 +132,12 @@ def test_every_finding_is_on_its_page():
 def test_every_role_and_field_of_a_layer_is_on_the_page():
     for name in [*get_args(Role), *Layer.model_fields]:
         assert f"`{name}`" in PAGE, name
+
+
+def test_a_copied_solution_sends_students_to_its_own_rubric():
+    assignment(Path("week3"), 'extends = "shapes"\ntitle = "Week 3"')
+    Path("solutions").mkdir()
+    shutil.copy(ROOT / "solutions/shapes.ipynb", "solutions/week3.ipynb")
+    starter = starter_for(load_assignment("week3"))
+    assert "--cnn-assignment=week3 week3.ipynb" in starter
+    assert "# Week 3" in starter

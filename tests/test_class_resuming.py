@@ -4,13 +4,16 @@ import errno
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from classes import HALF, RIGHT, RUBRIC, Class, cnngrader
 from doors import notebook
 
-from cnngrader.course import runs as store
+from cnngrader.assignment.loader import load_assignment
+from cnngrader.collecting.setting import prepare
+from cnngrader.course import keys
 from cnngrader.course.folder import Folder
 
 
@@ -41,16 +44,16 @@ def test_only_what_can_change_a_run_causes_one(class_, monkeypatch):
     class_.set_rubric(RUBRIC.replace('"q2"', '"q3"'))
     assert runs(class_.grade()) == 1
     assert runs(class_.grade("--time-limit", 9)) == 1
-    monkeypatch.setattr(store, "libraries", lambda _: {"keras": "99"})
+    monkeypatch.setattr(keys, "libraries", lambda _: {"keras": "99"})
     assert runs(class_.grade()) == 1
 
 
 def test_installing_a_package_runs_again_only_those_who_use_it(class_, monkeypatch):
     class_.hand_in("ada")
     class_.hand_in("bo", f"{RIGHT}\nif False:\n    import plotly")
-    libraries = store.libraries
+    libraries = keys.libraries
     assert runs(class_.grade()) == 2
-    monkeypatch.setattr(store, "libraries", lambda setting: libraries(setting) | {"plotly": "99"})
+    monkeypatch.setattr(keys, "libraries", lambda setting: libraries(setting) | {"plotly": "99"})
     assert runs(class_.grade()) == 1
 
 
@@ -107,7 +110,7 @@ def test_those_left_out_this_time_keep_their_manual_scores(class_):
     class_.grade()
     class_.mark("'=ada,total,3", "bo,total,4")
     bo.unlink()
-    assert "such as bo" in class_.grade().text
+    assert "paths given: bo." in class_.grade().text
     assert class_.scores == {"'=ada": "3"}
     notebook(bo, RIGHT)
     assert (runs(class_.grade()), class_.scores["bo"]) == (0, "4")
@@ -128,3 +131,9 @@ def test_with_no_data_set_it_stops_before_starting(class_):
     stopped = class_.grade()
     assert (stopped.status, "no data set called 'birds'" in stopped.text) == (2, True)
     assert not (class_.out / "ada").exists()
+
+
+def test_an_allowed_package_is_known_by_the_name_that_imports_it(class_):
+    class_.set_rubric('packages = ["markdown_it"]' + RUBRIC)
+    setting = prepare(load_assignment(class_.assignment), "full", confine=False)
+    assert keys.libraries(setting)["markdown_it"] == version("markdown-it-py")

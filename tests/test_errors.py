@@ -127,6 +127,13 @@ OLD_KERAS = {
     "model.fit(np.ones((4, 32, 32, 3)), np.ones(4), steps_per_epoch=4 / 2)": "//",
 }
 OTHERS = {
+    "misspelt-layer": ["model = keras.Sequential([\n    L.Flatten(),\n    L.DropOut(0.4),\n])"],
+    "bare-layer": ["model = keras.Sequential([\n    Dropout(0.4),\n])"],
+    "built-from-a-drive": [
+        "units = len(open('/content/drive/classes.txt').read())",
+        BUILD.replace("Dense(10", "Dense(units"),
+    ],
+    "for-another-assignment": [GOOD, "import cnngrader\ncnngrader.check('shapes')"],
     "failed-compile": [BUILD, "model.compile(keras.optimizers.Adam(lr=0.1), 'mse')"],
     "allowed-package": [
         "import keras_tuner as kt",
@@ -205,3 +212,22 @@ def test_common_errors_are_explained(graded):
     assert "only defined later, in code cell 3" in later
     assert "deleted" in deleted
     assert "`Input`" in graded["shape-mismatch"]["errors"][0]["explanation"]
+
+
+@pytest.mark.parametrize(
+    ("id", "words"),
+    [
+        ("misspelt-layer", "`Dropout`, in line 3 of"),
+        ("bare-layer", "`keras.layers.Dropout`, in line 2 of"),
+    ],
+)
+def test_a_slip_gets_its_own_line_and_what_was_meant(graded, id, words):
+    assert words in graded[id]["next_steps"][0]
+
+
+def test_a_model_that_needs_a_file_on_a_drive_is_left_to_a_person(graded):
+    assert {each["reason"] for each in graded["built-from-a-drive"]["criteria"]} == {"review"}
+
+
+def test_a_notebook_for_another_assignment_is_pointed_out(graded):
+    assert "`shapes`" in graded["for-another-assignment"]["notices"][0]

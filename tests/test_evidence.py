@@ -52,7 +52,7 @@ def test_evidence_of_format_1_opens_whole_and_scores_as_it_did():
     assert evidence.model_dump(mode="json", exclude_unset=True) == json.loads(STORED.read_bytes())
     result = score(MINI, evidence, "ada")
     assert (result.status, result.metrics.accuracy) == ("graded", ACCURACY)
-    assert [finding.id for finding in result.findings] == ["test-set-as-validation"]
+    assert [finding.id for finding in result.findings] == ["test-set-as-validation", "underfitting"]
 
 
 def test_a_changed_rubric_regrades_from_evidence_alone():
@@ -97,3 +97,23 @@ def test_a_record_that_points_nowhere_is_refused():
     record["models"][0]["fits"] = [5]
     with pytest.raises(ValidationError, match="does not exist"):
         Evidence.model_validate(record)
+
+
+@pytest.mark.parametrize(
+    ("training", "sealed", "finding"),
+    [
+        (99, 73, "overfitting"),
+        (87, 79, "overfitting"),
+        (72, 64, "underfitting"),
+        (61, 66, "underfitting"),
+        (86, 83, None),
+        (92, 85, None),
+    ],
+)
+def test_a_model_short_of_its_target_is_told_why(training, sealed, finding):
+    evidence = Evidence.model_validate_json(STORED.read_bytes())
+    measured = evidence.models[0].examination
+    measured.training_accuracy, measured.served_test_accuracy = training / 100, None
+    measured.confusion = [[sealed, 100 - sealed], [0, 0]]
+    found = {each.id for each in score(MINI, evidence, "ada").findings}
+    assert found - {"test-set-as-validation"} == {finding} - {None}

@@ -14,6 +14,25 @@ GENTLE = (
 )
 
 # id: (the findings that it must draw and no others, its cells)
+LOADER = """
+    def mirror_some(v):
+        return np.where(np.random.rand(len(v), 1, 1, 1) < 0.5, v[:, :, ::-1], v)
+
+    class Batches(keras.utils.PyDataset):
+        def __len__(self):
+            return 30
+        def __getitem__(self, index):
+            v = self.x[index::30]
+            return {draw}, y[index::30]
+        def on_epoch_end(self):
+            {between}
+
+    batches = Batches()
+    batches.x = x
+    batches.on_epoch_end()
+    build(dropout=0).fit(batches, epochs=3, validation_data=(x_test[:200], y_test[:200]))
+"""
+SCHEDULE = "build(rate=keras.optimizers.schedules.CosineDecay(0.001, {steps})).fit(x, y, epochs=20)"
 CASES = {
     "split-by-keras": (set(), [SCALED, "build().fit(x, y, validation_split=0.2, epochs=9)"]),
     "test-as-validation": (
@@ -90,6 +109,26 @@ CASES = {
             f"build().fit(plain.batch(32).{MAPPED}.cache())",
         ],
     ),
+    "always-mirrored": (
+        {"augmentation-frozen"},
+        [SCALED, LOADER.format(draw="v[:, :, ::-1]", between="pass")],
+    ),
+    "sometimes-mirrored": (set(), [SCALED, LOADER.format(draw="mirror_some(v)", between="pass")]),
+    "mirrored-between-epochs": (
+        set(),
+        [SCALED, LOADER.format(draw="v", between="self.x = mirror_some(x)")],
+    ),
+    "always-mirrored-by-a-map": (
+        {"augmentation-frozen"},
+        [
+            SCALED,
+            TF_DATA,
+            "mirrored = plain.map(lambda v, label: (v[:, ::-1], label)).batch(32)",
+            "build().fit(mirrored, epochs=3, validation_data=(x_test[:200], y_test[:200]))",
+        ],
+    ),
+    "schedule-in-epochs": ({"learning-rate-spent"}, [SCALED, SCHEDULE.format(steps=20)]),
+    "schedule-in-batches": (set(), [SCALED, SCHEDULE.format(steps=20 * 47)]),
     "scaled-twice": ({"scaled-twice"}, [SCALED, "build(L.Rescaling(1 / 255)).fit(x, y)"]),
     "validation-unscaled": (
         {"preprocessing-mismatch"},
@@ -214,3 +253,8 @@ def test_a_finding_says_where_and_what_to_try(graded):
 def test_the_report_shows_what_augmentation_does(graded, id):
     assert "five draws of your augmentation" in graded[id].report
     assert "five draws of your augmentation" not in graded["split-by-keras"].report
+
+
+def test_only_changes_that_vary_count_as_regularization(graded):
+    ids = ["always-mirrored", "sometimes-mirrored", "mirrored-between-epochs"]
+    assert [graded[id].statuses["regularized"] for id in ids] == ["partial", "passed", "passed"]

@@ -1,5 +1,7 @@
 """Work that the grader cannot see or run is left to a person, and is never graded as absent."""
 
+from pathlib import Path
+
 import pytest
 from doors import grade_all, notebook
 from snippets import GENERATOR, SCALED, START
@@ -7,7 +9,10 @@ from snippets import GENERATOR, SCALED, START
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.setting import prepare
 from cnngrader.common.errors import UserError
+from cnngrader.evidence import Augmentation, Evidence
+from cnngrader.facts.work import Work
 from cnngrader.grading import read
+from cnngrader.scoring.choice import choose
 from cnngrader.submission.reader import read_submission
 
 FOLDERS = """
@@ -104,3 +109,13 @@ def test_an_untouched_starter_gives_way_to_the_students_own_notebook(tmp_path):
 def test_one_saved_model_is_not_taken_for_both_of_a_comparison():
     with pytest.raises(UserError, match="compares models"):
         prepare(load_assignment("augmentation-mini"), "submitted-model", confine=True)
+
+
+@pytest.mark.parametrize(("turn", "role"), [(10, "moderate_model"), (120, "aggressive_model")])
+def test_a_lone_augmented_model_takes_the_role_that_its_strength_fits(turn, role):
+    evidence = Evidence.model_validate_json(
+        Path(__file__).with_name("evidence-format-1.json").read_bytes()
+    )
+    evidence.models[0].examination.network.augmentation = Augmentation(rotation=turn)
+    work, _ = choose(Work(load_assignment("flowers"), evidence))
+    assert work.evidence.roles == {role: 0}

@@ -34,11 +34,17 @@ def filled(prose: str, assignment: Assignment) -> str:
 
 def blanked(prose: str, assignment: Assignment) -> str:
     """The reverse of `filled`, as far as it can be told. Of equal figures, the first is taken."""
-    prose = prose.replace(rubric(assignment), RUBRIC)
-    prose = re.sub(rf"\A# {re.escape(assignment.title)}$", "# {{ title }}", prose, flags=re.M)
-    prose = re.sub(rf"(?<=--cnn-assignment=){re.escape(assignment.name)}\b", "{{ name }}", prose)
+    prose = unnamed(prose.replace(rubric(assignment), RUBRIC), assignment.name, assignment.title)
     blanks = {text: f"{{{{ {fields[0]} }}}}" for text, fields in shares(assignment).items()}
     return _PERCENT.sub(lambda found: blanks.get(found[0], found[0]), prose)
+
+
+def unnamed(prose: str, name: str, title: str) -> str:
+    """With blanks for that title, and for that name in the command that checks a notebook."""
+    prose = re.sub(rf"\A# {re.escape(title)}$", "# {{ title }}", prose, flags=re.M)
+    name = re.escape(name)
+    prose = re.sub(rf"(--cnn-assignment=\S+ ){name}(?=\.ipynb)", r"\1{{ name }}", prose)
+    return re.sub(rf"(?<=--cnn-assignment=){name}(?![\w-])", "{{ name }}", prose)
 
 
 def stated(text: str, assignment: Assignment) -> dict[str, list[str]]:

@@ -20,7 +20,8 @@ def adapted(blocks: list[Block], parent: Assignment, child: Assignment) -> list[
     for obstacle in _obstacles(text, parent, child):
         raise UserError(
             f"{child.name} cannot use the starter of {parent.name}: {obstacle}. Give it a marked "
-            f"solution of its own, as solutions/{child.folders[0].name}.ipynb beside its folder."
+            f"solution of its own, as solutions/{child.folders[0].name}.ipynb beside its folder. "
+            "`cnngrader new --extends --solution` starts one from the parent's."
         )
     notes = "".join(f"\n- {note}" for note in _changes(parent, child))
     notes = notes and f"\n\nIn this version, whatever the rest of the notebook says:\n{notes}"

@@ -10,7 +10,7 @@ from cnngrader.assignment import figures
 from cnngrader.assignment.inheriting import adapted
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.regions import read_blocks, student_blocks
-from cnngrader.assignment.tables import shipped_names
+from cnngrader.assignment.tables import read_tables, shipped_names
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.rubric import Assignment
@@ -47,7 +47,16 @@ def find_solution(assignment: Assignment) -> Path | None:
 
 def make_starter(solution: Path, assignment: Assignment) -> str:
     """The starter's JSON."""
-    return _starter(student_blocks(solution), assignment, solution)
+    blocks = student_blocks(solution)
+    # A copy of a parent's solution would send students to the parent's rubric.
+    for folder in assignment.folders[1:]:
+        parent = read_tables(folder).merged
+        name, title = parent["name"], parent.get("title", "")
+        blocks = [
+            (kind, figures.unnamed(source, name, title) if kind == "markdown" else source)
+            for kind, source in blocks
+        ]
+    return _starter(blocks, assignment, solution)
 
 
 def starter_for(assignment: Assignment) -> str:

@@ -84,6 +84,8 @@ def _about_starter(result: Result, solved: Result) -> Iterator[Remark]:
     # What quick mode leaves open is counted as not earned, and is warned of for the solution.
     total = sum(row.max_score for row in solved.criteria if row.reason != "manual")
     text = f"Untouched, it earns {points(result.score)} of {points(total)} points."
+    if unproven := total - _automatic(solved):
+        text += f" A quick run leaves {points(unproven)} of them open, so it may earn more."
     if total and result.score >= total / 2:
         earning = ", ".join(row.id for row in result.criteria if row.score)
         fix = f"It must earn under half. Mark more as solution, or take points from: {earning}."

@@ -20,7 +20,9 @@ from cnngrader.rubric import Assignment
 from cnngrader.submission.script import Block, script_blocks
 
 
-def scaffold(path: Path, *, extends: str | None, dataset: str | None) -> list[Path]:
+def scaffold(
+    path: Path, *, extends: str | None, dataset: str | None, to_copy: Path | None
+) -> list[Path]:
     """Returns the files that it wrote."""
     folder = path.resolve()
     solution = solution_path(folder)
@@ -39,7 +41,7 @@ def scaffold(path: Path, *, extends: str | None, dataset: str | None) -> list[Pa
         parent = load_assignment(extends)
         at = parent.name if parent.is_shipped else os.path.relpath(parent.folders[0], folder)
         toml = _render("extension.toml", parent=parent, extends=Path(at).as_posix())
-        blocks = _inherited_solution(parent)
+        blocks = _inherited_solution(parent, to_copy or find_solution(parent))
         checks = textwrap.indent(checks, "# ")  # or it could take the place of an inherited check
     else:
         data = _describe(dataset or "patterns")
@@ -60,9 +62,8 @@ def scaffold(path: Path, *, extends: str | None, dataset: str | None) -> list[Pa
     return [*files, folder / STARTER, solution]
 
 
-def _inherited_solution(parent: Assignment) -> list[Block]:
+def _inherited_solution(parent: Assignment, solution: Path | None) -> list[Block]:
     """With blanks for its figures. There is none where cnngrader was installed from a wheel."""
-    solution = find_solution(parent)
     return [
         (kind, figures.blanked(source, parent) if kind == "markdown" else source)
         for kind, source in (read_blocks(solution) if solution else [])
@@ -71,14 +72,21 @@ def _inherited_solution(parent: Assignment) -> list[Block]:
 
 def _describe(name: str) -> dict[str, object]:
     if name in ("patterns", "cifar10"):  # both are shaped as CIFAR-10, and need not be here yet
-        return {"dataset": name, "classes": len(SOURCES["cifar10"].classes), "folder": None}
-    served = Served(store.fetch(name).served_folder)
+        return {
+            "dataset": name,
+            "classes": len(SOURCES["cifar10"].classes),
+            "folder": None,
+            "tolerance": 0.02,
+        }
+    dataset = store.fetch(name)
+    served = Served(dataset.served_folder)
     # The served set lists its training images first, as tree/NAME/[PART/]CLASS/FILE.
     part = (served.folder / served.images.files[0]).relative_to(served.tree).parts[:-2]
     return {
         "dataset": name,
         "classes": len(served.classes),
         "folder": "/".join(["data", name, *part]),
+        "tolerance": round(max(0.02, 0.5 / dataset.sealed_size**0.5), 2),  # its sampling error
     }
 
 

@@ -8,6 +8,7 @@ from cnngrader.checks.registry import check
 from cnngrader.common.phrases import percent
 from cnngrader.diagnoses.registry import most_harmful
 from cnngrader.facts.accuracy import claim_is_true, measured
+from cnngrader.facts.terms import FALLING_RATE
 from cnngrader.facts.verdict import LeftOut, Ungraded, Verdict
 from cnngrader.facts.work import Work
 
@@ -31,18 +32,23 @@ def accuracy(
     if credit == 1 and found < target:
         message += " That is within the allowance for chance."
     elif credit < 1:
-        message += f" Credit rises steadily from {percent(floor)} to {percent(target - tolerance)}."
+        message += f" Credit rises steadily from {percent(floor)} to {percent(target - tolerance)}"
+        message += ", which is the target less an allowance for chance." if tolerance else "."
     explanation = most_harmful(work.findings)
     return Verdict(
         credit,
         message,
         expected=f"at least {percent(target)}",
         found=percent(found),
-        next_step=explanation.advice
-        if explanation
-        else "Give the model more filters and more epochs, and let the learning rate fall as "
-        "training ends.",
+        next_step=explanation.advice if explanation else _last_points(work),
     )
+
+
+def _last_points(work: Work) -> str:
+    """For a model that falls short with nothing to be found wrong."""
+    if work.fit.compilation.learning_rate is not None:
+        return f"Let the learning rate fall as training ends: {FALLING_RATE}."
+    return "Train for half as many epochs again, with slightly stronger augmentation."
 
 
 @check
@@ -67,9 +73,10 @@ def training_accuracy(
     chance = 1 / len(examination.confusion or [0])
     learning = ramp(sealed, (chance + learned) / 2, learned)
     message = (
-        f"With dropout and augmentation on, your model scores {percent(found)} on its training "
-        "images."
+        f"Measured as `fit` does it, your model scores {percent(found)} on its training images."
     )
+    if below == 1 and found > ceiling:
+        message += " That is over the ceiling, but within the allowance for chance."
     overfitting = work.finding("overfitting")
     next_step = (
         overfitting.advice
@@ -81,14 +88,15 @@ def training_accuracy(
             f" Staying under the ceiling only counts in full once it reaches {percent(learned)} "
             "on unseen images."
         )
+        explanation = most_harmful(work.findings)
         next_step = (
-            "First get the model learning: train for longer, and check its scaling and loss."
+            explanation.advice
+            if explanation
+            else "First get the model learning: train for longer, and check its scaling and loss."
         )
-    elif below < 1:
+    elif below < 1 and found - sealed > 0.1:
         message += (
             f" It scores {percent(sealed)} on unseen ones, so it has memorized rather than learned."
-            if found - sealed > 0.1
-            else ""
         )
     return Verdict(
         below * learning, message, f"below {percent(ceiling)}", percent(found), next_step

@@ -99,7 +99,7 @@ def judge_function(
     if not failures:
         return Verdict(1, f"`{function}` is right on all {passed} cases.", found=tally)
     if all(call.returned and _blank(call.returned) for call in calls):
-        step = f"Make `{function}` `return` {form.described}. Printing it is not enough."
+        step = f"Make `{function}` `return` {form.described}, rather than print it."
         return Verdict(0, f"`{function}` returns nothing yet.", method, next_step=step)
     slips = next((s for s in form.suspects(2) if all(gives(call, s) for call in failures)), ())
     # The example shows every slip that is named, where a case does.
@@ -114,8 +114,9 @@ def judge_function(
         f"{_explain(slips)}".strip(),
         method,
         tally,
-        f"Run that case, compare it with a Keras layer, and make `{function}` return "
-        f"{form.described}.",
+        f"Make `{function}` return {form.described}."
+        if example.returned and _wrong_kind(example.returned)
+        else f"Run `{function}({arguments})`, and compare it with a Keras layer.",
     )
 
 

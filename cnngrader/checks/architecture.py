@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt
 from cnngrader.checks.registry import architecture_rule, check
 from cnngrader.common.phrases import counted, some_of
 from cnngrader.evidence import Layer, Role, Shape
+from cnngrader.facts.augmenting import adds_variety
 from cnngrader.facts.terms import ADD_DROPOUT
 from cnngrader.facts.verdict import Verdict
 from cnngrader.facts.work import Work
@@ -19,18 +20,18 @@ KINDS: dict[LayerKind, tuple[tuple[Role, ...], str, str]] = {
     "batch-normalization": (
         ("batch-normalization",),
         "batch normalization",
-        "Add `BatchNormalization()` after each convolution.",
+        "Add `layers.BatchNormalization()` after each convolution.",
     ),
     "pooling": (
         ("pooling", "global-pooling"),
         "pooling",
-        "Add `MaxPooling2D(2)` after a convolution to shrink its feature maps.",
+        "Add `layers.MaxPooling2D(2)` after a convolution to shrink its feature maps.",
     ),
     "dropout": (("dropout",), "dropout", ADD_DROPOUT),
     "scaling": (
         ("scaling",),
         "scaling of its inputs",
-        "Start the model with `Rescaling(1 / 255)`.",
+        "Start the model with `layers.Rescaling(1 / 255)`.",
     ),
 }
 
@@ -108,7 +109,7 @@ def regularized(work: Work) -> Verdict:
     compilation = work.evidence.main_fit(model) or model
     measures = {
         "dropout": network.having("dropout"),
-        "augmentation": work.is_augmented(model),
+        "augmentation": adds_variety(work, model),
         "weight penalties": any(layer.weight_penalty for layer in network.layers),
         "weight decay": compilation.compilation and compilation.compilation.weight_decay >= 1e-6,
     }

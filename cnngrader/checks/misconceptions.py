@@ -35,7 +35,10 @@ class ShapeSlip(StrEnum):
         "That pads each side by `(kernel_size - 1) // 2`, which is one pixel too few in all when "
         "the kernel is even. Keras pads the two sides unequally."
     )
-    UNROUNDED = "That has a fraction of a pixel. Only whole windows count, so round each side."
+    UNROUNDED = (
+        "That has a fraction of a pixel. Round each side: down with `padding='valid'`, the "
+        "default, and up with `'same'`."
+    )
     FORGOT_FIRST = (
         "That counts the steps that the window takes, but not the place where it starts: add 1."
     )

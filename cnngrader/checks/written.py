@@ -38,7 +38,7 @@ def written(work: Work, *, heading: Annotated[str, Field(pattern=r"[^\W\d_]")]) 
     raise Ungraded(
         "manual",
         f"We found no answer of yours under “{heading}”. A person will look for it.",
-        f"Write it in a Markdown cell, under the heading `## {heading}`.",
+        f"Write your answer in a Markdown cell, under the heading `## {heading}`.",
         written_answer="",
     )
 

@@ -9,8 +9,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="import an official archive, a folder or archive of class folders, or pretrained "
         "weights",
     )
-    add.add_argument("name", metavar="NAME")
-    add.add_argument("path", metavar="PATH", type=Path)
+    add.add_argument("name", metavar="NAME", help="a built-in set or base, or a name of your own")
+    add.add_argument(
+        "path", metavar="PATH", type=Path, help="the archive, folder or file of weights"
+    )
     add.add_argument(
         "--input-range",
         nargs=2,
@@ -19,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="for a base of your own: what black and white should be at its first convolution",
     )
     fetch = actions.add_parser("fetch", help="download from the official source")
-    fetch.add_argument("name", metavar="NAME")
+    fetch.add_argument("name", metavar="NAME", help="such as cifar10, flowers, cats-dogs or vgg16")
 
 
 def run(arguments: Namespace) -> int:

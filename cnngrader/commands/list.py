@@ -1,3 +1,4 @@
+import textwrap
 from argparse import ArgumentParser, Namespace
 
 from cnngrader.assignment.tables import read_tables, shipped_names
@@ -9,10 +10,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     names = shipped_names()
+    width = max(map(len, names))
+    indent = " " * (width + 4)
     for name in names:
         table = read_tables(name).merged  # validating would only cost time
         needs = ", ".join(filter(None, [table.get("dataset"), table.get("gpu") and "GPU"]))
-        print(
-            f"{name:<{max(map(len, names))}}  {table['title']}" + (f" ({needs})" if needs else "")
-        )
+        print(f"{name:<{width}}  {table['title']}" + (f" ({needs})" if needs else ""))
+        print(textwrap.fill(table["summary"], 79, initial_indent=indent, subsequent_indent=indent))
     return 0

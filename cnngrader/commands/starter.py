@@ -26,9 +26,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from cnngrader.assignment.loader import load_assignment
     from cnngrader.assignment.starter import starter_for
+    from cnngrader.authoring.files import stale_figures
+    from cnngrader.common.remarks import report
 
     assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)
     starter = starter_for(assignment)
+    report(stale_figures(assignment, starter))
     if arguments.handout:
         from cnngrader.assignment.handout import write_handout
 
@@ -41,7 +44,7 @@ def run(arguments: Namespace) -> int:
         print(f"Wrote {out}. Check your work with: {command}")
         if not assignment.is_shipped:
             print("Students need the rubric beside it to check theirs: see --handout.")
-    if not assignment.install_from:
+    if arguments.handout and not assignment.install_from:
         print("To have it install cnngrader in Colab, give --install-from.")
     return 0
 

@@ -12,9 +12,7 @@ _UNPRINTABLE = re.compile(
 _COMMAND_START = re.compile(r"^([^\S\n]*:)(?=:)", re.MULTILINE)
 _CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 # Markup anywhere, what turns an address into a link, and what would open a list or a heading.
-_MARKDOWN_SYNTAX = re.compile(
-    r"[\\`*_\[\]<>&|~$#]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)", re.IGNORECASE
-)
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>&|~$#]|:(?=//)|(?<=www)\.|^[-+=]", re.IGNORECASE)
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 

@@ -1,14 +1,8 @@
 """Findings about augmentation, judged by its effect on images."""
 
-from collections.abc import Iterator
-
 from cnngrader.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
-from cnngrader.evidence import Augmentation, Feed
+from cnngrader.facts.augmenting import SLACK, excesses, is_frozen
 from cnngrader.facts.work import Work
-from cnngrader.rubric import AugmentationBounds
-
-# Measuring is a little rough, so a setting right at a bound is within it.
-SLACK = 1.12
 
 
 @diagnosis("Validation images are augmented")
@@ -47,24 +41,10 @@ def augmentation_unused(work: Work) -> Advice | None:
     )
 
 
-def is_frozen(feed: Feed) -> bool:
-    """Whether every epoch sees the same changed images."""
-    if "random-map" in feed.stages:
-        return "cache" in feed.stages[len(feed.stages) - feed.stages[::-1].index("random-map") :]
-    fixed = feed.kind == "arrays" or (
-        feed.kind == "tf.data" and feed.stages[:1] == ["tensor-slice"] and "map" not in feed.stages
-    )
-    return bool(fixed and feed.content and feed.content.variants > 0.1 * feed.content.sampled)
-
-
-@diagnosis("Every epoch sees the same augmented images")
+@diagnosis("Every epoch sees the same augmented images", harm=Harm.BROKEN_TRAINING)
 def augmentation_frozen(work: Work) -> Advice | None:
     for model, fit in graded_fits(work):
-        feed, network = (
-            work.evidence.feed(fit.training),
-            model.examination.network,
-        )
-        if not feed or not is_frozen(feed) or (network and network.having("augmentation")):
+        if not (feed := work.evidence.feed(fit.training)) or not is_frozen(work, model, fit):
             continue
         if "random-map" in feed.stages:
             return Advice(
@@ -73,35 +53,22 @@ def augmentation_frozen(work: Work) -> Advice | None:
                 at(fit),
                 "Call `cache()` before the `map` that augments.",
             )
-        # A loop that augments afresh for each fit is not frozen.
-        if fit.epochs_asked > 1:
+        if feed.repeats:
             return Advice(
-                "You changed the images once, before training. The model can memorize those "
-                "copies as easily as the originals.",
+                "Your code changes each image in the same way every time, so the model sees the "
+                "same pictures in every epoch, and can memorize them as easily as the originals.",
                 at(fit),
-                "Augment during training, with random layers in the model or a generator, so "
-                "that each epoch sees new variants.",
+                "Choose each change at random, as in `if np.random.rand() < 0.5: image = "
+                "image[:, ::-1]`, and shift by a random few pixels.",
             )
-    return None
-
-
-def _excesses(effect: Augmentation, bounds: AugmentationBounds) -> Iterator[str]:
-    if effect.rotation > bounds.rotation * SLACK:
-        yield (
-            f"turns images by as much as {effect.rotation:.0f} degrees (the limit here is "
-            f"{bounds.rotation:g})"
+        return Advice(
+            "You changed the images once, before training. The model can memorize those "
+            "copies as easily as the originals.",
+            at(fit),
+            "Augment during training, with random layers in the model or a generator, so "
+            "that each epoch sees new variants.",
         )
-    for verb, found, bound in (
-        ("shifts them", effect.shift, bounds.shift),
-        ("zooms them", effect.zoom, bounds.zoom),
-        ("changes their brightness", effect.lighting, bounds.lighting),
-    ):
-        if found > bound * SLACK:
-            yield f"{verb} by as much as {found:.0%} (the limit here is {bound:.0%})"
-    if effect.vertical_flip and not bounds.vertical_flip:
-        yield "puts them upside down"
-    if effect.horizontal_flip and not bounds.horizontal_flip:
-        yield "mirrors them"
+    return None
 
 
 @diagnosis("Augmentation is too strong", harm=Harm.BROKEN_TRAINING)
@@ -110,7 +77,7 @@ def augmentation_too_strong(work: Work) -> Advice | None:
         if any(work.about(role).chosen is model for role in work.assignment.augmentation.exempt):
             continue
         for effect in work.augmentations(model):
-            if excesses := list(_excesses(effect, work.assignment.augmentation)):
+            if found := list(excesses(effect, work.assignment.augmentation)):
                 advice = (
                     "Look at a few augmented images, and weaken it until each could be a real "
                     "example of its class."
@@ -122,5 +89,5 @@ def augmentation_too_strong(work: Work) -> Advice | None:
                     )
                 elif effect.rotation > work.assignment.augmentation.rotation * SLACK:
                     advice += " `RandomRotation` takes a share of a full turn: 0.05 is 18 degrees."
-                return Advice(f"Your augmentation {', and '.join(excesses)}.", model.label, advice)
+                return Advice(f"Your augmentation {', and '.join(found)}.", model.label, advice)
     return None

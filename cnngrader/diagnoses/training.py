@@ -4,83 +4,8 @@ import math
 
 from cnngrader.common.phrases import percent
 from cnngrader.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
-from cnngrader.facts.terms import ADD_DROPOUT, BINARY_LOSSES
+from cnngrader.facts.terms import BINARY_LOSSES, FALLING_RATE
 from cnngrader.facts.work import Work
-
-OVERFITTING_GAP = 0.1
-
-
-def _accuracies(work: Work) -> tuple[float, float] | None:
-    """Training and sealed accuracy, for a model that was trained to the end."""
-    training, sealed = work.examination.training_accuracy, work.examination.accuracy
-    return None if training is None or sealed is None else (training, sealed)
-
-
-@diagnosis("Overfitting", harm=Harm.POOR_FIT)
-def overfitting(work: Work) -> Advice | None:
-    scores, ceiling = (
-        _accuracies(work),
-        work.assignment.shown_option("training_accuracy", "ceiling"),
-    )
-    if not scores or scores[0] - scores[1] < OVERFITTING_GAP:
-        return None
-    if not work.is_augmented(work.model):
-        advice = (
-            "Augment the training images with flips and shifts of a few pixels, so that no image "
-            "is seen twice."
-        )
-    elif not work.network.having("dropout"):
-        advice = ADD_DROPOUT
-    else:
-        advice = (
-            "Raise the dropout a little, or pool more before `Flatten`, so that the `Dense` "
-            "layer has fewer weights."
-        )
-    over = " That is over the ceiling too." if ceiling and scores[0] > ceiling else ""
-    return Advice(
-        f"Your model scores {percent(scores[0])} while training, and only {percent(scores[1])} on "
-        f"images it has not seen. It is memorizing its training images.{over}",
-        work.model.label,
-        advice,
-    )
-
-
-@diagnosis("Underfitting", harm=Harm.POOR_FIT)
-def underfitting(work: Work) -> Advice | None:
-    scores, target = _accuracies(work), work.assignment.shown_option("accuracy", "target")
-    if not scores or not target or diverged(work):
-        return None
-    training, sealed = scores
-    if sealed >= target - 0.01 or training >= target or training - sealed > 0.05:
-        return None
-    network = work.network
-    rates = [
-        rate
-        for layer in network.having("dropout")
-        if isinstance(rate := layer.settings.get("rate"), float)
-    ]
-    curve = [value for value in work.fit.history.get("loss", []) if value is not None]
-    steps = []
-    if max(rates, default=0) >= 0.4 or len(rates) > 2:
-        steps.append(
-            "It is too small for this much dropout: lower the rates, and widen the convolutions "
-            "and the `Dense` layer."
-        )
-    else:
-        steps.append(
-            "Give the convolutions more filters or larger kernels before you add more "
-            "regularization."
-        )
-    if not network.having("batch-normalization") and not work.fit.pretrained:
-        steps.append("`BatchNormalization()` after each convolution makes it learn faster.")
-    if len(curve) < 5 or curve[-1] < 0.97 * curve[len(curve) * 4 // 5 - 1]:
-        steps.append("Its loss was still falling, so train for more epochs.")
-    return Advice(
-        f"Your model scores {percent(sealed)} on images it has not seen, and only "
-        f"{percent(training)} while training. It is underfitting, not overfitting.",
-        work.model.label,
-        " ".join(steps),
-    )
 
 
 @diagnosis("Training diverged", harm=Harm.BROKEN_TRAINING)
@@ -105,6 +30,19 @@ def diverged(work: Work) -> Advice | None:
             f"Lower the learning rate{f' from {rate:.3g}' if rate else ''}; 0.001 suits Adam. "
             "Check that the inputs are scaled and hold no NaN.",
         )
+    return None
+
+
+@diagnosis("The learning rate runs out early", harm=Harm.BROKEN_TRAINING)
+def learning_rate_spent(work: Work) -> Advice | None:
+    for _, fit in graded_fits(work):
+        if fit.rate_spent_after is not None and fit.rate_spent_after <= 0.25:
+            return Advice(
+                "Your schedule takes the learning rate to almost nothing within the first "
+                f"{percent(fit.rate_spent_after)} of training, so the rest changes little.",
+                at(fit),
+                f"A schedule's `decay_steps` counts batches, not epochs. Try {FALLING_RATE}.",
+            )
     return None
 
 
@@ -145,10 +83,7 @@ def labels_do_not_match_loss(work: Work) -> Advice | None:
     refused = [fit for fit in evidence.fits if fit.ending == "error"]
     fits = [*(fit for _, fit in graded_fits(work)), *refused]
     for fit in fits:
-        feed, loss = (
-            evidence.feed(fit.training),
-            fit.compilation.loss,
-        )
+        feed, loss = evidence.feed(fit.training), fit.compilation.loss
         if not feed or not evidence.data:
             continue
         many = len(evidence.data.classes) > 2

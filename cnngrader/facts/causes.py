@@ -3,7 +3,7 @@
 import re
 
 from cnngrader.evidence import Error, Evidence, Halt, Model
-from cnngrader.facts.errors import explain, old_keras_replacement
+from cnngrader.facts.errors import explain, old_keras_replacement, where
 from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.rubric import Assignment
 
@@ -49,7 +49,7 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
             f"{summary} It needs a file, a download or a typed answer that the grader lacks.",
             "Load the data as the starter does, and hand in any other file that you read.",
         )
-    advice = explain(error, evidence) or f"Fix line {error.line} of code cell {error.cell}."
+    advice = explain(error, evidence) or f"Fix {where(error)}."
     return Missing(f"error {error.cell}:{error.line}", summary, advice)
 
 

@@ -79,6 +79,8 @@ def explain(error: Error, evidence: Evidence) -> str:
         return f"That is Keras 2. In Keras 3, write `{line.replace('`', '')}`."
     if error.kind == "NameError" and error.missing:
         return _undefined_name(error, error.missing, evidence)
+    if error.meant:
+        return f"Did you mean `{error.meant}`, in {where(error)}?"
     if error.kind == "ModuleNotFoundError" and error.missing in ("torch", "torchvision"):
         return "Only Keras models are graded. Build and train yours with `keras`."
     if error.kind == "ModuleNotFoundError":
@@ -96,6 +98,13 @@ def explain(error: Error, evidence: Evidence) -> str:
     )
 
 
+def where(error: Error) -> str:
+    """The line that failed, which in a long statement is not its first."""
+    places = re.findall(r"^code cell (\d+), line (\d+)", error.traceback, re.M)
+    cell, line = places[-1] if places else (error.cell, error.line)
+    return f"line {line} of code cell {cell}"
+
+
 def _undefined_name(error: Error, name: str, evidence: Evidence) -> str:
     word = re.escape(name)
     definition = re.compile(
@@ -107,6 +116,8 @@ def _undefined_name(error: Error, name: str, evidence: Evidence) -> str:
                 f"`{name}` is only defined later, in code cell {cell.number}. The notebook is run "
                 "once from top to bottom, so move that cell up."
             )
+    if error.meant:
+        return f"`{name}` is not defined. Did you mean `{error.meant}`, in {where(error)}?"
     return (
         f"`{name}` is not defined by any earlier cell. It may be misspelt, or come from a cell "
         "that you deleted. Restart and run all cells to see what the grader sees."

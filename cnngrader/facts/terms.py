@@ -7,4 +7,10 @@ MULTICLASS_LOSSES = {
 }
 BINARY_LOSSES = {"binary_crossentropy", "binary_focal_crossentropy"}
 SPLIT = "`x_train, x_val, y_train, y_val = train_test_split(x_train, y_train, test_size=0.1)`"
-ADD_DROPOUT = "Add `Dropout(0.3)` before your last `Dense` layer."
+ADD_DROPOUT = "Add `layers.Dropout(0.3)` before your last `Dense` layer."
+
+
+FALLING_RATE = (
+    "`keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.001, epochs * batches))`, "
+    "where `batches` is the number in one epoch"
+)

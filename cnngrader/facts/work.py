@@ -4,6 +4,7 @@ Asking for something that is not there raises `Missing` or `Ungraded` with the r
 only has to describe the case where all went well.
 """
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -152,10 +153,13 @@ class Work:
                 "grader", f"A check reads `{name}`, which no criterion asks for. {COLLECTED}"
             )
         errors = [error for error in self.evidence.errors if name in error.spoiled]
+        code = "\n".join(cell.source for cell in self.evidence.cells if cell.kind == "code")
+        typed = set(re.findall(rf"(?im)^(?:def )?({re.escape(name)})\s*[=(]", code)) - {name}
+        slip = f" You wrote `{min(typed)}`, and capitals matter." if typed else ""
         return self._blame(errors[-1:]) or Missing(
             f"undefined {name}",
             f"Your notebook leaves no {kind} in `{name}`.",
-            f"Define `{name}` at the top level, with exactly that name.",
+            f"Define `{name}` at the top level, with exactly that name.{slip}",
         )
 
     def _blame(self, errors: list[Error]) -> Missing | Ungraded | None:

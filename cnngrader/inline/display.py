@@ -36,7 +36,7 @@ class _Feedback:
     result: Result
 
     def __repr__(self) -> str:
-        return render_text(self.result, width=88, colour=False)
+        return render_text(self.result, width=80, colour=False)
 
     def _repr_html_(self) -> str:
         """In a frame, whose styles cannot reach the notebook."""

@@ -7,8 +7,9 @@ from typing import Any
 import keras
 
 from cnngrader.confined.examiner.network import describe
+from cnngrader.confined.probe.compiling import describe_compilation
 from cnngrader.confined.probe.journal import clip
-from cnngrader.confined.probe.models import can_learn, describe_compilation
+from cnngrader.confined.probe.models import can_learn
 from cnngrader.datasets.images import SIDE
 from cnngrader.evidence import MAX_EPOCHS, MAX_MODELS, Evidence, Examination, Fit, Model, Network
 

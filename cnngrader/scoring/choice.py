@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from cnngrader.evidence import Model
+from cnngrader.facts.augmenting import excesses
 from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.facts.work import Work
 from cnngrader.rubric import FINAL_MODEL
@@ -50,9 +51,7 @@ def _with_roles_filled(work: Work) -> Work:
         for model in evidence.models
         if model.fits and model.compilation and all(model.fits != other.fits for other in named)
     ]
-    spare = list(
-        {tuple(model.fits): model for model in spare}.values()
-    )  # a reloaded one is the same
+    spare = list({tuple(model.fits): model for model in spare}.values())  # less reloaded copies
     spare.sort(
         key=lambda model: sum(e.rotation / 90 + e.zoom + e.shift for e in work.augmentations(model))
     )
@@ -62,10 +61,17 @@ def _with_roles_filled(work: Work) -> Work:
         open_roles = [role for role in missing if (role in augmented_roles) == augmented]
         models = [model for model in spare if work.is_augmented(model) == augmented]
         if len(models) <= len(open_roles):
+            if models and _overdoes_it(work, models[0]):  # the gentlest, so any gap is before it
+                open_roles = open_roles[-len(models) :]
             for role, model in zip(open_roles, models, strict=False):
                 roles[role] = evidence.models.index(model)
                 notes.append(f"You define no `{role}`, so {model.label} was graded as that.")
     return replace(work, evidence=evidence.model_copy(update={"roles": roles, "notes": notes}))
+
+
+def _overdoes_it(work: Work, model: Model) -> bool:
+    bounds = work.assignment.augmentation
+    return any(any(excesses(effect, bounds)) for effect in work.augmentations(model))
 
 
 def _recency(model: Model, trained: list[Model]) -> tuple[int, bool, bool]:

@@ -1,5 +1,6 @@
 """The words around a score: what to do next, how it was graded, and what a person should check."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -27,6 +28,11 @@ def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list
 
 def notices(work: Work) -> Iterator[str]:
     evidence, data, measured = work.evidence, work.evidence.data, work.examination
+    if other := _other_assignment(work):
+        yield (
+            f"This notebook checks itself against `{other}`, but was graded as "
+            f"`{work.assignment.name}`. Is that the right assignment?"
+        )
     if evidence.halt:
         yield f"{describe_halt(evidence.halt)} What was finished by then is graded."
     if data and data.stand_in:
@@ -62,7 +68,7 @@ def notices(work: Work) -> Iterator[str]:
     if data and measured.confusion:
         yield (
             f"Accuracy was measured on {data.sealed_size:,} sealed images that your code never "
-            f"saw, prepared as yours were ({measured.preprocessing})."
+            f"saw, prepared as yours were before they reached the model ({measured.preprocessing})."
         )
     if data and data.name == "cifar10" and not data.stand_in:
         yield (
@@ -80,10 +86,20 @@ def review(work: Work) -> list[str]:
             "The model or its preprocessing needs the student's own code, which ran in the "
             "examiner. Read that code before relying on the architecture and accuracy."
         )
+    if other := _other_assignment(work):
+        notes.append(f"The notebook may have been written for `{other}`.")
     notes += [f"The grader failed to watch {fault}" for fault in work.evidence.faults]
     return notes + [
         f"The grader failed to look for `{id}`: {error}" for id, error in work.undiagnosed.items()
     ]
+
+
+def _other_assignment(work: Work) -> str | None:
+    """A starter's last cell names its assignment."""
+    code = "\n".join(cell.source for cell in work.evidence.cells if cell.kind == "code")
+    named = re.findall(r"^cnngrader\.check\([\"'](?:\./)?([\w.-]{1,60})[\"']\)", code, re.M)
+    ours = {work.assignment.name, *(folder.name for folder in work.assignment.folders)}
+    return named[-1] if named and ours.isdisjoint(named) else None
 
 
 def failed_statements(evidence: Evidence) -> list[FailedStatement]:

@@ -1,13 +1,14 @@
 """Applies the rubric, row by row. One cause gives one failure, and its dependants are blocked."""
 
 import math
+import traceback
 from typing import Any
 
 from cnngrader.facts import causes
 from cnngrader.facts.verdict import LeftOut, Missing, Ungraded, Verdict
 from cnngrader.facts.work import Work
 from cnngrader.result import CriterionResult, Status
-from cnngrader.rubric import Criterion
+from cnngrader.rubric import OWN_CHECKS, Criterion
 
 WITHHELD = "This is not right yet. The expected value is withheld for this criterion."
 
@@ -31,14 +32,21 @@ def judge_all(work: Work) -> list[CriterionResult]:
             )
         except Missing as missing:
             if carrier := carriers.get(missing.cause):
-                results[row.id] = _blocked(row, carrier)
+                results[row.id] = _result(
+                    row,
+                    "blocked",
+                    f"This cannot be judged either. {missing}",
+                    blocked_by=carrier.id,
+                )
             else:
                 results[row.id] = _result(row, "failed", str(missing), next_step=missing.next_step)
                 if not row.hidden:
                     carriers[missing.cause] = results[row.id]
         except Exception as error:
             reason = type(error).__name__ + ("" if row.withhold_expected else f": {error}")
-            message = f"The check itself failed, which is not your fault: `{reason}`."
+            message = (
+                f"The check itself failed{_place(error, row)}, which is not your fault: `{reason}`."
+            )
             results[row.id] = _result(row, "ungraded", message, reason="grader")
     return list(results.values())
 
@@ -76,6 +84,13 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
         next_step=verdict.next_step if credit < 1 else "",
         **details,
     )
+
+
+def _place(error: Exception, row: Criterion) -> str:
+    """For the author of a check."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename.endswith(f"{OWN_CHECKS}.py")]
+    return f" in line {lines[-1]} of {OWN_CHECKS}.py" if row.is_own and lines else ""
 
 
 def _blocked(row: Criterion, cause: CriterionResult) -> CriterionResult:

@@ -25,7 +25,10 @@ ROLES: dict[str, Role] = {
     "Rescaling": "scaling",
     "Flatten": "flatten",
 }
-SETTINGS = ("filters", "units", "kernel_size", "pool_size", "strides", "padding", "rate", "scale")
+SETTINGS = (
+    *("filters", "units", "kernel_size", "pool_size", "strides", "padding"),
+    *("rate", "momentum", "scale", "offset"),
+)
 SMALLEST_RATE = 0.01
 SMALLEST_PENALTY = 1e-8
 
@@ -242,7 +245,7 @@ def _penalizes(regularizer: Any) -> bool:
 def _setting(value: Any) -> JsonValue:
     if isinstance(value, tuple | list) and all(isinstance(item, int) for item in value):
         return list(value[:4])
-    if isinstance(value, int | float) and math.isfinite(value):
+    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
         return value if isinstance(value, int) else float(f"{value:.4g}")
     return clip(value, 20) if isinstance(value, str) else None
 

@@ -101,6 +101,8 @@ class FeedWatch:
                 source, feed.augmentation = tap.inspect_augmenter()
                 if source:
                     save_sample(self._journal.files.source(index), *source)
+                if any(fit.training == index for fit in self._journal.seen.fits):
+                    feed.repeats = tap.repeats()
 
     def _arrays(self, x: Any, y: Any, wanted: int, room: bool) -> int | None:
         try:

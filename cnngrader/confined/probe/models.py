@@ -8,16 +8,17 @@ from types import FunctionType
 from typing import Any
 
 import keras
-import numpy as np
 
 from cnngrader.confined.probe import private
+from cnngrader.confined.probe.compiling import describe_compilation
+from cnngrader.confined.probe.failures import is_students
 from cnngrader.confined.probe.journal import Journal, clip
 from cnngrader.confined.probe.parsing import Statement
 from cnngrader.confined.probe.patching import wrap_method
 from cnngrader.confined.probe.saving import save_model
 from cnngrader.confined.probe.statements import Consequence
 from cnngrader.confined.probe.weights import Print, WeightWatch, fingerprints, kernels
-from cnngrader.evidence import MAX_MODELS, Compilation, Model
+from cnngrader.evidence import MAX_MODELS, Model
 
 _MODEL_CODE = {"fit", "fit_generator", "compile", "Sequential", "Model", "Conv2D", "Dense"}
 _COMPILES = re.compile(r"\b(\w+)\.compile\(")
@@ -140,7 +141,7 @@ class ModelWatch:
         """A half-built model is nobody's work, and one whose `compile` failed must not train."""
         record = self._journal.seen.errors[-1]
         for frame, _ in traceback.walk_tb(exception.__traceback__):
-            if frame.f_code.co_filename.startswith(("<code cell", str(self._journal.scratch))):
+            if is_students(frame, str(self._journal.scratch)):
                 record.in_model_code |= bool(_MODEL_CODE.intersection(frame.f_code.co_names))
         for watched in list(self._watched):
             lost = {name for name, value in spoiled.items() if value is watched.model}
@@ -181,31 +182,3 @@ class ModelWatch:
 def can_learn(model: Any) -> bool:
     """False for a Sequential that only augments or rescales."""
     return any(hasattr(layer, "use_bias") or kernels(layer) for layer in private.sublayers(model))
-
-
-def describe_compilation(model: Any) -> Compilation:
-    loss = model.loss[0] if isinstance(model.loss, list | tuple) and model.loss else model.loss
-    try:
-        loss = keras.losses.get(loss)
-    except (ValueError, TypeError):
-        name = clip(loss) if isinstance(loss, str) else "custom"
-    else:
-        code = type(loss) if isinstance(loss, keras.Loss) else loss
-        own = not getattr(code, "__module__", "").startswith("keras")
-        name = "custom" if own else re.sub(r"(?<=[a-z])(?=[A-Z])", "_", code.__name__).lower()
-    optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
-    rate, decay = _config(optimizer).get("learning_rate"), getattr(optimizer, "weight_decay", None)
-    return Compilation(
-        loss="none" if model.loss is None else name,
-        from_logits=bool(_config(loss).get("from_logits", getattr(loss, "from_logits", False))),
-        optimizer=clip(type(optimizer).__name__),
-        learning_rate=rate if isinstance(rate, float) and np.isfinite(rate) else None,
-        weight_decay=decay if isinstance(decay, float) and np.isfinite(decay) else 0,
-    )
-
-
-def _config(part: Any) -> dict[str, Any]:
-    try:
-        return dict(part.get_config())
-    except Exception:  # a function, or a student's own schedule, need not have one
-        return {}

@@ -13,6 +13,7 @@ from cnngrader.evidence import Augmentation, Feed
 
 MOST_DRAWN = 8_000
 MOST_VALUES = 10**8
+_STEADY = {"tensor-slice", "map", "cache", "shuffle", "batch", "prefetch", "take", "skip", "repeat"}
 
 
 class PipelineTap(Tap):
@@ -64,6 +65,14 @@ class PipelineTap(Tap):
     def redraw(self) -> Reservoir:
         # What an augmented pipeline holds is read before its augmenter, where it is cheaper.
         return self._draw(self.source, most=512 if "random-map" in self._names else MOST_DRAWN)
+
+    def repeats(self) -> bool:
+        maps = (
+            stage for stage, name in zip(self._stages, self._names, strict=True) if name == "map"
+        )
+        return _STEADY.issuperset(self._names) and not any(
+            private.map_uses(stage, "PyFunc") for stage in maps
+        )
 
     def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
         random_maps = [

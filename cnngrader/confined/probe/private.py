@@ -41,13 +41,14 @@ def stage_name(stage: Any) -> str:
     words = re.findall("[A-Z][a-z]+", type(stage).__name__.removesuffix("Dataset"))
     name = "-".join(words).lower()
     name = _STAGE_NAMES.get(name, name)
-    return "random-map" if name == "map" and _draws_random_numbers(stage) else name
+    return "random-map" if name == "map" and map_uses(stage, "Random") else name
 
 
-def _draws_random_numbers(stage: Any) -> bool:
+def map_uses(stage: Any, word: str) -> bool:
+    """Whether the name of one of the map's operations holds the word."""
     graph = stage._map_func.function.graph.as_graph_def()
     nested = (node for function in graph.library.function for node in function.node_def)
-    return any("Random" in node.op for node in (*graph.node, *nested))
+    return any(word in node.op for node in (*graph.node, *nested))
 
 
 def traced_map(stage: Any) -> Callable[..., list[Any]]:

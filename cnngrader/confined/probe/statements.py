@@ -8,24 +8,21 @@ import __future__
 
 import ast
 import linecache
-import re
 import signal
 import sys
-import traceback
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
-from urllib.error import URLError
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.display import display
 
+from cnngrader.confined.probe import failures
 from cnngrader.confined.probe.colab import Rewriter
 from cnngrader.confined.probe.journal import Journal, clip
 from cnngrader.confined.probe.parsing import Statement, parse_cell
 from cnngrader.evidence import MAX_ERRORS, Error
 
-CELL_FILE = "<code cell {}>"
 _UNSET = object()
 
 
@@ -72,7 +69,7 @@ class StatementRunner:
             return await self._ordinary_run(source, store_history, silent, **options)
         journal = self._journal
         journal.cell += 1
-        file = CELL_FILE.format(journal.cell)
+        file = failures.CELL_FILE.format(journal.cell)
         linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
         with self._shell.builtin_trap:
             statements = parse_cell(source, self._shell.transform_cell)
@@ -121,8 +118,8 @@ class StatementRunner:
     ) -> None:
         journal, errors = self._journal, self._journal.seen.errors
         cause = self._cause(exception)
-        message = _message(exception).replace(str(journal.scratch), "")
-        trace = _student_traceback(exception, str(journal.scratch))
+        message = failures.message_of(exception).replace(str(journal.scratch), "")
+        trace = failures.student_traceback(exception, str(journal.scratch))
         frames = "\n".join(filter(None, (trace, f"{type(exception).__name__}: {message}")))
         print(clip(frames, 2_000), file=sys.stderr)
         if len(errors) == MAX_ERRORS:
@@ -141,8 +138,9 @@ class StatementRunner:
                 traceback=clip(frames, 3_000),
                 spoiled=[clip(name) for name in sorted(spoiled)[:100]],
                 caused_by=cause,
-                missing=_missing(exception),
-                needs_outside=bool(journal.asked_a_person) or _needs_outside(exception),
+                missing=failures.missing_name(exception),
+                meant=failures.likely_meant(exception, self._shell.user_ns),
+                needs_outside=bool(journal.asked_a_person) or failures.needs_outside(exception),
                 would_train=statement.trains(self._shell.user_ns),
                 after_training=len(journal.seen.fits) > self._fits_before,
                 after_cut=journal.was_cut,
@@ -178,7 +176,9 @@ class StatementRunner:
         if isinstance(exception, Consequence):
             return exception.error
         if isinstance(exception, NameError):
-            return self._spoiled.get(_missing(exception) or "", self._failed_star_import)
+            return self._spoiled.get(
+                failures.missing_name(exception) or "", self._failed_star_import
+            )
         return None
 
     def _checkpoint(self, steps: list[Callable[[], None]]) -> None:
@@ -191,47 +191,5 @@ class StatementRunner:
             raise TimeLimit(f"the limit of {self._journal.plan.limits.seconds:g} seconds ran out")
 
 
-def _message(exception: BaseException) -> str:
-    if isinstance(exception, SyntaxError):
-        return exception.msg
-    try:
-        return clip(exception, 5_000).strip()
-    except Exception:
-        return ""
-
-
 def _is_compiled(value: Any) -> bool:
     return getattr(value, "__dict__", {}).get("compiled") is True
-
-
-def _needs_outside(exception: BaseException) -> bool:
-    """Keras and TensorFlow each have their own way to say that a file is not there."""
-    outside = isinstance(
-        exception, FileNotFoundError | PermissionError | URLError | ConnectionError
-    )
-    return outside or bool(
-        re.search(
-            "File not found|No such file or dir|Could not find directory", _message(exception)
-        )
-    )
-
-
-def _missing(exception: BaseException) -> str | None:
-    if isinstance(exception, ModuleNotFoundError) and exception.name:
-        return clip(exception.name)
-    # From the text, since TensorFlow raises a traced function's NameError anew, without its name.
-    undefined = re.search(r"name '(\w+)' is not defined", _message(exception))
-    return clip(undefined[1]) if undefined and isinstance(exception, NameError) else None
-
-
-def _student_traceback(exception: BaseException, scratch: str) -> str:
-    places = [
-        (frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(exception.__traceback__)
-        if frame.f_code.co_filename.startswith(("<code cell", scratch))
-    ]
-    return "\n".join(
-        f"{file.removeprefix(f'{scratch}/content/').strip('<>')}, line {line}: "
-        + linecache.getline(file, line).strip()[:200]
-        for file, line in places[-5:]
-    )

@@ -5,7 +5,8 @@ shifts no random number. It may draw more once the last cell has ended.
 """
 
 import copy
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import keras
@@ -17,6 +18,7 @@ from cnngrader.confined.probe.randomness import random_state_kept
 from cnngrader.confined.probe.samples import Reservoir, capacity, split_batch, spread
 from cnngrader.evidence import Augmentation, Feed
 
+LARGEST_EPOCH = 2 * 10**8  # values: a larger one is not read to see whether it repeats
 Sample = tuple[np.ndarray, np.ndarray | None]
 
 
@@ -57,6 +59,10 @@ class Tap:
         """After the last cell: a fuller sample, for when training was too short to give one."""
         return self.reservoir
 
+    def repeats(self) -> bool:
+        """After the last cell: whether every epoch is seen to give the same images."""
+        return False
+
     def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
         """After the last cell: images before augmentation, and what is then done to them."""
         return None, None
@@ -84,6 +90,25 @@ class PyDatasetTap(Tap):
             if not reservoir.full:
                 reservoir.offer(self.source[int(index)])
         return reservoir
+
+    def repeats(self) -> bool:
+        def marks(batches: Iterable[int]) -> list[int]:
+            drawn = (split_batch(self.source[index])[0] for index in batches)
+            return [zlib.crc32(image.tobytes()) for images in drawn for image in images]
+
+        if (
+            not (count := self.batches)
+            or count * split_batch(self.source[0])[0].size > LARGEST_EPOCH
+        ):
+            return False
+        some = range(min(count, 4))
+        if marks(some) != marks(some):
+            return False
+        # It may still augment the whole set afresh between epochs.
+        epoch = set(marks(range(count)))
+        self.source.on_epoch_end()
+        self.source.on_epoch_begin()
+        return bool(np.mean([mark in epoch for mark in marks(some)]) > 0.85)
 
     def source_now(self) -> Sample | None:
         """A hand-written loader usually keeps the array that it augments."""
@@ -134,6 +159,9 @@ class FlowTap(PyDatasetTap):
 
     def describe(self) -> Feed:
         return Feed(kind="image-generator", size=self.source.n)
+
+    def repeats(self) -> bool:
+        return False  # what it does is measured instead
 
     def source_now(self) -> Sample:
         return self._plain(self.wanted, standardize=True)

@@ -12,10 +12,11 @@ import numpy as np
 
 from cnngrader.common.phrases import TOO_SLOW, WITHOUT_A_GPU
 from cnngrader.confined.probe.augmenters import AugmenterWatch
+from cnngrader.confined.probe.compiling import describe_compilation, rate_spent_after
 from cnngrader.confined.probe.cutting import Arguments, Cutter, pad, whole
 from cnngrader.confined.probe.feeds import FeedWatch, is_stream
 from cnngrader.confined.probe.journal import Journal
-from cnngrader.confined.probe.models import ModelWatch, Watched, describe_compilation
+from cnngrader.confined.probe.models import ModelWatch, Watched
 from cnngrader.confined.probe.pacing import Pacer
 from cnngrader.confined.probe.patching import wrap_method
 from cnngrader.confined.probe.samples import to_array
@@ -92,7 +93,7 @@ class TrainingWatch:
             self._augmenters.training = False
             with self._journal.watching("the end of a fit"):
                 self._models.weights.end_fit(stepped=pacer.steps > 0)
-                self._end(record)
+                self._end(watched.model, record)
                 self._keep(watched, record, position if pacer.steps or skipped else None)
 
     def _begin(self, model: Any, arguments: Arguments) -> Fit:
@@ -154,7 +155,7 @@ class TrainingWatch:
         arguments["callbacks"] = [*callbacks, pacer]
         return pacer
 
-    def _end(self, record: Fit) -> None:
+    def _end(self, model: Any, record: Fit) -> None:
         if record.ending == "finished" and len(record.epoch_steps) < record.epochs_asked:
             record.ending = "early-stopping"
         if record.ending == "too-slow":
@@ -168,6 +169,8 @@ class TrainingWatch:
             per_epoch = record.steps_asked or self._feeds.batches(record.training, size) or 1
             steps = per_epoch * record.epochs_asked
         record.planned_images = min(steps * size, 10**15)
+        if record.continues is None and 0 < steps < 2**31:  # the schedule began with this fit
+            record.rate_spent_after = rate_spent_after(model, steps)
 
     def _keep(self, watched: Watched, record: Fit, position: int | None) -> None:
         if record.training is not None:

@@ -1,0 +1,62 @@
+"""Whether a model's augmentation keeps changing, and whether it stays believable."""
+
+from collections.abc import Iterator
+
+from cnngrader.evidence import Augmentation, Feed, Fit, Model
+from cnngrader.facts.work import Work
+from cnngrader.rubric import AugmentationBounds
+
+# Measuring is a little rough, so a setting right at a bound is within it.
+SLACK = 1.12
+
+
+def excesses(effect: Augmentation, bounds: AugmentationBounds) -> Iterator[str]:
+    if effect.rotation > bounds.rotation * SLACK:
+        yield (
+            f"turns images by as much as {effect.rotation:.0f} degrees (the limit here is "
+            f"{bounds.rotation:g})"
+        )
+    for verb, found, bound in (
+        ("shifts them", effect.shift, bounds.shift),
+        ("zooms them", effect.zoom, bounds.zoom),
+        ("changes their brightness", effect.lighting, bounds.lighting),
+    ):
+        if found > bound * SLACK:
+            yield f"{verb} by as much as {found:.0%} (the limit here is {bound:.0%})"
+    if effect.vertical_flip and not bounds.vertical_flip:
+        yield "puts them upside down"
+    if effect.horizontal_flip and not bounds.horizontal_flip:
+        yield "mirrors them"
+
+
+def is_frozen(work: Work, model: Model, fit: Fit) -> bool:
+    """Whether every epoch of the fit sees the same changed images."""
+    feed, network = work.evidence.feed(fit.training), model.examination.network
+    if not feed or (network and network.having("augmentation")):
+        return False
+    if "random-map" in feed.stages:
+        return "cache" in feed.stages[len(feed.stages) - feed.stages[::-1].index("random-map") :]
+    # A loop that augments afresh for each fit is not frozen.
+    return fit.epochs_asked > 1 and _holds_fixed_changes(feed)
+
+
+def adds_variety(work: Work, model: Model) -> bool:
+    """Augmentation that shows the model more different images than the data set has."""
+    fit, data = work.evidence.main_fit(model), work.evidence.data
+    if not work.is_augmented(model):
+        return False
+    if not fit or not data or not is_frozen(work, model, fit):
+        return True
+    feed = work.evidence.feed(fit.training)
+    return not feed or not feed.size or feed.size > data.training_size + (fit.batch_size or 0)
+
+
+def _holds_fixed_changes(feed: Feed) -> bool:
+    if not (content := feed.content):
+        return False
+    from_memory = feed.kind == "arrays" or (
+        feed.stages[:1] == ["tensor-slice"] and "map" not in feed.stages
+    )
+    return (from_memory and content.variants > 0.1 * content.sampled) or (
+        feed.repeats and content.altered
+    )
