@@ -15,9 +15,12 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import graders
 import workloads
+
+from cnngrader.sandbox.environment import FIXED
 
 ROOT = Path(__file__).parents[1]
 Grader = Callable[[workloads.Workload, Path, int], graders.Trial]
@@ -83,24 +86,37 @@ def quick(jobs: int) -> None:
 
 
 def probe(jobs: int) -> None:
+    """Both fits share one core at the same time, so that a slow spell falls on both alike."""
+
     def fit_seconds(grader: Grader, work: workloads.Workload) -> float:
         return float(re.findall(r"fit took (\d+\.\d+)", measure(grader, work, jobs)[1])[0])
 
-    for source in ("arrays", "tf.data"):
-        work = workloads.timed_fit(source, epochs=25)
-        rounds = [
-            [fit_seconds(each, work) for each in (graders.cnngrader, graders.python)]
-            for _ in range(3)
-        ]
-        watched, alone = map(median, zip(*rounds, strict=True))
-        print(
-            f"probe, {source}: {watched:.1f} s against {alone:.1f} s ({watched / alone - 1:+.1%})",
-            flush=True,
-        )
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    # The kernel's own allocator settings would hide some of the probe's cost.
+    with (
+        patch.dict(os.environ, GLIBC_TUNABLES=FIXED["GLIBC_TUNABLES"]),
+        ThreadPoolExecutor(2) as pool,
+    ):
+        for source in ("arrays", "tf.data"):
+            timed = partial(fit_seconds, work=workloads.timed_fit(source, epochs=25))
+            rounds = [list(pool.map(timed, (graders.cnngrader, graders.python))) for _ in range(3)]
+            costs = ", ".join(f"{watched / alone - 1:+.1%}" for watched, alone in rounds)
+            alone = median(alone for _, alone in rounds)
+            print(f"probe, {source}: {costs} of {alone:.1f} CPU-seconds", flush=True)
+    os.sched_setaffinity(0, cores)
+
+
+def feeding(jobs: int) -> None:
+    """What bounds a small network's speed on a GPU."""
+    for grader in (graders.cnngrader, graders.python):
+        printed = (measure(grader, workloads.timed_flow(), jobs)[1] for _ in range(3))
+        seconds = median(float(re.findall(r"flow took (\d+\.\d+)", text)[0]) for text in printed)
+        print(f"feeding, {grader.__name__}: {seconds:.2f} s", flush=True)
 
 
 def main() -> None:
-    alone = {"quick": quick, "probe": probe}
+    alone = {"quick": quick, "probe": probe, "feeding": feeding}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of: {', '.join([*ROWS, *alone])}")
     parser.add_argument(

@@ -35,8 +35,9 @@ from tensorflow.keras.preprocessing.image import ImageDataGenerator
 generator = ImageDataGenerator(
     rotation_range=15, width_shift_range=0.1, height_shift_range=0.1, horizontal_flip=True
 )
-model.fit(generator.flow(x, y, batch_size=64), epochs={epochs}, validation_data=(x_test, y_test))
+flow = generator.flow(x, y, batch_size=64)
 """
+FIT = "model.fit(flow, epochs={epochs}, validation_data=(x_test, y_test))"
 # What a peer asserts in place of our rubric.
 ARCHITECTURE_TEST = """
 kinds = [type(layer).__name__ for layer in model.layers]
@@ -66,7 +67,9 @@ def built(count: int) -> Workload:
 
 
 def trained(count: int, epochs: int = 10) -> Workload:
-    cells = [[IMPORTS, PATTERNS, network(n), GENERATOR.format(epochs=epochs)] for n in range(count)]
+    cells = [
+        [IMPORTS, PATTERNS, network(n), GENERATOR + FIT.format(epochs=epochs)] for n in range(count)
+    ]
     test = f"{ARCHITECTURE_TEST}assert model.evaluate(x_test, y_test, verbose=0)[1] > 0"
     return Workload("overfitting-mini", cells, test)
 
@@ -82,19 +85,32 @@ def cifar() -> Workload:
     load = PATTERNS.replace(
         'cnngrader.datasets.load("patterns")', "keras.datasets.cifar10.load_data()"
     )
-    return Workload("overfitting", [[IMPORTS, load, network(0), GENERATOR.format(epochs=30)]], "")
+    return Workload(
+        "overfitting", [[IMPORTS, load, network(0), GENERATOR + FIT.format(epochs=30)]], ""
+    )
 
 
 def timed_fit(source: str, epochs: int) -> Workload:
-    """A notebook that prints how long its `fit` took."""
+    """A notebook that prints the CPU-seconds that its `fit` took, on all its threads."""
     sources = {
         "arrays": "x.astype('float32'), y, batch_size=64",
         "tf.data": "tf.data.Dataset.from_tensor_slices((x.astype('float32'), y))"
         ".shuffle(1500).batch(64).prefetch(2), shuffle=False",
     }
     fit = (
-        "import time, tensorflow as tf\nstarted = time.perf_counter()\n"
+        "import time, tensorflow as tf\nstarted = time.process_time()\n"
         f"model.fit({sources[source]}, epochs={epochs}, verbose=0)\n"
-        "print(f'fit took {time.perf_counter() - started:.3f}')"
+        "print(f'fit took {time.process_time() - started:.3f}')"
     )
     return Workload("overfitting-mini", [[IMPORTS, PATTERNS, network(0), fit]], "")
+
+
+def timed_flow() -> Workload:
+    """A notebook that prints how long ImageDataGenerator takes for 50,000 images."""
+    timing = (
+        "import time\nstarted, images = time.perf_counter(), 0\n"
+        "while images < 50_000:\n    images += len(next(flow)[0])\n"
+        "print(f'flow took {time.perf_counter() - started:.3f}')\n"
+    )
+    cells = [IMPORTS, PATTERNS, network(0), GENERATOR + timing + FIT.format(epochs=1)]
+    return Workload("overfitting-mini", [cells], "")

@@ -117,3 +117,16 @@ def test_a_model_short_of_its_target_is_told_why(training, sealed, finding):
     measured.confusion = [[sealed, 100 - sealed], [0, 0]]
     found = {each.id for each in score(MINI, evidence, "ada").findings}
     assert found - {"test-set-as-validation"} == {finding} - {None}
+
+
+@pytest.mark.parametrize(
+    ("momentum", "finding"), [(0.99, "batch-statistics-lag"), (0.9, "overfitting")]
+)
+def test_a_gap_from_moving_averages_is_not_called_overfitting(momentum, finding):
+    evidence = Evidence.model_validate_json(STORED.read_bytes())
+    evidence.fits[0].epoch_steps = [24] * 10
+    measured = evidence.models[0].examination
+    measured.training_accuracy = 0.64
+    measured.network.having("batch-normalization")[0].settings["momentum"] = momentum
+    found = {each.id for each in score(MINI, evidence, "ada").findings}
+    assert found == {"test-set-as-validation", finding}

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -112,7 +113,11 @@ def test_ending_the_grader_leaves_no_process_behind(tmp_path, ending):
         tmp_path / "ada.ipynb", *around(f"subprocess.Popen(['sleep', '99'])\n{SWALLOWING}")
     )
     command = [sys.executable, "-m", "pytest", f"--cnn-assignment={quiz}", path]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as grader:
+    # A shell's background jobs ignore Ctrl-C, and their children would too.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, preexec_fn=heed
+    ) as grader:
         family = []
         for _ in range(600):
             family = psutil.Process(grader.pid).children(recursive=True)

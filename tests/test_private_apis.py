@@ -61,6 +61,7 @@ def test_rows_of_a_flow_are_read_without_advancing_it(private):
             "rotation_range": st.integers(0, 180),
             "width_shift_range": st.floats(0, 0.5),
             "height_shift_range": st.floats(0, 0.5),
+            "vertical_flip": st.booleans(),
             "shear_range": st.floats(0, 30),
             "zoom_range": st.floats(0, 0.5),
             "horizontal_flip": st.booleans(),
@@ -81,10 +82,22 @@ def test_the_fast_warp_gives_keras_own_pixels_and_draws(private, shape, options,
 
     own, own_next = draw()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(private.legacy_images, "scipy", None)  # so that it is put back
-        private.replace_warp(warping.affine_transform)
+        module = private.legacy_images
+        patch.setattr(module, "apply_affine_transform", module.apply_affine_transform)  # put back
+        private.replace_warp(warping.warp)
         fast, fast_next = draw()
     usual = (generator.fill_mode, generator.interpolation_order) == ("nearest", 1)
     # Even on pure noise, less than a fortieth of one of the 255 pixel levels.
     assert np.abs(fast - own).max() <= (1e-4 if usual else 0)
     assert fast_next == own_next
+
+
+def test_a_generators_default_warp_never_reaches_scipy(private, monkeypatch):
+    from cnngrader.confined.probe import warping
+
+    monkeypatch.setattr(private.legacy_images, "apply_affine_transform", None)
+    private.replace_warp(warping.warp)
+    images = np.random.default_rng(0).random((1, 8, 8, 3), "float32")
+    assert (
+        next(private.ImageDataGenerator(rotation_range=30).flow(images, seed=0)) != images
+    ).any()

@@ -23,9 +23,25 @@ from cnngrader.sandbox.job import SandboxError
 pytestmark = needs_confinement
 
 # Preloaded, since an ordinary user may have no right to read the interpreter's own folder.
-MODULES = ["fcntl", "os", "resource", "shutil", "socket", "subprocess", "tarfile", "zipfile"]
+MODULES = [
+    "ctypes",
+    "fcntl",
+    "os",
+    "resource",
+    "shutil",
+    "socket",
+    "subprocess",
+    "tarfile",
+    "zipfile",
+]
 IMPORTS = f"import {', '.join(MODULES)}"
 NOBODY = 65534
+# By number, since some builds of Python lack these two calls.
+PIDFD_SIGNAL = """
+call = ctypes.CDLL(None, use_errno=True).syscall
+if call(424, call(434, {pid}, 0), 9, None, 0):
+    raise OSError(ctypes.get_errno(), "refused")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +169,7 @@ def test_other_processes_are_out_of_reach(sandbox):
         assert not allowed(
             sandbox,
             f"os.kill({other.pid}, 9)",
-            f"import signal; signal.pidfd_send_signal(os.pidfd_open({other.pid}), 9)",
+            PIDFD_SIGNAL.format(pid=other.pid),
             f"resource.prlimit({other.pid}, resource.RLIMIT_NOFILE, (0, 0))",
             f"fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, {other.pid})",
             f"open('/proc/{other.pid}/mem', 'rb')",

@@ -11,6 +11,7 @@ from cnngrader.facts.work import Work
 
 WIDE_GAP = 0.1
 NARROW_GAP = 0.05
+STALE = 0.01  # of a variance that starts at 1, where a real one is often a few hundredths
 
 
 def _accuracies(work: Work) -> tuple[float, float] | None:
@@ -25,9 +26,29 @@ def _missed_target(work: Work, sealed: float) -> float | None:
     return target if target and sealed < target - tolerance else None
 
 
+@diagnosis("Batch normalization has not caught up", harm=Harm.BROKEN_TRAINING)
+def batch_statistics_lag(work: Work) -> Advice | None:
+    if not (scores := _accuracies(work)) or scores[0] - scores[1] < WIDE_GAP:
+        return None
+    steps = sum(sum(fit.epoch_steps) for fit in work.evidence.fits_of(work.model))
+    for layer in work.network.having("batch-normalization"):
+        momentum = layer.settings.get("momentum")
+        learns = layer.trainable_parameters and not layer.pretrained
+        if learns and isinstance(momentum, float) and 0 < momentum < 1 and momentum**steps > STALE:
+            return Advice(
+                f"Your model scores {percent(scores[0])} while training, and only "
+                f"{percent(scores[1])} on images it has not seen. For those, batch normalization "
+                f"uses moving averages, and after {steps:,} steps they are still "
+                f"{percent(momentum**steps)} what they started as.",
+                f"layer `{layer.name}`",
+                "Write `layers.BatchNormalization(momentum=0.9)`, or train for more steps.",
+            )
+    return None
+
+
 @diagnosis("Overfitting", harm=Harm.POOR_FIT)
 def overfitting(work: Work) -> Advice | None:
-    if not (scores := _accuracies(work)):
+    if not (scores := _accuracies(work)) or batch_statistics_lag(work):
         return None
     training, sealed = scores
     # A smaller gap matters where it is all that stands between the model and its target.

@@ -13,11 +13,11 @@ import numpy as np
 
 from cnngrader.confined.examiner.lookup import Index, Library
 from cnngrader.confined.examiner.recipe import SAME, Recipe, as_images, errors, infer
+from cnngrader.confined.probe.samples import LOOKED_UP
 from cnngrader.datasets.images import SIDE, Served
 from cnngrader.evidence import Content, Feed
 from cnngrader.handover.task import Reply, Task, read_task, send
 
-LOOKED_UP = 2_048
 # What a map or loader that augments may also do to the scale, as a gain and an offset.
 RESCALINGS = [(1, 0), (1 / 255, 0), (1 / 127.5, -1), (1 / 255, -0.5), (2, -1), (255, 0)]
 

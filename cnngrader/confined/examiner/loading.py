@@ -50,8 +50,8 @@ def load_model(task: Task) -> tuple[Any, dict[str, str]]:
     return model, saved["pretrained"]
 
 
-def outputs(model: Any, inputs: np.ndarray) -> np.ndarray:
-    rows = max(8, min(256, 2**20 // inputs[0].size))
+def outputs(model: Any, inputs: np.ndarray, batch_size: int | None = None) -> np.ndarray:
+    rows = batch_size or max(8, min(256, 2**20 // inputs[0].size))
     batches = [model.predict_on_batch(inputs[at : at + rows]) for at in range(0, len(inputs), rows)]
     return np.concatenate([keras.tree.flatten(batch)[0] for batch in batches], dtype="float32")
 

@@ -156,17 +156,25 @@ def _measure_front(model: Any, operations: list[Any], sample: Sample, found: Exa
         del vars(operations[first])["call"]
 
 
+class _InTraining(keras.Model):
+    """So that a pass in training mode is compiled as a prediction is."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(name="in_training")
+        self.model, self.built = model, True
+
+    def call(self, inputs: Any) -> Any:
+        return self.model(inputs, training=True)
+
+
 def _training_accuracy(model: Any, network: Network, sample: Sample, batch_size: int) -> float:
     """What `fit` would report now, with dropout and augmentation on."""
     assert sample.labels is not None
     size = min(max(batch_size, 32), len(sample.inputs))
     # A small set is gone through again, for fresh draws of dropout and augmentation.
-    rows = np.resize(np.arange(len(sample.inputs)), min(TRAINING_SAMPLE, 3 * len(sample.inputs)))
-    hits = []
-    for batch in np.array_split(rows, len(rows) // size):
-        scores = keras.tree.flatten(model(sample.inputs[batch], training=True))[0]
-        scores = choices(
-            np.asarray(keras.ops.convert_to_numpy(scores), "float32"), network.output_activation
-        )
-        hits.append(scores.argmax(axis=1) == sample.labels[batch])
-    return float(np.concatenate(hits).mean())
+    batches = min(TRAINING_SAMPLE, 3 * len(sample.inputs)) // size
+    rows = np.resize(np.arange(len(sample.inputs)), batches * size)
+    scores = outputs(_InTraining(model), sample.inputs[rows], size)
+    return float(
+        np.mean(choices(scores, network.output_activation).argmax(axis=1) == sample.labels[rows])
+    )

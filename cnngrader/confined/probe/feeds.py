@@ -17,6 +17,7 @@ from cnngrader.evidence import MAX_FEEDS, Feed
 
 TRAINING_SAMPLE = 4_096  # enough to measure training accuracy to half a point
 OTHER_SAMPLE = 1_024
+AUGMENTED_SAMPLE = 512
 
 _TAPS: list[tuple[type, type[Tap]]] = [
     (keras.utils.PyDataset, PyDatasetTap),
@@ -94,9 +95,12 @@ class FeedWatch:
             if not (tap := self._taps.get(index)) or feed.size == 0:
                 continue
             with self._journal.watching("an input pipeline"):
-                enough = min(feed.size or tap.wanted, tap.wanted) * 0.9
+                # A cut run measures no training accuracy, and a source says what a stream holds.
+                few = self._journal.was_cut and self._journal.files.source(index).exists()
+                wanted = min(tap.wanted, AUGMENTED_SAMPLE) if few else tap.wanted
+                enough = min(feed.size or wanted, wanted) * 0.9
                 if not tap.reservoir.full and len(tap.reservoir) < enough:
-                    tap.reservoir = max(tap.reservoir, tap.redraw(), key=len)
+                    tap.reservoir = max(tap.reservoir, tap.redraw(wanted), key=len)
                     self._save_stream(index, tap)
                 source, feed.augmentation = tap.inspect_augmenter()
                 if source:

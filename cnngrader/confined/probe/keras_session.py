@@ -31,7 +31,7 @@ def watch_keras(
     keras.utils.set_random_seed(journal.plan.seed)
     journal.seen.device = device_name()
     serving.Server(journal)
-    private.replace_warp(warping.affine_transform)
+    private.replace_warp(warping.warp)
     augmenters = AugmenterWatch(journal)
     feeds = FeedWatch(journal, augmenters)
     model_watch = models.ModelWatch(journal, namespace, WeightWatch(journal))

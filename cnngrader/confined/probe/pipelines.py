@@ -62,9 +62,9 @@ class PipelineTap(Tap):
         )
         return int(sum(sizes.as_numpy_iterator()))
 
-    def redraw(self) -> Reservoir:
+    def redraw(self, wanted: int) -> Reservoir:
         # What an augmented pipeline holds is read before its augmenter, where it is cheaper.
-        return self._draw(self.source, most=512 if "random-map" in self._names else MOST_DRAWN)
+        return self._draw(self.source, wanted, 512 if "random-map" in self._names else MOST_DRAWN)
 
     def repeats(self) -> bool:
         maps = (
@@ -83,7 +83,7 @@ class PipelineTap(Tap):
         if not random_maps or not (rank := _image_rank(random_maps[0][0])):
             return None, None
         before = random_maps[0][0]
-        source = self._draw(before if rank == 4 else before.batch(64)).sample()
+        source = self._draw(before if rank == 4 else before.batch(64), self.wanted).sample()
         elements = [tf.nest.flatten(next(iter(inputs))) for inputs, _ in random_maps]
 
         def augment(images: np.ndarray) -> np.ndarray:
@@ -93,9 +93,9 @@ class PipelineTap(Tap):
 
         return source, measure_augmentation(augment, source[0][:8])
 
-    def _draw(self, dataset: Any, most: int = MOST_DRAWN) -> Reservoir:
+    def _draw(self, dataset: Any, wanted: int, most: int = MOST_DRAWN) -> Reservoir:
         """From a whole pass where that is quick, since a pipeline need not be shuffled."""
-        reservoir, images, values = Reservoir(self.wanted), 0, 0
+        reservoir, images, values = Reservoir(wanted), 0, 0
         for batch in dataset.as_numpy_iterator():
             reservoir.offer(batch)
             first = tf.nest.flatten(batch)[0]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from types import SimpleNamespace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -57,10 +57,11 @@ def traced_map(stage: Any) -> Callable[..., list[Any]]:
     return function
 
 
-def replace_warp(affine_transform: Callable[..., np.ndarray]) -> None:
-    """Have ImageDataGenerator call this in place of SciPy's function. Its draws stay its own."""
-    ndimage = SimpleNamespace(interpolation=SimpleNamespace(affine_transform=affine_transform))
-    vars(legacy_images)["scipy"] = SimpleNamespace(ndimage=ndimage)
+def replace_warp(warp: Callable[..., np.ndarray]) -> None:
+    """Have ImageDataGenerator call this, with Keras' own function first. Its draws stay its own."""
+    vars(legacy_images)["apply_affine_transform"] = partial(
+        warp, legacy_images.apply_affine_transform
+    )
 
 
 def rows_of(flow: Any, rows: np.ndarray) -> Any:

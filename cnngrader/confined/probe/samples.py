@@ -12,6 +12,7 @@ from cnngrader.confined.probe.journal import replacing
 
 MAX_BYTES = 64 * 2**20
 MIN_IMAGES = 64
+LOOKED_UP = 2_048  # of a sample's images, among the served ones
 
 
 def split_batch(batch: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -40,7 +41,9 @@ def save_sample(path: Path, images: np.ndarray, labels: np.ndarray | None) -> No
     arrays = {"images": images} if labels is None else {"images": images, "labels": labels}
     with replacing(path) as draft:
         np.savez(
-            draft, allow_pickle=False, **{key: a.astype("float32") for key, a in arrays.items()}
+            draft,
+            allow_pickle=False,
+            **{key: np.asarray(a, "float32") for key, a in arrays.items()},
         )
 
 

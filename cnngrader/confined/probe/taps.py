@@ -15,7 +15,7 @@ import numpy as np
 from cnngrader.confined.probe import private
 from cnngrader.confined.probe.effects import measure_augmentation
 from cnngrader.confined.probe.randomness import random_state_kept
-from cnngrader.confined.probe.samples import Reservoir, capacity, split_batch, spread
+from cnngrader.confined.probe.samples import LOOKED_UP, Reservoir, capacity, split_batch, spread
 from cnngrader.evidence import Augmentation, Feed
 
 LARGEST_EPOCH = 2 * 10**8  # values: a larger one is not read to see whether it repeats
@@ -55,7 +55,7 @@ class Tap:
     def count(self, steps: int | None) -> int | None:
         return None
 
-    def redraw(self) -> Reservoir:
+    def redraw(self, wanted: int) -> Reservoir:
         """After the last cell: a fuller sample, for when training was too short to give one."""
         return self.reservoir
 
@@ -84,8 +84,8 @@ class PyDatasetTap(Tap):
         full, final = (len(split_batch(self.source[index])[0]) for index in (0, last))
         return full * last + final
 
-    def redraw(self) -> Reservoir:
-        reservoir = Reservoir(self.wanted)
+    def redraw(self, wanted: int) -> Reservoir:
+        reservoir = Reservoir(wanted)
         for index in spread(self.batches or 1_000, 1_000):
             if not reservoir.full:
                 reservoir.offer(self.source[int(index)])
@@ -120,7 +120,7 @@ class PyDatasetTap(Tap):
         ]
         if len(held) != 1 or abs(len(held[0]) - (self.batches or 0) * size) >= size:
             return None
-        rows = spread(len(held[0]), capacity(self.wanted, held[0][0]))
+        rows = spread(len(held[0]), capacity(min(self.wanted, LOOKED_UP), held[0][0]))
         labels = [
             value[rows]
             for value in vars(self.source).values()
@@ -164,7 +164,7 @@ class FlowTap(PyDatasetTap):
         return False  # what it does is measured instead
 
     def source_now(self) -> Sample:
-        return self._plain(self.wanted, standardize=True)
+        return self._plain(min(self.wanted, LOOKED_UP), standardize=True)
 
     def inspect_augmenter(self) -> tuple[None, Augmentation | None]:
         generator = self.source.image_data_generator
