@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -86,32 +87,37 @@ def quick(jobs: int) -> None:
 
 
 def probe(jobs: int) -> None:
-    """Both fits share one core at the same time, so that a slow spell falls on both alike."""
+    """A watched and a plain fit start together on one core, so a slow spell falls on both alike."""
 
-    def fit_seconds(grader: Grader, work: workloads.Workload) -> float:
-        return float(re.findall(r"fit took (\d+\.\d+)", measure(grader, work, jobs)[1])[0])
+    def costs(source: str, core: int) -> str:
+        os.sched_setaffinity(0, {core})  # for this thread, and all that it starts
+        rounds = []
+        for _ in range(5):
+            work = workloads.timed_fit(source, epochs=25, start=time.time() + 15)
+            with ThreadPoolExecutor(2) as pair:
+                timed = partial(printed_seconds, work=work)
+                rounds.append(list(pair.map(timed, (graders.cnngrader, graders.python))))
+        each = sorted(watched / alone - 1 for watched, alone in rounds)
+        alone = median(alone for _, alone in rounds)
+        spread = f"{each[0]:+.1%} to {each[-1]:+.1%}"
+        return f"probe, {source}: {median(each):+.1%} ({spread}) of {alone:.1f} CPU-seconds"
 
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
     # The kernel's own allocator settings would hide some of the probe's cost.
     with (
         patch.dict(os.environ, GLIBC_TUNABLES=FIXED["GLIBC_TUNABLES"]),
-        ThreadPoolExecutor(2) as pool,
+        ThreadPoolExecutor(jobs) as pool,
     ):
-        for source in ("arrays", "tf.data"):
-            timed = partial(fit_seconds, work=workloads.timed_fit(source, epochs=25))
-            rounds = [list(pool.map(timed, (graders.cnngrader, graders.python))) for _ in range(3)]
-            costs = ", ".join(f"{watched / alone - 1:+.1%}" for watched, alone in rounds)
-            alone = median(alone for _, alone in rounds)
-            print(f"probe, {source}: {costs} of {alone:.1f} CPU-seconds", flush=True)
-    os.sched_setaffinity(0, cores)
+        print(*pool.map(costs, ("arrays", "tf.data"), cycle(os.sched_getaffinity(0))), sep="\n")
+
+
+def printed_seconds(grader: Grader, work: workloads.Workload) -> float:
+    return float(re.findall(r" took (\d+\.\d+)", measure(grader, work, 1)[1])[0])
 
 
 def feeding(jobs: int) -> None:
     """What bounds a small network's speed on a GPU."""
     for grader in (graders.cnngrader, graders.python):
-        printed = (measure(grader, workloads.timed_flow(), jobs)[1] for _ in range(3))
-        seconds = median(float(re.findall(r"flow took (\d+\.\d+)", text)[0]) for text in printed)
+        seconds = median(printed_seconds(grader, workloads.timed_flow()) for _ in range(3))
         print(f"feeding, {grader.__name__}: {seconds:.2f} s", flush=True)
 
 

@@ -90,15 +90,16 @@ def cifar() -> Workload:
     )
 
 
-def timed_fit(source: str, epochs: int) -> Workload:
-    """A notebook that prints the CPU-seconds that its `fit` took, on all its threads."""
+def timed_fit(source: str, epochs: int, start: float) -> Workload:
+    """A notebook that waits for the time `start`, then prints the CPU-seconds of its `fit`."""
     sources = {
         "arrays": "x.astype('float32'), y, batch_size=64",
         "tf.data": "tf.data.Dataset.from_tensor_slices((x.astype('float32'), y))"
         ".shuffle(1500).batch(64).prefetch(2), shuffle=False",
     }
     fit = (
-        "import time, tensorflow as tf\nstarted = time.process_time()\n"
+        f"import time, tensorflow as tf\ntime.sleep(max(0, {start} - time.time()))\n"
+        "started = time.process_time()\n"
         f"model.fit({sources[source]}, epochs={epochs}, verbose=0)\n"
         "print(f'fit took {time.process_time() - started:.3f}')"
     )
