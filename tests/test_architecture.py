@@ -94,15 +94,6 @@ FLAWED = {
         "dropout",
         [sequential(dropout="", last="L.Dense(10, activation='softmax'), L.Dropout(0.1)"), COMPILE],
     ),
-    "dropout-switched-off": (
-        "dropout",
-        [
-            FUNCTIONAL.format(middle="x = L.Conv2D(3, 3)(x)").replace(
-                "2D()(x))", "2D()(x), training=False)"
-            ),
-            COMPILE,
-        ],
-    ),
     "no-pooling": ("pooling", [sequential(pool="L.MaxPooling2D(1)"), COMPILE]),
     "hidden-convolution": (
         "convolutions",
@@ -135,12 +126,28 @@ FLAWED = {
         [sequential(dropout=""), COMPILE, "final_model = model", sequential(), COMPILE],
     ),
 }
+SWITCHED_OFF = [
+    FUNCTIONAL.format(middle="x = L.Conv2D(3, 3)(x)").replace(
+        "2D()(x))", "2D()(x), training=False)"
+    ),
+    COMPILE,
+    """
+    images = keras.random.uniform((8, 32, 32, 3))
+    first, second = (model(images, training=True) for _ in range(2))
+    print("draws", "differ" if keras.ops.any(first != second) else "agree")
+    """,
+]
 LINEAR = {"linear": [sequential("L.Conv2D(4, 3)", "L.Conv2D(4, 3)"), COMPILE]}
 
 
 @pytest.fixture(scope="module")
 def graded(tmp_path_factory):
-    cells = SOUND | {id: cells for id, (_, cells) in FLAWED.items()} | LINEAR
+    cells = (
+        SOUND
+        | {id: cells for id, (_, cells) in FLAWED.items()}
+        | LINEAR
+        | {"switched-off": SWITCHED_OFF}
+    )
     submissions = {id: [IMPORTS, *code] for id, code in cells.items()}
     return grade_all(tmp_path_factory.mktemp("architecture"), "regularized-cnn", submissions)
 
@@ -169,3 +176,10 @@ def test_the_report_says_which_model_was_graded(graded):
 def test_findings_come_only_where_they_are_deserved(graded):
     found = {id: set(result.findings) for id, result in graded.items() if result.findings}
     assert found == {"softmax-and-logits": {"softmax-with-logits"}, "linear": {"no-nonlinearity"}}
+
+
+def test_dropout_called_with_training_false_counts_only_if_this_keras_overrides_that(graded):
+    result = graded["switched-off"]
+    assert (
+        "draws agree" if result.statuses["dropout"] == "failed" else "draws differ"
+    ) in result.report

@@ -77,7 +77,7 @@ def test_the_wheel_holds_the_assignments_and_no_solution_and_grades_by_itself(tm
         assert "cnngrader/assignments/shapes/starter.ipynb" in notebooks
         assert not [name for name in notebooks if b"BEGIN SOLUTION" in wheel.read(name)]
         wheel.extractall(tmp_path / "installed")
-    (tmp_path / "where.py").write_text("from cnngrader.assignment.loader import *; print(SHIPPED)")
+    (tmp_path / "where.py").write_text("from cnngrader.common.places import *; print(SHIPPED)")
     installed = {"PYTHONPATH": str(tmp_path / "installed")}
     assert run("where", cwd=tmp_path, env=installed).stdout.startswith(str(tmp_path))
     done = run("pytest", "--cnn-assignment=shapes", SOLUTION, cwd=tmp_path, env=installed)

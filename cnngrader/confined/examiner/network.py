@@ -1,36 +1,16 @@
 """Describes the layers that act on a model's output."""
 
-import math
+from functools import cache
 from typing import Any, Literal
 
 import keras
 import numpy as np
-from pydantic import JsonValue
 
+from cnngrader.confined.examiner.layers import describe_layer, own_weights
 from cnngrader.confined.probe import private
 from cnngrader.confined.probe.augmenters import RANDOM_LAYERS
 from cnngrader.confined.probe.journal import clip
-from cnngrader.confined.probe.saving import BACKEND_ACTIVATIONS
-from cnngrader.evidence import Layer, Network, Role
-
-# The first of these found in the name of a layer's class, or of a Keras class it extends.
-ROLES: dict[str, Role] = {
-    "Conv": "convolution",
-    "Global": "global-pooling",
-    "Pool": "pooling",
-    "Dense": "dense",
-    "BatchNormalization": "batch-normalization",
-    "Dropout": "dropout",
-    "GaussianNoise": "augmentation",
-    "Rescaling": "scaling",
-    "Flatten": "flatten",
-}
-SETTINGS = (
-    *("filters", "units", "kernel_size", "pool_size", "strides", "padding"),
-    *("rate", "momentum", "scale", "offset"),
-)
-SMALLEST_RATE = 0.01
-SMALLEST_PENALTY = 1e-8
+from cnngrader.evidence import Layer, Network
 
 
 def describe(model: Any, pretrained: dict[str, str]) -> tuple[Network, list[Any]]:
@@ -66,6 +46,15 @@ def _is_graph(operation: Any) -> bool:
     return isinstance(operation, keras.Function | keras.Sequential)
 
 
+@cache
+def _training_flags_hold() -> bool:
+    """Older Keras notes `training=False` on every call in a graph, and overrides it in `fit`."""
+    inputs = keras.Input((64,), name="trial_input")
+    dropped = keras.layers.Dropout(0.5, seed=0, name="trial_dropout")(inputs, training=False)
+    trial = keras.Model(inputs, dropped, name="trial")
+    return bool(keras.ops.convert_to_numpy(trial(keras.ops.ones((1, 64)), training=True)).all())
+
+
 class _Walk:
     def __init__(self, pretrained: dict[str, str]) -> None:
         self.layers: list[Layer] = []
@@ -90,7 +79,8 @@ class _Walk:
             outputs = self._apply(operation, node, sources, inside)
             if private.call_arguments(node)[1].get("training") is False:
                 for layer in self.layers[first:]:
-                    layer.active &= layer.role not in ("dropout", "augmentation")
+                    if layer.role in ("dropout", "augmentation") and _training_flags_hold():
+                        layer.active = False
             for position, tensor in enumerate(node.outputs):
                 made[id(tensor)] = outputs[min(position, len(outputs) - 1)]
         return [made[id(tensor)] for tensor in model.outputs]
@@ -144,110 +134,26 @@ class _Walk:
             inputs = self._add(part, inputs, shape, inside)
         shape = tuple(keras.tree.flatten(output)[0].shape)
         if layer not in leaves and any(
-            id(weight) not in self._counted for weight in _own_weights(layer)
+            id(weight) not in self._counted for weight in own_weights(layer)
         ):
             inputs = self._add(layer, inputs, shape, inside)
         return inputs, shape
 
     def _add(self, operation: Any, inputs: list[int], shape: Any, inside: str) -> list[int]:
-        weights = [weight for weight in _own_weights(operation) if id(weight) not in self._counted]
+        weights = [weight for weight in own_weights(operation) if id(weight) not in self._counted]
         self._counted.update(map(id, weights))
-        role, activation = _role(operation), _activation(operation)
-        settings = {
-            name: _setting(getattr(operation, name))
-            for name in SETTINGS
-            if hasattr(operation, name)
-        }
         self.operations.append(operation)
         self.layers.append(
-            Layer(
-                name=clip(operation.name),
-                kind=clip(type(operation).__name__),
-                role="activation" if role == "other" and activation != "linear" else role,
-                active=_is_active(operation, role),
+            describe_layer(
+                operation,
+                weights,
                 inputs=inputs[:100],
                 output_shape=list(shape[1:]),
-                parameters=sum(math.prod(weight.shape) for weight in weights),
-                trainable_parameters=sum(math.prod(w.shape) for w in weights if w.trainable),
-                activation=activation,
-                weight_penalty=any(
-                    _penalizes(value)
-                    for name, value in vars(operation).items()
-                    if name.endswith("regularizer")
-                ),
-                settings={name: value for name, value in settings.items() if value is not None},
                 inside=clip(inside),
                 pretrained=self._pretrained.get(operation.name),
             )
         )
         return [len(self.layers) - 1]
-
-
-def _own_weights(operation: Any) -> list[Any]:
-    if not isinstance(operation, keras.Layer):
-        return []
-    inner = {id(weight) for part in private.sublayers(operation)[1:] for weight in part.weights}
-    return [weight for weight in operation.weights if id(weight) not in inner]
-
-
-def _role(operation: Any) -> Role:
-    if isinstance(operation, RANDOM_LAYERS):
-        return "augmentation"
-    if isinstance(operation, keras.layers.Normalization):
-        return "scaling"
-    names = [
-        kind.__name__ for kind in type(operation).__mro__ if kind.__module__.startswith("keras")
-    ]
-    if role := next(
-        (ROLES[word] for word in ROLES if word in names[0] and "Convert" not in names[0]), None
-    ):
-        return role
-    if names[0] == "Reshape" and len(getattr(operation, "target_shape", ())) == 1:
-        return "flatten"
-    ranks = {len(weight.shape) for weight in _own_weights(operation)}
-    if names[0] == "Layer" and ranks & {2, 4}:  # a student's own layer, known by its kernel
-        return "convolution" if 4 in ranks else "dense"
-    return "other"
-
-
-def _activation(operation: Any) -> str:
-    if function := getattr(operation, "activation", None):
-        name = getattr(function, "__name__", type(function).__name__)
-    elif ".activations" in type(operation).__module__ or type(operation).__module__.endswith(
-        "ops.nn"
-    ):
-        name = type(operation).__name__ if _role(operation) == "other" else "linear"
-    else:
-        return "linear"
-    return clip(BACKEND_ACTIVATIONS.get(name, name).lower())
-
-
-def _is_active(operation: Any, role: Role) -> bool:
-    if role == "dropout":
-        return bool(getattr(operation, "rate", 1) >= SMALLEST_RATE)
-    if role == "pooling":
-        return bool(np.max(getattr(operation, "pool_size", 2)) > 1)
-    if role == "augmentation":
-        config = operation.get_config()
-        amounts = [config[name] for name in config if name.endswith("factor") or name == "stddev"]
-        amounts = [amount for amount in keras.tree.flatten(amounts) if amount is not None]
-        return not amounts or any(amounts)
-    return True
-
-
-def _penalizes(regularizer: Any) -> bool:
-    if regularizer is None:
-        return False
-    factors = [getattr(regularizer, name) for name in ("l1", "l2") if hasattr(regularizer, name)]
-    return not factors or bool(max(factors) >= SMALLEST_PENALTY)
-
-
-def _setting(value: Any) -> JsonValue:
-    if isinstance(value, tuple | list) and all(isinstance(item, int) for item in value):
-        return list(value[:4])
-    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
-        return value if isinstance(value, int) else float(f"{value:.4g}")
-    return clip(value, 20) if isinstance(value, str) else None
 
 
 def _output_activation(model: Any, layers: list[Layer], last: list[int], shape: Any) -> str:
