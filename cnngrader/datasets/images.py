@@ -1,7 +1,7 @@
 """Read-only views of stored images. Preloaded beside students' code: NumPy and Pillow only."""
 
 import json
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -39,8 +39,13 @@ class ImageSet:
         """The image in RGB, at its own size."""
         if not self.files:
             return np.array(self.thumbnails[index])
-        with Image.open(self.folder / self.files[index]) as image:
-            return np.array(image)
+        return _decoded(self.folder / self.files[index]).copy()
+
+
+@lru_cache(maxsize=64)  # a few images are tried with every way of resizing
+def _decoded(path: Path) -> Pixels:
+    with Image.open(path) as image:
+        return np.asarray(image)
 
 
 class Served:

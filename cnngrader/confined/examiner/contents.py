@@ -89,9 +89,11 @@ class _Reader:
         if sample is None:
             return None
         source = Sample.load(self._files.source(index))
-        # Where the images before augmentation are at hand, a few of those after it will do.
-        fed = self._match(sample, 256 if source else LOOKED_UP)
-        origin = self._match(source, LOOKED_UP) if source else fed
+        origin = fed = self._match(source or sample, LOOKED_UP)
+        if source:  # the images before augmentation, so a few of those after it will do
+            is_whole = origin.recipe and not origin.recipe.crop and origin.share > 0.5
+            same_size = source.inputs.shape[1:] == sample.inputs.shape[1:]
+            fed = self._match(sample, 256, may_be_cropped=not (is_whole and same_size))
         if fed.share > origin.share + 0.2:
             origin = fed
         exact = fed.recipe is not None and fed.share >= 0.25
@@ -136,7 +138,7 @@ class _Reader:
                 content.foreign = len(others)
         return content
 
-    def _match(self, sample: Sample, most: int) -> Match:
+    def _match(self, sample: Sample, most: int, *, may_be_cropped: bool = True) -> Match:
         step = -(-len(sample.inputs) // most)
         sample = Sample(
             sample.inputs[::step], None if sample.labels is None else sample.labels[::step]
@@ -145,7 +147,8 @@ class _Reader:
         if images is None:
             return Match(sample, None, np.full(len(sample.inputs), -1))
         best, likeness = self._search(sample, images, self._library.whole, crop=False)
-        if best.share < 0.5 and self._served.kind == "folder" and np.median(likeness) < 0.99:
+        unexplained = best.share < 0.5 and np.median(likeness) < 0.99
+        if may_be_cropped and unexplained and self._served.kind == "folder":
             cropped, _ = self._search(
                 sample, images, self._library.cropped(*images.shape[1:3]), crop=True
             )

@@ -13,6 +13,7 @@ from cnngrader.confined.probe.feeds import FeedWatch, is_stream
 from cnngrader.evidence import MAX_EPOCHS, Fit
 
 STEPS = 3
+STEPS_IMAGES = 256  # large batches get fewer steps
 IMAGES = 96
 REPEATS = 3  # of one call in a loop; later rounds reuse the last outcome
 Arguments = dict[str, Any]
@@ -51,8 +52,9 @@ class Cutter:
         arguments["batch_size"] = arguments["batch_size"] or 32
         # A value that Keras refuses, such as a float, is left for it to refuse.
         if asked is None or whole(asked):
-            available = self._feeds.batches(feed, whole(arguments["batch_size"]) or 1)
-            arguments[steps] = min(STEPS, asked or STEPS, available or STEPS)
+            size = whole(self._feeds.stated_batch_size(feed) or arguments["batch_size"]) or 1
+            few = min(STEPS, max(1, STEPS_IMAGES // size))
+            arguments[steps] = min(few, asked or few, self._feeds.batches(feed, size) or few)
 
     def predict(
         self, predict: Callable[..., Any], model: Any, arguments: Arguments, feed: int | None

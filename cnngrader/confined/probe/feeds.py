@@ -68,6 +68,10 @@ class FeedWatch:
     def batch_size(self, index: int | None) -> int | None:
         return tap.reservoir.batch_size if (tap := self._taps.get(index)) else None
 
+    def stated_batch_size(self, index: int | None) -> Any:
+        """What a loader says, before any batch has been seen."""
+        return getattr(tap.source, "batch_size", None) if (tap := self._taps.get(index)) else None
+
     def count(self, x: Any, index: int | None, steps: int | None) -> int | None:
         """The exact number of images. It may read a stream, so it is for cut runs only."""
         if is_stream(x):
