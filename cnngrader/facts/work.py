@@ -153,14 +153,17 @@ class Work:
                 "grader", f"A check reads `{name}`, which no criterion asks for. {COLLECTED}"
             )
         errors = [error for error in self.evidence.errors if name in error.spoiled]
-        code = "\n".join(cell.source for cell in self.evidence.cells if cell.kind == "code")
-        typed = set(re.findall(rf"(?im)^(?:def )?({re.escape(name)})\s*[=(]", code)) - {name}
-        slip = f" You wrote `{min(typed)}`, and capitals matter." if typed else ""
         return self._blame(errors[-1:]) or Missing(
             f"undefined {name}",
             f"Your notebook leaves no {kind} in `{name}`.",
-            f"Define `{name}` at the top level, with exactly that name.{slip}",
+            f"Define `{name}` at the top level, with exactly that name.{self._miscased(name)}",
         )
+
+    def _miscased(self, name: str) -> str:
+        cells = [] if self.evidence.mode == "inline" else self.evidence.cells  # it has no text
+        code = "\n".join(cell.source for cell in cells if cell.kind == "code")
+        typed = set(re.findall(rf"(?im)^(?:def )?({re.escape(name)})\s*[=(]", code)) - {name}
+        return f" You wrote `{min(typed)}`, and capitals matter." if typed else ""
 
     def _blame(self, errors: list[Error]) -> Missing | Ungraded | None:
         # Of several suspects, one that is not the student's fault comes first.
