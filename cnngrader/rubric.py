@@ -29,12 +29,18 @@ def pip_source(source: str) -> str:
     return source
 
 
+def _not_total(id: str) -> str:
+    if id.lower() == "total":
+        raise ValueError("must not be `total`, which manual scores use for the whole grade")
+    return id
+
+
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Criterion(Table):
-    id: str = Field(pattern=r"^[A-Za-z0-9][\w-]*$")
+    id: Annotated[str, AfterValidator(_not_total)] = Field(pattern=r"^[A-Za-z0-9][\w-]*$")
     title: str = Field(min_length=1)
     points: float = Field(ge=0)
     check: Callable[..., Any]  # takes a `Work` and the options, and returns a `Verdict`

@@ -67,6 +67,7 @@ def test_a_translated_worksheet_that_excel_has_saved(class_, tmp_path):
     [
         ("Abgegeben - 2 Tage 3 Stunden zu spät", ""),
         ("Remis - en retard de 5 min - Noté", ""),
+        ("Labor A - Gruppe 3", "20"),
         ("Abgegeben - Bewertet - Verlängert bis: Montag, 4. Januar 2027, 12:00", "20"),
         ("Abgegeben - Verlängert bis: Montag, 4. Januar 2027, 12:00", "20"),
     ],

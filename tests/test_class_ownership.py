@@ -108,6 +108,9 @@ def test_a_total_does_not_outlive_the_work_that_it_was_given_for(tmp_path):
         assert "Changed since you gave it points: bo" in class_.grade().text
         assert (class_.grades["bo"]["status"], class_.scores["bo"]) == ("incomplete", "")
         assert "Nothing was handed in" not in class_.report("bo")
+    class_.mark("bo,total,0,Nothing was handed in.", "bo,,,Extension granted.,,3")
+    class_.grade()
+    assert (class_.scores["bo"], "Extension granted" in class_.report("bo")) == ("", True)
     class_.mark("bo,total,0,Too late.")
     class_.grade()
     assert class_.scores["bo"] == "0"
@@ -132,3 +135,25 @@ def test_points_do_not_outlive_the_scale_that_they_were_given_on(tmp_path):
     class_.mark("ada,why,18", "bo,why,0")
     class_.grade()
     assert class_.scores == {"ada": "28", "bo": "10"}
+
+
+def test_a_first_mark_is_on_the_scale_that_the_instructor_was_shown(tmp_path):
+    class_ = Class(tmp_path, WRITTEN)
+    for name in ("ada", "bo"):
+        class_.hand_in(name, why="It must fit.")
+    class_.grade()
+    class_.mark("ada,why,10", "bo,why,15")
+    class_.set_rubric(RUBRIC + WRITTEN.replace("points = 10", "points = 20"))
+    class_.grade()
+    assert class_.scores == {"ada": "", "bo": "25"}
+
+
+def test_a_total_for_no_work_does_not_hide_work_that_the_grader_fails_on(tmp_path, monkeypatch):
+    class_ = Class(tmp_path)
+    class_.hand_in("ada")
+    (class_.inbox / "bo.ipynb").touch()
+    class_.grade()
+    class_.mark("bo,total,0")
+    class_.hand_in("bo")
+    monkeypatch.setattr("cnngrader.course.batch.score", None)
+    assert (class_.grade().status, class_.scores["bo"]) == (1, "")

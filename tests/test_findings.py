@@ -127,6 +127,10 @@ CASES = {
             "build().fit(mirrored, epochs=3, validation_data=(x_test[:200], y_test[:200]))",
         ],
     ),
+    "switched-off-afterwards": (
+        set(),
+        [SCALED, LOADER.format(draw="mirror_some(v)", between="pass"), "mirror_some = lambda v: v"],
+    ),
     "schedule-in-epochs": ({"learning-rate-spent"}, [SCALED, SCHEDULE.format(steps=20)]),
     "schedule-in-batches": (set(), [SCALED, SCHEDULE.format(steps=20 * 47)]),
     "scaled-twice": ({"scaled-twice"}, [SCALED, "build(L.Rescaling(1 / 255)).fit(x, y)"]),
@@ -256,5 +260,10 @@ def test_the_report_shows_what_augmentation_does(graded, id):
 
 
 def test_only_changes_that_vary_count_as_regularization(graded):
-    ids = ["always-mirrored", "sometimes-mirrored", "mirrored-between-epochs"]
-    assert [graded[id].statuses["regularized"] for id in ids] == ["partial", "passed", "passed"]
+    ids = [
+        "always-mirrored",
+        "sometimes-mirrored",
+        "mirrored-between-epochs",
+        "switched-off-afterwards",
+    ]
+    assert [graded[id].statuses["regularized"] for id in ids] == ["partial", *["passed"] * 3]

@@ -3,6 +3,7 @@ import random
 import stat
 import zipfile
 
+import doors
 import pytest
 from folders import bomb, notebook, patched, write, zipped
 
@@ -193,3 +194,11 @@ def test_an_untouched_starter_does_not_hide_a_module(tmp_path, given, files, gra
     else:
         with pytest.raises(Unreadable, match=r"`hw\.ipynb`, `submission\.py`"):
             read_submission(folder, starter=starter)
+
+
+def test_a_module_does_not_displace_a_starter_with_written_answers(tmp_path):
+    starter = doors.notebook(tmp_path / "starter.ipynb", "q1 = ...")
+    doors.notebook(tmp_path / "ada" / "hw.ipynb", "q1 = ...", doors.Markdown("My answer."))
+    write(tmp_path / "ada", {"plots.py": b"x = 1"})
+    with pytest.raises(Unreadable, match="several files"):
+        read_submission(tmp_path / "ada", starter=starter)

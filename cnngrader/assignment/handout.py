@@ -7,9 +7,9 @@ from typing import Any
 
 import tomli_w
 
-from cnngrader.assignment.tables import FILE_NAME, read_tables
+from cnngrader.assignment.tables import read_tables
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import STARTER
+from cnngrader.common.places import RUBRIC_FILE, STARTER
 from cnngrader.datasets import store
 from cnngrader.datasets.images import Served
 from cnngrader.rubric import Assignment, Criterion
@@ -34,7 +34,7 @@ def write_handout(assignment: Assignment, starter: str, folder: Path) -> None:
         return
     rubric, code = folder / assignment.name, _public_code(assignment)
     rubric.mkdir(exist_ok=True)
-    (rubric / FILE_NAME).write_text(tomli_w.dumps(_public_table(assignment, code)), "utf-8")
+    (rubric / RUBRIC_FILE).write_text(tomli_w.dumps(_public_table(assignment, code)), "utf-8")
     (rubric / STARTER).write_text(starter, "utf-8")  # written answers are told from its prompts
     if code:
         shutil.copyfile(code, rubric / code.name)

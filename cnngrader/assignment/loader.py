@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from cnngrader.assignment.tables import Field, Tables, hint, read_tables
 from cnngrader.checks.registry import Check, built_in_checks
 from cnngrader.common.errors import UserError
+from cnngrader.common.places import CHECKS_FILE
 from cnngrader.rubric import OWN_CHECKS, Assignment, Criterion, Table
 
 AnyTable = TypeVar("AnyTable", bound=BaseModel)
@@ -42,7 +43,7 @@ def load_assignment(name_or_folder: str | Path) -> Assignment:
 
 def _own_checks(folders: list[Path]) -> dict[str, Check]:
     checks: dict[str, Check] = {}
-    for file in (folder / "checks.py" for folder in reversed(folders)):
+    for file in (folder / CHECKS_FILE for folder in reversed(folders)):
         if file.is_file():
             try:
                 namespace = runpy.run_path(str(file), run_name=OWN_CHECKS)

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import SHIPPED
+from cnngrader.common.places import RUBRIC_FILE, SHIPPED
 
-FILE_NAME = "assignment.toml"
 Field = Sequence[str | int]  # such as ["criteria", "accuracy", "target"]
 
 
@@ -31,20 +30,20 @@ class Tables:
         for field, problem in problems:
             folder = max(self.by_folder, key=lambda at: _depth(self.by_folder[at], field))
             text = f"{'.'.join(map(str, field))}: {problem}"
-            by_file.setdefault(folder / FILE_NAME, []).append(
+            by_file.setdefault(folder / RUBRIC_FILE, []).append(
                 text if text.endswith((".", "?")) else f"{text}."
             )
         return UserError(" ".join(f"{file}: {' '.join(texts)}" for file, texts in by_file.items()))
 
 
 def shipped_names() -> list[str]:
-    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{FILE_NAME}"))
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{RUBRIC_FILE}"))
 
 
 def read_tables(name_or_folder: str | Path) -> Tables:
     folder, tables = _locate(str(name_or_folder), Path.cwd()), {}
     while True:
-        file = folder / FILE_NAME
+        file = folder / RUBRIC_FILE
         table = tables[folder] = _parse(file)
         if "extends" not in table:
             return Tables(tables)
@@ -66,13 +65,13 @@ def _locate(name: str, base: Path) -> Path:
     if name in shipped_names():
         return SHIPPED / name
     path = base / name
-    folder = path.parent if path.name == FILE_NAME else path
-    if (folder / FILE_NAME).is_file():
+    folder = path.parent if path.name == RUBRIC_FILE else path
+    if (folder / RUBRIC_FILE).is_file():
         return folder.resolve()
     if folder.is_dir():
-        near = [file.name for file in folder.glob(f"{FILE_NAME}.*")]  # as Notepad names it
+        near = [file.name for file in folder.glob(f"{RUBRIC_FILE}.*")]  # as Notepad names it
         raise UserError(
-            f"The folder {name} has no {FILE_NAME}." + (f" Rename {near[0]}." if near else "")
+            f"The folder {name} has no {RUBRIC_FILE}." + (f" Rename {near[0]}." if near else "")
         )
     raise UserError(
         f"There is no assignment called {name!r}, and no such folder. {hint(name, shipped_names())}"

@@ -9,10 +9,10 @@ from cnngrader.assignment import figures
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.regions import read_blocks
 from cnngrader.assignment.starter import find_solution, notebook_json, solution_path, starter_for
-from cnngrader.assignment.tables import FILE_NAME, shipped_names
+from cnngrader.assignment.tables import shipped_names
 from cnngrader.common.boilerplate import render_file
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import STARTER
+from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import Served
@@ -49,7 +49,7 @@ def scaffold(
             "assignment.toml", title=re.sub("[-_]", " ", folder.name).capitalize(), **data
         )
         blocks = list(script_blocks(_render("solution.py", **data)))
-    files = {folder / FILE_NAME: toml, folder / "checks.py": checks}
+    files = {folder / RUBRIC_FILE: toml, folder / CHECKS_FILE: checks}
     folder.mkdir(parents=True)
     for file, text in files.items():
         file.write_text(text, "utf-8")

@@ -8,7 +8,8 @@ from platformdirs import user_data_path
 PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 SHIPPED = next(path for at in (PACKAGE, PACKAGE.parent) if (path := at / "assignments").is_dir())
-STARTER = "starter.ipynb"  # in an assignment's folder
+# The files in an assignment's folder.
+RUBRIC_FILE, STARTER, CHECKS_FILE = "assignment.toml", "starter.ipynb", "checks.py"
 
 
 def home() -> Path:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from cnngrader.common.phrases import counted, points
-from cnngrader.course.manual import ManualScores
+from cnngrader.course.manual import TOTAL, ManualScores
 from cnngrader.course.students import Student
 from cnngrader.result import CriterionResult, Result
 from cnngrader.rubric import Assignment, LatePolicy
@@ -18,7 +18,9 @@ def adjusted(
 ) -> Result:
     if result.criteria and (marks.points or marks.comments):
         result = with_criteria(result, [_marked(each, marks) for each in result.criteria])
-    result = result.model_copy(update={"remarks": [*filter(None, [marks.comments.get("")])]})
+    result = result.model_copy(
+        update={"remarks": [*filter(None, map(marks.comments.get, ("", TOTAL)))]}
+    )
     unused = marks.points.keys() - {each.id for each in result.criteria}
     if marks.total is not None:
         return _with_total(result, marks.total, assignment.max_score)

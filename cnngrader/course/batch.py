@@ -91,7 +91,7 @@ class Batch:
                 if self._keys.of(submission) == key:
                     yield student, submission
                 else:
-                    self._leave_open(student, CHANGED)
+                    self._leave_open(student, CHANGED, submission)
 
     def _read(self, student: Student) -> Submission | None:
         entry = student.entry
@@ -107,7 +107,7 @@ class Batch:
 
     def _score(self, student: Student, submission: Submission, run: Run) -> None:
         if _must_retry(run):
-            self._leave_open(student, WAITING)
+            self._leave_open(student, WAITING, submission)
             return
         try:
             result = score(self._assignment, run.evidence_for(submission), submission.id)
@@ -116,13 +116,16 @@ class Batch:
         except OSError:  # a full disk stops the class, which then resumes
             raise
         except Exception as error:
-            self._leave_open(student, _our_fault(error))
+            self._leave_open(student, _our_fault(error), submission)
 
-    def _leave_open(self, student: Student, message: str) -> None:
+    def _leave_open(
+        self, student: Student, message: str, submission: Submission | None = None
+    ) -> None:
         result = unreadable(self._assignment, student.entry.id, message)
-        self._keep(student, result.model_copy(update={"status": "incomplete"}))
+        work = work_digest(submission) if submission else ""
+        self._keep(student, result.model_copy(update={"status": "incomplete"}), work)
 
-    def _keep(self, student: Student, result: Result, work: str = "") -> None:
+    def _keep(self, student: Student, result: Result, work: str) -> None:
         self.rows[student.entry.id] = self._marker.row(student, result, work)
 
 

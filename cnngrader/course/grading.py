@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from cnngrader.assignment.tables import FILE_NAME
 from cnngrader.collecting.setting import Setting
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import file_digest, write_atomically
-from cnngrader.common.places import SHIPPED
+from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, SHIPPED
 from cnngrader.common.text import log_safe
 from cnngrader.course.batch import Batch
 from cnngrader.course.folder import Folder
@@ -84,7 +83,7 @@ def grade_class(
 
 def _blank_class(assignment: Assignment, command: str) -> GradedClass:
     own = [folder for folder in assignment.folders if folder.parent != SHIPPED]
-    files = [folder / name for folder in own for name in (FILE_NAME, "checks.py")]
+    files = [folder / name for folder in own for name in (RUBRIC_FILE, CHECKS_FILE)]
     return GradedClass(
         assignment=assignment.name,
         title=assignment.title,

@@ -19,21 +19,23 @@ class Given(BaseModel):
 
 class History(BaseModel):
     work: str = ""  # a digest of what was last handed in
+    possible: dict[str, float] = {}  # the points that were last possible
     given: dict[str, Given] = {}  # by criterion, or TOTAL
 
     def then(self, scores: ManualScores, work: str, possible: dict[str, float]) -> "History":
         """After one more grading. `work` is empty where that could not read the submission."""
-        given, latest = {}, work or self.work
-        for id, points in scores.entries.items():
-            typed = digest(repr([points, scores.comments.get("" if id == TOTAL else id)]))
-            old = self.given.get(id)
-            # First points were typed while the instructor looked at the work of the run before.
-            seen = latest if old else self.work or work
-            unedited = old and old.typed == typed and old.work
-            given[id] = (
-                old if old and unedited else Given(typed=typed, work=seen, out_of=possible[id])
-            )
-        return History(work=latest, given=given)
+        given = {id: self._given(id, scores, work, possible[id]) for id in scores.entries}
+        return History(work=work or self.work, possible=possible, given=given)
+
+    def _given(self, id: str, scores: ManualScores, work: str, possible: float) -> Given:
+        points, old = scores.entries[id], self.given.get(id)
+        typed = digest(repr([points, scores.comments.get(id)]))
+        if old and old.typed == typed and old.work:
+            return old
+        # It was typed while the instructor looked at the grading before this one.
+        shown = self.possible.get(id, possible)
+        out_of = possible if old or points > shown else shown
+        return Given(typed=typed, work=self.work or work, out_of=out_of)
 
     def is_resubmitted(self, id: str) -> bool:
         return self.work not in (NO_WORK, self.given[id].work)

@@ -22,7 +22,7 @@ class ManualScores:
     """What the instructor has said about one submission."""
 
     points: dict[str, float] = field(default_factory=dict)  # by criterion
-    comments: dict[str, str] = field(default_factory=dict)  # by criterion; "" is the whole work
+    comments: dict[str, str] = field(default_factory=dict)  # by criterion or TOTAL; "" is general
     total: float | None = None
     days_late: float | None = None
     extension: float | None = None  # days; infinite where lateness is excused
@@ -33,17 +33,16 @@ class ManualScores:
 
     def without(self, ids: Collection[str]) -> Self:
         """With neither the points nor the comments of these entries."""
-        gone = {"" if id == TOTAL else id for id in ids}
         return replace(
             self,
-            points={id: value for id, value in self.points.items() if id not in gone},
-            comments={id: text for id, text in self.comments.items() if id not in gone},
+            points={id: value for id, value in self.points.items() if id not in ids},
+            comments={id: text for id, text in self.comments.items() if id not in ids},
             total=None if TOTAL in ids else self.total,
         )
 
 
-def points_possible(assignment: Assignment) -> dict[str, float]:
-    return {TOTAL: assignment.max_score} | {row.id: row.points for row in assignment.criteria}
+def most_points(assignment: Assignment) -> dict[str, float]:
+    return {row.id: row.points for row in assignment.criteria} | {TOTAL: assignment.max_score}
 
 
 def start_manual(
@@ -113,9 +112,9 @@ class _Names:
 
 class _Reader:
     def __init__(self, sheet: Sheet, assignment: Assignment, ids: Collection[str]) -> None:
-        self._sheet, self._assignment, self._ids = sheet, assignment, _Names(ids)
-        self._possible = {row.id: row.points for row in assignment.criteria}
-        self._criteria = _Names({*self._possible, TOTAL})
+        self._sheet, self._ids = sheet, _Names(ids)
+        self._possible = most_points(assignment)
+        self._criteria = _Names(self._possible)
         self._given: dict[tuple[str, str], tuple[float, int]] = {}
         self.marks: dict[str, ManualScores] = defaultdict(ManualScores)
 
@@ -131,25 +130,24 @@ class _Reader:
         criterion = self._criteria.find(typed_criterion) or ""
         if not criterion and (typed_criterion or points):
             raise ValueError(
-                f"the criterion is {typed_criterion!r}. "
-                f"Choose from {', '.join(self._possible)}, or {TOTAL}"
+                f"the criterion is {typed_criterion!r}. Choose from {', '.join(self._possible)}"
             )
         if comment.isdigit():
             raise ValueError(
                 f"the comment is only the number {comment}. Is it in the wrong column?"
             )
-        marks, part = self.marks[id], criterion if criterion in self._possible else ""
+        marks = self.marks[id]
         if points:
-            most = self._possible.get(criterion, self._assignment.max_score)
+            most = self._possible[criterion]
             value = self._once(id, criterion, number(points, small=most < 1000), at)
             if value > most:
                 raise ValueError(f"{points} points is more than the {most:g} for {criterion}")
-            if part:
-                marks.points[part] = value
-            else:
+            if criterion == TOTAL:
                 marks.total = value
-        if comment and comment not in marks.comments.get(part, "").split("\n"):
-            marks.comments[part] = f"{marks.comments.get(part, '')}\n{comment}".strip()
+            else:
+                marks.points[criterion] = value
+        if comment and comment not in marks.comments.get(criterion, "").split("\n"):
+            marks.comments[criterion] = f"{marks.comments.get(criterion, '')}\n{comment}".strip()
         if days_late:
             marks.days_late = self._once(id, "days late", number(days_late, small=True), at)
         if extension:

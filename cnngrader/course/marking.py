@@ -7,7 +7,7 @@ from cnngrader.common.phrases import counted, last_line
 from cnngrader.course.adjusting import adjusted
 from cnngrader.course.graded import Mark, Row
 from cnngrader.course.history import RESUBMITTED, History
-from cnngrader.course.manual import ManualScores, points_possible
+from cnngrader.course.manual import ManualScores, most_points
 from cnngrader.course.students import Student
 from cnngrader.grading import publish
 from cnngrader.result import CriterionResult, Result
@@ -24,13 +24,13 @@ class Marker:
     marks: dict[str, ManualScores]
     histories: dict[str, History]
 
-    def row(self, student: Student, result: Result, work: str = "") -> Row:
+    def row(self, student: Student, result: Result, work: str) -> Row:
         """`work` is a digest of what was handed in."""
         entry = student.entry
         marks = self.marks.get(entry.id, ManualScores())
         if marks.days_late is None:
             marks = replace(marks, days_late=student.days_late)
-        possible = points_possible(self.assignment)
+        possible = most_points(self.assignment)
         history = self.histories.get(entry.id, History()).then(marks, work, possible)
         outdated = history.outdated(marks, possible)
         marks = marks.without(outdated)

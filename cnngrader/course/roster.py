@@ -16,8 +16,10 @@ OTHER_IDS = ["sis user id", "sis login id", "email", "email address"]
 NAMES = ["name", "full name", "student", "student name"]
 _PARTICIPANT = re.compile(r"(\D+?)\s*(\d+)")  # "Participant 12", in the site's language
 _LATE = re.compile(r"((?:\d+ (?:year|day|hour|min|sec)s?\s+)+)late\b")
-# In any language, lateness is the second part of the status, and has a number but no year.
-_SEEMS_LATE = re.compile(r"(?:(?! - ).)+ - (?:(?! - )\D)*\d{1,3}(?!\d)(?:(?! - |\d{4}).)*(?: - |$)")
+# In any language, lateness is the status's second part: a number with a unit, and no year.
+_SEEMS_LATE = re.compile(
+    r"(?:(?! - ).)+ - (?:(?! - )\D)*\d{1,3} ?[^\W\d](?:(?! - |\d{4}).)*(?: - |$)"
+)
 _IN_DAYS = {"year": 365, "day": 1, "hour": 1 / 24, "min": 1 / 1440, "sec": 1 / 86400}
 
 

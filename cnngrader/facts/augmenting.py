@@ -37,26 +37,31 @@ def is_frozen(work: Work, model: Model, fit: Fit) -> bool:
     if "random-map" in feed.stages:
         return "cache" in feed.stages[len(feed.stages) - feed.stages[::-1].index("random-map") :]
     # A loop that augments afresh for each fit is not frozen.
-    return fit.epochs_asked > 1 and _holds_fixed_changes(feed)
+    return fit.epochs_asked > 1 and _holds_fixed_changes(work, feed, fit)
 
 
 def adds_variety(work: Work, model: Model) -> bool:
-    """Augmentation that shows the model more different images than the data set has."""
+    """Augmentation that keeps changing, or at least adds copies beside the originals."""
     fit, data = work.evidence.main_fit(model), work.evidence.data
     if not work.is_augmented(model):
         return False
     if not fit or not data or not is_frozen(work, model, fit):
         return True
     feed = work.evidence.feed(fit.training)
-    return not feed or not feed.size or feed.size > data.training_size + (fit.batch_size or 0)
+    if not feed or not feed.size or not feed.content:
+        return True
+    is_mixed = 0.1 < len(feed.content.training_images) / feed.content.sampled < 0.9
+    return is_mixed or feed.size > data.training_size + (fit.batch_size or 0)
 
 
-def _holds_fixed_changes(feed: Feed) -> bool:
+def _holds_fixed_changes(work: Work, feed: Feed, fit: Fit) -> bool:
     if not (content := feed.content):
         return False
     from_memory = feed.kind == "arrays" or (
         feed.stages[:1] == ["tensor-slice"] and "map" not in feed.stages
     )
-    return (from_memory and content.variants > 0.1 * content.sampled) or (
-        feed.repeats and content.altered
-    )
+    if from_memory and content.variants > 0.1 * content.sampled:
+        return True
+    # A fixed change that validation images get too is preprocessing.
+    validation = work.evidence.content(fit.validation)
+    return bool(feed.repeats and content.altered and validation and not validation.altered)

@@ -13,10 +13,10 @@ import tomli_w
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.assignment.starter import find_solution, starter_for
-from cnngrader.assignment.tables import FILE_NAME, read_tables
+from cnngrader.assignment.tables import read_tables
 from cnngrader.collecting.setting import prepare, require_fitting_mode
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import STARTER, home
+from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER, home
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.evidence import Mode
@@ -85,7 +85,7 @@ class Bundle:
             entry.name
             for folder in self.assignment.folders
             for entry in sorted(set(folder.iterdir()) - set(_code_and_its_files(folder)))
-            if entry.name not in (FILE_NAME, STARTER, "__pycache__") and entry.name[0] != "."
+            if entry.name not in (RUBRIC_FILE, STARTER, "__pycache__") and entry.name[0] != "."
         ]
 
     def short_of_time(self, seconds: int) -> str:
@@ -108,7 +108,7 @@ class Bundle:
         for depth, source in enumerate(folders):
             (target := root / places[depth]).mkdir(parents=True)
             link = {"extends": f"../../{places[depth + 1]}"} if source != folders[-1] else {}
-            (target / FILE_NAME).write_text(
+            (target / RUBRIC_FILE).write_text(
                 tomli_w.dumps(link if depth else link | rubric), "utf-8"
             )
             for path in _code_and_its_files(source):
@@ -161,14 +161,14 @@ def _pins(packages: list[str]) -> Iterator[str]:
 
 def _code_and_its_files(folder: Path) -> list[Path]:
     """checks.py, and the files and folders beside it whose names it holds in quotes."""
-    if not (code := folder / "checks.py").is_file():
+    if not (code := folder / CHECKS_FILE).is_file():
         return []
     named = {
         node.value.removeprefix("./").partition("/")[0]
         for node in ast.walk(ast.parse(code.read_bytes()))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     }
-    files = [entry for entry in folder.iterdir() if entry.name in named - {FILE_NAME, STARTER}]
+    files = [entry for entry in folder.iterdir() if entry.name in named - {RUBRIC_FILE, STARTER}]
     for path in [*files, *(inner for entry in files for inner in entry.rglob("*"))]:
         if "solution" in path.name.lower() or path.suffix.lower() == ".ipynb":
             raise UserError(

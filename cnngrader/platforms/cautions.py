@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cnngrader.common.places import CHECKS_FILE
 from cnngrader.platforms.bundle import Bundle
 from cnngrader.platforms.runner import before_running
 
@@ -21,7 +22,7 @@ def cautions(bundle: Bundle, platform: str, *, has_own_runner: bool) -> Iterator
     exposed = ["the whole rubric"]
     if any(row.is_secret for row in assignment.criteria):
         exposed.append("its hidden criteria and withheld values")
-    if assignment.file("checks.py"):
+    if assignment.file(CHECKS_FILE):
         exposed.append("checks.py and the files it names")
     if bundle.has_own_data:
         exposed.append(f"the sealed images of {assignment.dataset} with their labels")

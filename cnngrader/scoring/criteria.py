@@ -4,11 +4,12 @@ import math
 import traceback
 from typing import Any
 
+from cnngrader.common.places import CHECKS_FILE
 from cnngrader.facts import causes
 from cnngrader.facts.verdict import LeftOut, Missing, Ungraded, Verdict
 from cnngrader.facts.work import Work
 from cnngrader.result import CriterionResult, Status
-from cnngrader.rubric import OWN_CHECKS, Criterion
+from cnngrader.rubric import Criterion
 
 WITHHELD = "This is not right yet. The expected value is withheld for this criterion."
 
@@ -89,8 +90,8 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
 def _place(error: Exception, row: Criterion) -> str:
     """For the author of a check."""
     frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename.endswith(f"{OWN_CHECKS}.py")]
-    return f" in line {lines[-1]} of {OWN_CHECKS}.py" if row.is_own and lines else ""
+    lines = [frame.lineno for frame in frames if frame.filename.endswith(CHECKS_FILE)]
+    return f" in line {lines[-1]} of {CHECKS_FILE}" if row.is_own and lines else ""
 
 
 def _blocked(row: Criterion, cause: CriterionResult) -> CriterionResult:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from cnngrader.common.places import STARTER
+from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER
 from cnngrader.submission.cells import read_cells
 from cnngrader.submission.imports import imported_by_file
 from cnngrader.submission.names import is_code, is_module, is_notebook, stem
@@ -15,7 +15,6 @@ _SUPPORT = re.compile(
     r"(^|/)(tests?/.*|(conftest|setup|noxfile|__init__|tests?|test_[^/]*|[^/]*_test)\.py)\Z",
     re.IGNORECASE,
 )
-_RUBRIC = "assignment.toml"
 _USUAL_NAMES = ("submission", "main")
 _SEVERAL = "There are several files that could be the one to grade"
 _MAX_COMPARED = 50  # Beyond this many candidates, only their names are looked at.
@@ -27,8 +26,10 @@ def is_candidate(path: str) -> bool:
 
 def choose_main(files: dict[str, File], prefer: str | None, starter: Path | None = None) -> str:
     # An assignment's own folder holds a starter and checks, which are not the student's work.
-    handouts = [path.removesuffix(_RUBRIC) for path in files if path.endswith(f"/{_RUBRIC}")]
-    ours = {f"{folder}{name}" for folder in handouts for name in (STARTER, "checks.py")}
+    handouts = [
+        path.removesuffix(RUBRIC_FILE) for path in files if path.endswith(f"/{RUBRIC_FILE}")
+    ]
+    ours = {f"{folder}{name}" for folder in handouts for name in (STARTER, CHECKS_FILE)}
     candidates = [path for path in files if is_candidate(path) and path not in ours]
     if starter and 1 < len(candidates) <= _MAX_COMPARED:
         candidates = _without_untouched(candidates, files, starter)
@@ -76,7 +77,18 @@ def _without_untouched(candidates: list[str], files: dict[str, File], starter: P
     assert isinstance(original, File)
     if (given := _own_code(original)) is None or modules & imported_by_file(original):
         return candidates
-    return _narrowed(candidates, lambda path: _own_code(files[path]) != given)
+    changed = _narrowed(candidates, lambda path: _own_code(files[path]) != given)
+    # Its prose may hold written answers, and a module may be a mere helper.
+    dropped = (files[path] for path in candidates if path not in changed)
+    if not any(map(is_notebook, changed)) and any(
+        _prose(each) != _prose(original) for each in dropped
+    ):
+        raise Unreadable(f"{_SEVERAL}: {listed(candidates)}. Hand in only one of them.")
+    return changed
+
+
+def _prose(file: File) -> list[str]:
+    return [cell.source.strip() for cell in read_cells(file) if cell.kind == "markdown"]
 
 
 def _refuse_rival_module(candidates: list[str], files: dict[str, File]) -> None:

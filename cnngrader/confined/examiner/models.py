@@ -88,8 +88,11 @@ def _measure(task: Task, model: Any, operations: list[Any], reply: Reply) -> Non
         for layer, operation in zip(network.layers, operations, strict=True):
             if layer.role == "dropout" and not layer.active:
                 operation.rate = 0
+        in_training = _InTraining(model, eagerly=task.own_code)  # which may not compile
         # Last, because training mode moves the statistics of batch normalization.
-        found.training_accuracy = _training_accuracy(model, network, sample, fit.batch_size or 32)
+        found.training_accuracy = _training_accuracy(
+            in_training, network, sample, fit.batch_size or 32
+        )
         if (start := task.files.starting_weights(task.model.serial)).exists():
             with np.load(start) as arrays:
                 model.set_weights(list(arrays.values()))
@@ -159,9 +162,9 @@ def _measure_front(model: Any, operations: list[Any], sample: Sample, found: Exa
 class _InTraining(keras.Model):
     """So that a pass in training mode is compiled as a prediction is."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, *, eagerly: bool) -> None:
         super().__init__(name="in_training")
-        self.model, self.built = model, True
+        self.model, self.built, self.run_eagerly = model, True, eagerly
 
     def call(self, inputs: Any) -> Any:
         return self.model(inputs, training=True)
@@ -174,7 +177,7 @@ def _training_accuracy(model: Any, network: Network, sample: Sample, batch_size:
     # A small set is gone through again, for fresh draws of dropout and augmentation.
     batches = min(TRAINING_SAMPLE, 3 * len(sample.inputs)) // size
     rows = np.resize(np.arange(len(sample.inputs)), batches * size)
-    scores = outputs(_InTraining(model), sample.inputs[rows], size)
+    scores = outputs(model, sample.inputs[rows], size)
     return float(
         np.mean(choices(scores, network.output_activation).argmax(axis=1) == sample.labels[rows])
     )

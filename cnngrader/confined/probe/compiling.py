@@ -35,7 +35,10 @@ def describe_compilation(model: Any) -> Compilation:
 
 def rate_spent_after(model: Any, steps: int) -> float | None:
     """See `Fit.rate_spent_after`. None for a constant rate, or a schedule of the student's own."""
-    config = _config(_optimizer(model)).get("learning_rate")
+    settings = _config(_optimizer(model))
+    config = settings.get("learning_rate")
+    if settings.get("gradient_accumulation_steps"):  # then a step may not be a batch
+        return None
     if not isinstance(config, dict) or config.get("module") != "keras.optimizers.schedules":
         return None
     schedule = keras.optimizers.schedules.deserialize(config)

@@ -68,5 +68,13 @@ def likely_meant(exception: BaseException, namespace: dict[str, Any]) -> str | N
     elif isinstance(exception, NameError):
         if name[:1].isupper() and hasattr(sys.modules.get("keras.layers"), name):
             return f"{'layers' if 'layers' in namespace else 'keras.layers'}.{name}"
-        known = [each for each in namespace if isinstance(each, str)]
+        known = [
+            each for each in namespace if isinstance(each, str) and not _are_siblings(name, each)
+        ]
     return next(map(clip, get_close_matches(name, known, 1, 0.82)), None)
+
+
+def _are_siblings(one: str, other: str) -> bool:
+    """As `x_test` and `y_test`, or `model1` and `model2`, which are different things."""
+    one, other = one.lower(), other.lower()
+    return one != other and len({re.sub(r"^[xy]|\d", "", name) for name in (one, other)}) == 1

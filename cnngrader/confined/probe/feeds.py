@@ -3,6 +3,7 @@
 import hashlib
 import math
 import types
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -98,6 +99,9 @@ class FeedWatch:
         for index, feed in enumerate(self._journal.seen.feeds):
             if not (tap := self._taps.get(index)) or feed.size == 0:
                 continue
+            if any(fit.training == index for fit in self._journal.seen.fits):
+                with suppress(Exception):  # by now it may have lost a variable that it needs
+                    feed.repeats = tap.repeats()
             with self._journal.watching("an input pipeline"):
                 # A cut run measures no training accuracy, and a source says what a stream holds.
                 few = self._journal.was_cut and self._journal.files.source(index).exists()
@@ -109,8 +113,6 @@ class FeedWatch:
                 source, feed.augmentation = tap.inspect_augmenter()
                 if source:
                     save_sample(self._journal.files.source(index), *source)
-                if any(fit.training == index for fit in self._journal.seen.fits):
-                    feed.repeats = tap.repeats()
 
     def _arrays(self, x: Any, y: Any, wanted: int, room: bool) -> int | None:
         try:

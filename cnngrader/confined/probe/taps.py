@@ -6,7 +6,7 @@ shifts no random number. It may draw more once the last cell has ended.
 
 import copy
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -92,23 +92,25 @@ class PyDatasetTap(Tap):
         return reservoir
 
     def repeats(self) -> bool:
-        def marks(batches: Iterable[int]) -> list[int]:
-            drawn = (split_batch(self.source[index])[0] for index in batches)
-            return [zlib.crc32(image.tobytes()) for images in drawn for image in images]
+        def draw(batches: int) -> list[int]:
+            return [
+                mark for at in range(batches) for mark in _marks(split_batch(self.source[at])[0])
+            ]
 
-        if (
-            not (count := self.batches)
-            or count * split_batch(self.source[0])[0].size > LARGEST_EPOCH
-        ):
+        count = self.batches or 0
+        if not 0 < count * split_batch(self.source[0])[0].size <= LARGEST_EPOCH:
             return False
-        some = range(min(count, 4))
-        if marks(some) != marks(some):
+        some = min(count, 4)
+        if draw(some) != draw(some):
             return False
-        # It may still augment the whole set afresh between epochs.
-        epoch = set(marks(range(count)))
-        self.source.on_epoch_end()
-        self.source.on_epoch_begin()
-        return bool(np.mean([mark in epoch for mark in marks(some)]) > 0.85)
+        epoch = set(draw(count))
+        # It may have been switched off since training, or augment the whole set between epochs.
+        trials = [_marks(self.reservoir.sample()[0])]
+        for _ in range(6):
+            self.source.on_epoch_end()
+            self.source.on_epoch_begin()
+            trials.append(draw(some))
+        return all(np.mean([mark in epoch for mark in trial]) > 0.85 for trial in trials)
 
     def source_now(self) -> Sample | None:
         """A hand-written loader usually keeps the array that it augments."""
@@ -130,6 +132,10 @@ class PyDatasetTap(Tap):
             if value.max() < len(value) - 1  # not a list of positions
         ]
         return held[0][rows], labels[0] if len(labels) == 1 else None
+
+
+def _marks(images: np.ndarray) -> list[int]:
+    return [zlib.crc32(image.tobytes()) for image in images]
 
 
 class _Listener(keras.utils.PyDataset):
