@@ -41,7 +41,7 @@ def augmentation_unused(work: Work) -> Advice | None:
     )
 
 
-@diagnosis("Every epoch sees the same augmented images", harm=Harm.BROKEN_TRAINING)
+@diagnosis("Every epoch sees the same augmented images", harm=Harm.POOR_FIT)
 def augmentation_frozen(work: Work) -> Advice | None:
     for model, fit in graded_fits(work):
         if not (feed := work.evidence.feed(fit.training)) or not is_frozen(work, model, fit):

@@ -69,6 +69,8 @@ class Tap:
 
 
 class PyDatasetTap(Tap):
+    _has_changed = False  # since training, as when its augmentation was switched off
+
     @property
     def batches(self) -> int | None:
         count: int | None = self.source.num_batches
@@ -85,6 +87,8 @@ class PyDatasetTap(Tap):
         return full * last + final
 
     def redraw(self, wanted: int) -> Reservoir:
+        if self._has_changed:
+            return self.reservoir
         reservoir = Reservoir(wanted)
         for index in spread(self.batches or 1_000, 1_000):
             if not reservoir.full:
@@ -104,13 +108,18 @@ class PyDatasetTap(Tap):
         if draw(some) != draw(some):
             return False
         epoch = set(draw(count))
-        # It may have been switched off since training, or augment the whole set between epochs.
-        trials = [_marks(self.reservoir.sample()[0])]
-        for _ in range(6):
+
+        def in_epoch(marks: list[int]) -> bool:
+            return bool(np.mean([mark in epoch for mark in marks]) > 0.85)
+
+        def next_epoch() -> list[int]:
             self.source.on_epoch_end()
             self.source.on_epoch_begin()
-            trials.append(draw(some))
-        return all(np.mean([mark in epoch for mark in trial]) > 0.85 for trial in trials)
+            return draw(some)
+
+        self._has_changed = not in_epoch(_marks(self.reservoir.sample()[0]))
+        # It may still augment the whole set between epochs, even on the toss of one coin.
+        return not self._has_changed and all(in_epoch(next_epoch()) for _ in range(6))
 
     def source_now(self) -> Sample | None:
         """A hand-written loader usually keeps the array that it augments."""
