@@ -91,7 +91,7 @@ def test_only_the_instructor_is_told_of_a_criterion_that_stays_blocked(tmp_path)
     class_.grade()
     class_.mark("ada,valid,6")
     class_.grade()
-    assert "pooling still has 0" in class_.grades["ada"]["message"]
+    assert "still has 0: pooling" in class_.grades["ada"]["message"]
     assert Graded(class_.out / "ada")["review"] == []
 
 

@@ -8,7 +8,7 @@ from cnngrader.checks.registry import check
 from cnngrader.common.phrases import percent
 from cnngrader.diagnoses.registry import most_harmful
 from cnngrader.facts.accuracy import claim_is_true, measured
-from cnngrader.facts.terms import FALLING_RATE
+from cnngrader.facts.terms import falling_rate
 from cnngrader.facts.verdict import LeftOut, Ungraded, Verdict
 from cnngrader.facts.work import Work
 
@@ -46,8 +46,9 @@ def accuracy(
 
 def _last_points(work: Work) -> str:
     """For a model that falls short with nothing to be found wrong."""
-    if work.fit.compilation.learning_rate is not None:
-        return f"Let the learning rate fall as training ends: {FALLING_RATE}."
+    if rate := work.fit.compilation.learning_rate:
+        # Falling from the same rate, it would learn less in the same time.
+        return f"Let the learning rate start higher and fall: {falling_rate(3 * rate)}."
     return "Train for half as many epochs again, with slightly stronger augmentation."
 
 

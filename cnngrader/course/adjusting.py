@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from cnngrader.common.phrases import counted, points
+from cnngrader.common.phrases import counted, points, some_of
 from cnngrader.course.manual import TOTAL, ManualScores
 from cnngrader.course.students import Student
 from cnngrader.result import CriterionResult, Result
@@ -53,9 +53,9 @@ def _marked(criterion: CriterionResult, marks: ManualScores) -> CriterionResult:
 
 def _still_blocked(result: Result, marks: ManualScores) -> Iterator[str]:
     """Nothing says what a blocked criterion would have earned, so a person must."""
-    for each in result.criteria:
-        if each.blocked_by and marks.points.get(each.blocked_by):
-            yield f"You gave points for {each.blocked_by}, but {each.id} still has 0 for it."
+    for id in (id for id, given in marks.points.items() if given):
+        if blocked := some_of(each.id for each in result.criteria if each.blocked_by == id):
+            yield f"You gave points for {id}, but what it blocked still has 0: {blocked}."
 
 
 def _with_total(result: Result, total: float, possible: float) -> Result:

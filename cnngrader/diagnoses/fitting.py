@@ -98,7 +98,7 @@ def _ways_to_learn_more(work: Work) -> Iterator[str]:
     losses = [value for value in fit.history.get("loss", []) if value is not None]
     still_falling = len(losses) < 5 or losses[-1] < 0.97 * losses[len(losses) * 4 // 5 - 1]
     if still_falling and fit.ending != "time-limit":
-        yield f"Its loss was still falling, so try {2 * len(fit.epoch_steps)} epochs."
+        yield f"The training loss was still falling, so try {2 * len(fit.epoch_steps)} epochs."
     if fit.pretrained:
         yield "Give the base larger images, or fine-tune its last layers with a low learning rate."
         return

@@ -4,7 +4,7 @@ import math
 
 from cnngrader.common.phrases import percent
 from cnngrader.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
-from cnngrader.facts.terms import BINARY_LOSSES, FALLING_RATE
+from cnngrader.facts.terms import BINARY_LOSSES, falling_rate
 from cnngrader.facts.work import Work
 
 
@@ -41,7 +41,7 @@ def learning_rate_spent(work: Work) -> Advice | None:
                 "Your schedule takes the learning rate to almost nothing within the first "
                 f"{percent(fit.rate_spent_after)} of training, so the rest changes little.",
                 at(fit),
-                f"A schedule's `decay_steps` counts batches, not epochs. Try {FALLING_RATE}.",
+                f"A schedule's `decay_steps` counts batches, not epochs: {falling_rate()}.",
             )
     return None
 

@@ -10,7 +10,8 @@ SPLIT = "`x_train, x_val, y_train, y_val = train_test_split(x_train, y_train, te
 ADD_DROPOUT = "Add `layers.Dropout(0.3)` before your last `Dense` layer."
 
 
-FALLING_RATE = (
-    "`keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.001, epochs * batches))`, "
-    "where `batches` is the number in one epoch"
-)
+def falling_rate(peak: float = 0.003) -> str:
+    return (
+        f"give the optimizer `keras.optimizers.schedules.CosineDecay({peak:.2g}, epochs * "
+        "batches)` as its learning rate, where `batches` is the number in one epoch"
+    )
