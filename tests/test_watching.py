@@ -10,6 +10,14 @@ from snippets import GENERATOR, SCALED, START, TF_DATA
 # Each source is used twice, so that anything drawn after the first fit would show in the second.
 SOURCES = """
     import hashlib, random
+
+    traced = tf.function(lambda v: tf.random.uniform([]))
+    traced(tf.constant(0, "int64"))
+    for name, draw in {"map": lambda v: tf.random.uniform([]), "function": traced}.items():
+        draws = tf.data.Dataset.range(4).map(draw)
+        epochs = {tuple(draws.as_numpy_iterator()) for _ in range(3)}
+        print(f"[{name} {len(epochs)} different epochs]")
+
     keras.utils.set_random_seed(5)
     x, y = x[:192], y[:192]
     plain = plain.take(192)
@@ -19,6 +27,11 @@ SOURCES = """
         "arrays": lambda: dict(x=x, y=y, validation_split=0.25),
         "pipeline": lambda: dict(
             x=plain.cache().shuffle(64).batch(32).map(lambda v, label: (flip(v), label))
+        ),
+        "tf_image": lambda: dict(
+            x=plain.shuffle(64).map(lambda v, label: (tf.image.random_brightness(v, 0.2), label))
+            .batch(32).prefetch(1),
+            epochs=3,
         ),
         # With the default fill, OpenCV's pixels differ in the last bits: see test_private_apis.py.
         "flow": lambda: dict(x=ImageDataGenerator(rotation_range=20, fill_mode="wrap").flow(x, y)),
@@ -42,10 +55,19 @@ def printed(tmp_path_factory):
     module.write_text("\n".join(map(dedent, [START, SCALED, TF_DATA, GENERATOR, SOURCES])))
     watched = grade_all(folder, "overfitting-mini", {"student": module})["student"].report
     alone = run("student", cwd=folder).stdout
-    return [dict(re.findall(r"\[(\w+) (\w{12} \d+ \d+)\]", text)) for text in (watched, alone)]
+    return [
+        dict(re.findall(r"\[(\w+) (\w{12} \d+ \d+|\d different epochs)\]", text))
+        for text in (watched, alone)
+    ]
 
 
-@pytest.mark.parametrize("source", ["arrays", "pipeline", "flow", "generator"])
+@pytest.mark.parametrize("source", ["arrays", "pipeline", "tf_image", "flow", "generator"])
 def test_weights_and_random_numbers_are_the_same(printed, source):
     watched, alone = printed
     assert watched[source] == alone[source]
+
+
+@pytest.mark.parametrize("draw", ["map", "function"])
+def test_our_seed_does_not_make_a_pipeline_repeat_its_draws(printed, draw):
+    watched, alone = printed
+    assert watched[draw] == alone[draw] == "3 different epochs"

@@ -33,6 +33,9 @@ def watch_keras(
     serving.Server(journal)
     private.replace_warp(warping.warp)
     augmenters = AugmenterWatch(journal)
+    if find_spec("tensorflow"):
+        # A seeded `tf.random` in a pipeline's map would draw the same numbers in every epoch.
+        private.keep_seed_out_of_graphs(unless=lambda: augmenters.training)
     feeds = FeedWatch(journal, augmenters)
     model_watch = models.ModelWatch(journal, namespace, WeightWatch(journal))
     TrainingWatch(journal, model_watch, feeds, augmenters)

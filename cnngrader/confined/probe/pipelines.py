@@ -42,13 +42,21 @@ class PipelineTap(Tap):
 
         def listen(*batch: Any) -> Any:
             arrays = [tf.nest.flatten(part)[0] for part in batch[:2]]
-            # Once the tap is closed, batches no longer pass through Python.
+            # A repeating pipeline outlasts the tap, and then no longer passes through Python.
             tf.cond(
                 self._listening, lambda: tf.numpy_function(offer, arrays, tf.bool), lambda: True
             )
             return batch if isinstance(self.source.element_spec, tuple) else batch[0]
 
-        return self.source.map(tf.autograph.experimental.do_not_convert(listen))
+        tapped = self.source.map(tf.autograph.experimental.do_not_convert(listen))
+        through_tap = type(tapped).__iter__
+
+        def iterate(dataset: Any) -> Any:
+            # Even an idle map costs time, so later epochs go without it.
+            return through_tap(dataset) if self.reservoir.open else iter(self.source)
+
+        tapped.__class__ = type("TappedDataset", (type(tapped),), {"__iter__": iterate})
+        return tapped
 
     def close(self) -> None:
         super().close()

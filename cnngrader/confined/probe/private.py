@@ -1,4 +1,4 @@
-"""Every private Keras or TensorFlow API that we rely on. tests/test_private_apis.py pins them."""
+"""Every private Keras or TensorFlow API that we rely on. A test pins each one."""
 
 import re
 from collections.abc import Callable
@@ -9,6 +9,8 @@ import numpy as np
 
 # Its public home, `tensorflow.keras`, needs TensorFlow; the class does not.
 from keras.src.legacy.preprocessing import image as legacy_images
+
+from cnngrader.confined.probe.patching import wrap_method
 
 ImageDataGenerator = legacy_images.ImageDataGenerator
 _STAGE_NAMES = {"parallel-map": "map", "parallel-batch": "batch"}
@@ -55,6 +57,21 @@ def traced_map(stage: Any) -> Callable[..., list[Any]]:
     """The map's function as it was traced, whatever its variables have been rebound to since."""
     function: Callable[..., list[Any]] = stage._map_func.function
     return function
+
+
+def keep_seed_out_of_graphs(unless: Callable[[], bool]) -> None:
+    """TensorFlow's present seed will not reach what it traces. A seed that is set later will."""
+    from tensorflow.python.eager.context import context
+    from tensorflow.python.framework.func_graph import FuncGraph
+
+    seeding = context()._rng  # made anew whenever a seed is set
+
+    def make(init: Callable[..., None], graph: Any, *args: Any, **kwargs: Any) -> None:
+        init(graph, *args, **kwargs)
+        if context()._rng is seeding and not unless():
+            graph.seed = None
+
+    wrap_method(FuncGraph, "__init__", make)
 
 
 def replace_warp(warp: Callable[..., np.ndarray]) -> None:
