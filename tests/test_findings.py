@@ -4,6 +4,8 @@ import pytest
 from doors import grade_all
 from snippets import GENERATOR, SCALED, START, TF_DATA
 
+from cnngrader.facts.terms import falling_rate
+
 SPLIT = "x, x_val, y, y_val = x[:1200], x[1200:], y[:1200], y[1200:]"
 LAYERS = "augment = keras.Sequential([L.RandomFlip('horizontal'), L.RandomRotation({turn})])"
 MAPPED = "map(lambda images, labels: (augment(images, training=True), labels))"
@@ -267,3 +269,8 @@ def test_only_changes_that_vary_count_as_regularization(graded):
         "switched-off-afterwards",
     ]
     assert [graded[id].statuses["regularized"] for id in ids] == ["partial", *["passed"] * 3]
+
+
+@pytest.mark.parametrize(("rate", "peak"), [(1e-4, "0.0003"), (1e-3, "0.003"), (0.01, "0.01")])
+def test_an_advised_schedule_starts_higher_only_where_the_rate_was_low(rate, peak):
+    assert f"CosineDecay({peak}, " in falling_rate(rate)

@@ -47,8 +47,7 @@ def accuracy(
 def _last_points(work: Work) -> str:
     """For a model that falls short with nothing to be found wrong."""
     if rate := work.fit.compilation.learning_rate:
-        # Falling from the same rate, it would learn less in the same time.
-        return f"Let the learning rate start higher and fall: {falling_rate(3 * rate)}."
+        return f"Let the learning rate fall, with no callback to change it: {falling_rate(rate)}."
     return "Train for half as many epochs again, with slightly stronger augmentation."
 
 
