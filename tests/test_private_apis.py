@@ -45,6 +45,25 @@ def test_a_pipeline_names_its_stages_and_keeps_its_traced_functions(private):
     assert np.all(private.traced_map(stages[2])(tf.ones((2, 2, 3)))[0] == 2)
 
 
+@pytest.mark.parametrize("source", ["arrays", "flow", "generator", "pipeline"])
+def test_only_a_students_own_pipeline_is_still_autotuned(private, monkeypatch, source):
+    import tensorflow as tf
+
+    images = np.ones((4, 2, 2, 3), "float32")
+    data = {
+        "arrays": images,
+        "flow": private.ImageDataGenerator().flow(images),
+        "generator": ((images,) for _ in range(4)),
+        "pipeline": tf.data.Dataset.from_tensor_slices(images).batch(2),
+    }[source]
+    for kind in ("ArrayDataAdapter", "GeneratorDataAdapter", "PyDatasetAdapter"):
+        adapter = getattr(private.data_adapters, kind)
+        monkeypatch.setattr(adapter, "get_tf_dataset", adapter.get_tf_dataset)  # put back
+    private.stop_autotuning_keras_pipelines()
+    options = private.data_adapters.get_data_adapter(data).get_tf_dataset().options()
+    assert options.autotune.enabled is (None if source == "pipeline" else False)
+
+
 def test_rows_of_a_flow_are_read_without_advancing_it(private):
     images = np.arange(5, dtype="float32").reshape(5, 1, 1, 1)
     flow = private.ImageDataGenerator().flow(images, batch_size=2, shuffle=False)

@@ -36,6 +36,8 @@ def watch_keras(
     if find_spec("tensorflow"):
         # A seeded `tf.random` in a pipeline's map would draw the same numbers in every epoch.
         private.keep_seed_out_of_graphs(unless=lambda: augmenters.training)
+        # The tuner's thread can sleep through the end of an epoch, which then takes twice as long.
+        private.stop_autotuning_keras_pipelines()
     feeds = FeedWatch(journal, augmenters)
     model_watch = models.ModelWatch(journal, namespace, WeightWatch(journal))
     TrainingWatch(journal, model_watch, feeds, augmenters)

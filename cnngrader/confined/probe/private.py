@@ -9,6 +9,7 @@ import numpy as np
 
 # Its public home, `tensorflow.keras`, needs TensorFlow; the class does not.
 from keras.src.legacy.preprocessing import image as legacy_images
+from keras.src.trainers import data_adapters
 
 from cnngrader.confined.probe.patching import wrap_method
 
@@ -72,6 +73,20 @@ def keep_seed_out_of_graphs(unless: Callable[[], bool]) -> None:
             graph.seed = None
 
     wrap_method(FuncGraph, "__init__", make)
+
+
+def stop_autotuning_keras_pipelines() -> None:
+    """For arrays and generators. A student's own pipeline is optimized as they left it."""
+    import tensorflow as tf
+
+    untuned = tf.data.Options()
+    untuned.autotune.enabled = False
+    adapters = (
+        data_adapters.ArrayDataAdapter,
+        data_adapters.GeneratorDataAdapter,
+        data_adapters.PyDatasetAdapter,
+    )
+    wrap_method(adapters, "get_tf_dataset", lambda get, adapter: get(adapter).with_options(untuned))
 
 
 def replace_warp(warp: Callable[..., np.ndarray]) -> None:
