@@ -26,10 +26,10 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
     if images.ndim != 4 or images.shape[-1] != 3:
         return None
     shown = images[:PREVIEWS].astype("float32")
-    variants = np.asarray(augment(np.repeat(shown, VARIANTS, axis=0)), "float32")
-    variants = variants.reshape(len(shown), VARIANTS, *variants.shape[1:])
+    variants = _variants(augment, shown, VARIANTS)
     blank = np.ptp(variants) < 0.02 * np.ptp(shown) and np.ptp(variants) < 0.5
-    if not blank and np.allclose(variants, variants[:, :1], atol=1e-5):
+    # A few draws can be alike by chance, so more are taken before that costs any points.
+    if not blank and _alike(variants) and _alike(_variants(augment, shown, DRAWS // PREVIEWS)):
         return None
     card = _card(images.shape[1:3], float(shown.min()), float(shown.max()))
     draws = np.asarray(augment(np.repeat(card[None], DRAWS, axis=0)), "float32")
@@ -54,6 +54,15 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
             _strip(image, row, shown, variants) for image, row in zip(shown, variants, strict=True)
         ],
     )
+
+
+def _variants(augment: Augment, images: np.ndarray, each: int) -> np.ndarray:
+    draws = np.asarray(augment(np.repeat(images, each, axis=0)), "float32")
+    return draws.reshape(len(images), each, *draws.shape[1:])
+
+
+def _alike(variants: np.ndarray) -> bool:
+    return np.allclose(variants, variants[:, :1], atol=1e-5)
 
 
 def _grid(size: tuple[int, ...]) -> np.ndarray:
