@@ -80,7 +80,7 @@ CELLS = {
         def state():
             return repr([[v.numpy().tolist() for v in final_model.variables], [*vars(final_model)],
                          random.getstate(), np.random.get_state()[1:],
-                         {name for name in globals() if name[0] != "_"} - {"before"}])
+                         sorted({name for name in globals() if name[0] != "_"} - {"before"})])
         before = state()
     """,
     "subclassed": CHECK,
