@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import keras
+import numpy as np
 
 # First, so that the modules below find `tensorflow.keras` among the places to patch.
 if find_spec("tensorflow"):
@@ -33,9 +34,12 @@ def watch_keras(
     serving.Server(journal)
     private.replace_warp(warping.warp)
     augmenters = AugmenterWatch(journal)
+    # A notebook that sets a seed of its own trains exactly as it does anywhere else.
+    seed_is_ours = private.seed_is_unchanged() if find_spec("tensorflow") else lambda: True
+    private.reshuffle_every_epoch(np.random.default_rng(journal.plan.seed), when=seed_is_ours)
     if find_spec("tensorflow"):
         # A seeded `tf.random` in a pipeline's map would draw the same numbers in every epoch.
-        private.keep_seed_out_of_graphs(unless=lambda: augmenters.training)
+        private.keep_seed_out_of_graphs(when=lambda: seed_is_ours() and not augmenters.training)
         # The tuner's thread can sleep through the end of an epoch, which then takes twice as long.
         private.stop_autotuning_keras_pipelines()
     feeds = FeedWatch(journal, augmenters)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -60,19 +61,56 @@ def traced_map(stage: Any) -> Callable[..., list[Any]]:
     return function
 
 
-def keep_seed_out_of_graphs(unless: Callable[[], bool]) -> None:
-    """TensorFlow's present seed will not reach what it traces. A seed that is set later will."""
+def seed_is_unchanged() -> Callable[[], bool]:
+    """A test of whether TensorFlow's global seed has been left alone since this call."""
     from tensorflow.python.eager.context import context
-    from tensorflow.python.framework.func_graph import FuncGraph
 
     seeding = context()._rng  # made anew whenever a seed is set
+    return lambda: context()._rng is seeding
+
+
+def keep_seed_out_of_graphs(when: Callable[[], bool]) -> None:
+    """TensorFlow's global seed will not reach what it traces."""
+    from tensorflow.python.framework.func_graph import FuncGraph
 
     def make(init: Callable[..., None], graph: Any, *args: Any, **kwargs: Any) -> None:
         init(graph, *args, **kwargs)
-        if context()._rng is seeding and not unless():
+        if when():
             graph.seed = None
 
     wrap_method(FuncGraph, "__init__", make)
+
+
+def reshuffle_every_epoch(seeds: np.random.Generator, when: Callable[[], bool]) -> None:
+    """Give each epoch of each `fit` an order of its own, drawn from `seeds`.
+
+    On TensorFlow, Keras repeats one order of an array in every epoch: up to 3.15 under any global
+    seed, and since 3.16 always. Elsewhere 3.16 seeds an order with the epoch's number alone.
+    """
+
+    def make(init: Callable[..., None], adapter: Any, *args: Any, **kwargs: Any) -> None:
+        init(adapter, *args, **kwargs)
+        if kwargs.get("shuffle") and when():
+            adapter._epoch = int(seeds.integers(2**30))
+
+    def get_tf_dataset(get: Callable[[Any], Any], adapter: Any) -> Any:
+        import tensorflow as tf
+
+        if not adapter._shuffle or not when():
+            return get(adapter)
+        orders = np.random.default_rng(adapter._epoch)
+
+        @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+        def shuffle(rows: Any) -> Any:
+            shuffled = tf.numpy_function(orders.permutation, [rows], rows.dtype)
+            return tf.ensure_shape(shuffled, rows.shape)
+
+        adapter._tf_shuffle = shuffle
+        with patch.object(tf.random, "shuffle", shuffle):
+            return get(adapter)
+
+    wrap_method((data_adapters.ArrayDataAdapter, data_adapters.PyDatasetAdapter), "__init__", make)
+    wrap_method(data_adapters.ArrayDataAdapter, "get_tf_dataset", get_tf_dataset)
 
 
 def stop_autotuning_keras_pipelines() -> None:
