@@ -57,7 +57,10 @@ runs:
         ASSIGNMENT: ${{ inputs.assignment }}
       run: |
         if [ -d bundle ]; then sources=(bundle); else sources=(pyproject.toml cnngrader assignments); fi
-        if [ -e /dev/nvidiactl ]; then cuda='tensorflow[and-cuda]'; else cuda=; fi
+        cuda=
+        for sign in /dev/nvidiactl /proc/driver/nvidia /dev/dxg; do  # the last is WSL 2's
+          if [ -e "$sign" ]; then cuda='tensorflow[and-cuda]'; fi
+        done
         digest=$({
           printf '%s\n' "$PYTHON" "$RUNNER_TEMP" "${ImageOS:-}" "$ASSIGNMENT" "$cuda"
           find "${sources[@]}" -type f -print0 | sort -z | xargs -0 sha256sum

@@ -1,29 +1,27 @@
 """Finds what would keep this machine from grading, and how to put it right."""
 
-import json
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from cnngrader.collecting.share import gpu_cards
+from cnngrader.collecting.templates import WITH_KERAS
 from cnngrader.common.errors import UserError
 from cnngrader.common.keras_settings import backend_name
-from cnngrader.common.phrases import last_line
+from cnngrader.common.phrases import gpu_failure_in
 from cnngrader.common.places import home
 from cnngrader.common.remarks import Remark
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.handover.limits import Limits
+from cnngrader.preflight.check import try_out
 from cnngrader.rubric import Assignment
-from cnngrader.sandbox.job import Job, SandboxError
+from cnngrader.sandbox.gpus import gpu_cards
 from cnngrader.sandbox.runner import Sandbox
-from cnngrader.sandbox.scratch import read_file
 from cnngrader.sandbox.support import why_unavailable
 
-TRIAL = "cnngrader.confined.probe.trial"
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 NVIDIA, DISPLAY_CLASS = "0x10de", "0x03"
 CUDA_PACKAGES = {"tensorflow": "'tensorflow[and-cuda]'", "jax": "'jax[cuda12]'", "torch": "torch"}
@@ -35,23 +33,18 @@ def examine(assignment: Assignment | None) -> Iterator[Remark]:
     unconfined = why_unavailable()
     yield confinement(unconfined)
     yield from data(assignment)
-    try:
-        facts = _try_keras(confine=not unconfined)
-    except SandboxError as error:
-        yield Remark(
-            "problem", "backend", f"Keras does not start: {last_line(error)}", _backend_fix()
-        )
+    with Sandbox(preload=WITH_KERAS, confine=not unconfined, hidden=[]) as sandbox:
+        gpu_cards()  # wakes the driver while Keras loads
+        evidence, failure = try_out(sandbox, None, keras=True)
+        failure = failure or try_out(sandbox, None, keras=False).failure
+    if failure:
+        fix = _cuda_fix() if evidence.device != "CPU" or gpu_failure_in(failure) else _backend_fix()
+        yield Remark("problem", "backend", f"The grader's test notebook fails: {failure}.", fix)
         return
-    if "failure" in facts:
-        text = (
-            f"{facts['backend']} cannot run a convolution on {facts['device']}: {facts['failure']}"
-        )
-        yield Remark(
-            "problem", "backend", text, _backend_fix() if facts["device"] == "CPU" else _cuda_fix()
-        )
-        return
-    yield Remark("ok", "backend", f"{facts['backend']}.")
-    yield gpu(facts["device"], needed=bool(assignment and assignment.gpu))
+    name = backend_name()
+    text = f"Keras {version('keras')} on {name} grades the test notebook correctly."
+    yield Remark("ok", "backend", text)
+    yield gpu(evidence.device, needed=bool(assignment and assignment.gpu), log=evidence.log)
 
 
 def confinement(why_not: str | None) -> Remark:
@@ -60,7 +53,7 @@ def confinement(why_not: str | None) -> Remark:
     fix = (
         "Install it, as with `apt install libseccomp2`."
         if "libseccomp" in why_not
-        else "Grade a class on Linux 6.2 or later with Landlock on (a virtual machine will do)."
+        else "Grade a class on Linux 5.13 or later with Landlock on (a virtual machine will do)."
     )
     return Remark(
         "warning",
@@ -70,12 +63,13 @@ def confinement(why_not: str | None) -> Remark:
     )
 
 
-def gpu(device: str, *, needed: bool) -> Remark:
+def gpu(device: str, *, needed: bool, log: str = "") -> Remark:
     if device != "CPU":
         return Remark("ok", "GPU", f"Keras trains on {device}.")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if gpu_cards():
         text, fix = "An NVIDIA card is here, but Keras cannot use it.", _cuda_fix()
+        text = f"{text} {gpu_failure_in(log) or ''}".strip()
     elif not _has_nvidia_hardware():
         text = "There is no NVIDIA card, so training runs on the CPU."
         if sys.platform == "win32":
@@ -127,16 +121,6 @@ def _weights(name: str) -> Remark:
         return Remark("problem", name, str(error))
     fix = f"Run `cnngrader data fetch {name}`, or `cnngrader data add {name} PATH`."
     return Remark("problem", name, "Not all of its weight files are here.", fix)
-
-
-def _try_keras(*, confine: bool) -> dict[str, str]:
-    with (
-        Sandbox(preload=[TRIAL], confine=confine, hidden=[]) as sandbox,
-        sandbox.scratch() as scratch,
-    ):
-        if halt := sandbox.call(Job(f"{TRIAL}:try_keras", scratch, [], Limits())):
-            raise SandboxError(halt.detail)
-        return dict(json.loads(read_file(scratch, "facts.json", 2**16) or b"{}"))
 
 
 def _backend_fix() -> str:

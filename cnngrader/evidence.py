@@ -56,6 +56,7 @@ class Halt(Record):
     kind: Literal["time", "memory", "disk", "processes", "crash", "killed"]  # by the system
     cell: Count | None = None
     detail: Text  # such as "it used more than 6 GB of memory"
+    log: Text = ""  # the end of its error stream, where native code says why it failed
 
 
 class Error(Record):
@@ -206,6 +207,17 @@ class Compilation(Record):
 Ending = Literal["finished", "early-stopping", "quick", "too-slow", "time-limit", "error"]
 
 
+class Estimate(Record):
+    """How long a fit would take on this machine, from the pace of its first steps."""
+
+    seconds: Count  # for all of its epochs
+    started_at: Count  # seconds into the run
+
+    @property
+    def ends_at(self) -> int:
+        return self.started_at + self.seconds
+
+
 class Fit(Record):
     """Written by the probe."""
 
@@ -225,6 +237,7 @@ class Fit(Record):
     # The share of the planned steps after which its schedule stays under a hundredth of its peak.
     rate_spent_after: Share | None = None
     planned_images: Count = 0  # shown over all epochs; for a cut fit, what it would have been
+    estimate: Estimate | None = None
 
     @property
     def was_cut(self) -> bool:
@@ -450,6 +463,7 @@ class Evidence(Observations):
     calls: dict[str, list[Call]] = {}
     bases: dict[str, BaseInput] = {}  # of each allowed pretrained base
     halt: Halt | None = None
+    log: Text = ""  # the end of the kernel's error stream
     examiner_halts: list[Halt] = []
     submitted: Examination | None = None  # of the `.keras` file, in submitted-model mode
     trouble: str | None = None  # the grader's own failure; nothing else here can be relied on

@@ -1,15 +1,12 @@
 """The pipeline: submission -> run -> examine -> evidence -> score -> result -> report."""
 
-import time
 from pathlib import Path
 
-from cnngrader.collecting.examining import Examiners
-from cnngrader.collecting.running import run
+from cnngrader.collecting.collect import blank_evidence, collect_in
 from cnngrader.collecting.setting import Setting
-from cnngrader.collecting.share import Share, gpu_cards
 from cnngrader.collecting.templates import Templates
-from cnngrader.common.phrases import last_line
-from cnngrader.evidence import Data, Evidence
+from cnngrader.evidence import Evidence
+from cnngrader.preflight.check import known_failure
 from cnngrader.reports.files import write_reports
 from cnngrader.result import Result
 from cnngrader.rubric import Assignment
@@ -19,11 +16,6 @@ from cnngrader.scoring.score import score, unreadable
 from cnngrader.submission.names import submission_id
 from cnngrader.submission.reader import Submission, read_submission
 from cnngrader.submission.unreadable import Unreadable
-
-UNUSED_GPU = (
-    "This machine has an NVIDIA card that Keras could not use, so training ran on the CPU. "
-    "Install cnngrader with its `gpu` extra, and check the driver with `cnngrader doctor`."
-)
 
 
 def grade(
@@ -51,42 +43,26 @@ def collect(
     submission: Submission,
     setting: Setting,
     templates: Templates,
-    share: Share | None = None,
+    gpu: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Evidence:
-    """Run and examine a submission. Our own failure becomes `trouble`, never an exception."""
-    started, share = time.monotonic(), share or Share()
-    evidence = blank_evidence(submission, setting)
+    """Run and examine a submission. Our own failure becomes `trouble`, never an exception.
+
+    `gpu` is a value for CUDA_VISIBLE_DEVICES. None leaves every card in sight.
+    """
+    keras = templates.needs_keras(cell.source for cell in submission.cells if cell.number)
     try:
-        sandbox = templates.sandbox_for(
-            "\n".join(cell.source for cell in submission.cells if cell.number)
-        )
-        with sandbox.scratch() as scratch:
-            seen, cells, halt = run(submission, setting, sandbox, scratch, share, on_progress)
-            evidence = evidence.model_copy(update={**dict(seen), "cells": cells, "halt": halt})
-            Examiners(setting, sandbox, scratch, share).examine(evidence, submission)
+        sandbox = templates.sandbox(keras=keras)
+        failure = known_failure(sandbox, gpu, keras=keras)
     except Exception as error:
-        evidence.trouble = f"{type(error).__name__}: {last_line(error)}"[:500]
-    if evidence.fits and evidence.device == "CPU" and share.gpu != "" and gpu_cards():
-        evidence.notes = [UNUSED_GPU, *evidence.notes[:29]]
-    evidence.seconds = round(time.monotonic() - started, 2)
-    return evidence
+        failure = f"{type(error).__name__}: {error}"
+    if not failure:
+        return collect_in(sandbox, submission, setting, gpu, on_progress)
+    trouble = f"its own test notebook fails on this machine: {failure}"[:500]
+    return blank_evidence(submission, setting).model_copy(update={"trouble": trouble})
 
 
 def publish(result: Result, out: Path) -> Path:
     """Write the student's reports, and return their folder."""
     write_reports(for_student(result), out / result.id)
     return out / result.id
-
-
-def blank_evidence(submission: Submission, setting: Setting) -> Evidence:
-    dataset = setting.dataset
-    return Evidence(
-        mode=setting.mode,
-        confined=setting.confine,
-        file_name=submission.file_name,
-        wanted=setting.assignment.wanted,
-        data=Data.model_validate(dataset, from_attributes=True) if dataset else None,
-        bases=setting.bases,
-        cells=submission.cells,
-    )

@@ -21,12 +21,12 @@ def open_sandbox(preload=(), confine=CAN_CONFINE, hidden=()):
 
 
 @contextmanager
-def job_in(sandbox, entry=DO_NOTHING, readable=(), threads=None, gpu=None, **limits):
+def job_in(sandbox, entry=DO_NOTHING, readable=(), gpu=None, **limits):
     """A job whose entry point is the function `start` in the source `entry`."""
     with sandbox.scratch() as scratch:
         (scratch / "content").mkdir()
         (scratch / "content" / "hooks.py").write_text(entry)
-        yield Job("hooks:start", scratch, readable, Limits(**limits), threads, gpu)
+        yield Job("hooks:start", scratch, readable, Limits(**limits), gpu)
 
 
 def run(sandbox, *sources, on_progress=None, **options):

@@ -8,7 +8,6 @@ from classes import RIGHT, Class
 
 from cnngrader.assignment.loader import load_assignment
 from cnngrader.collecting.setting import Setting
-from cnngrader.collecting.share import Share
 from cnngrader.course import runners
 from cnngrader.course.machine import Machine
 from cnngrader.evidence import Call, Compilation, Evidence, Fit, Halt, Wanted
@@ -97,8 +96,7 @@ def test_what_is_tried_again(facts, retried, beside_others):
 
 def test_a_full_disk_is_not_the_students_error():
     seen = evidence(**error("OSError", "[Errno 28] No space left on device"))
-    strain.blame_full_disk(seen)
-    assert seen.trouble
+    assert strain.machine_fault(seen) == "the disk was full"
 
 
 def test_jobs_fit_the_cores_memory_and_cards():
@@ -107,8 +105,10 @@ def test_jobs_fit_the_cores_memory_and_cards():
     full = Setting(assignment, "full", limits, True, type("Data", (), {"stand_in": False})())
     machine = Machine(32, 200, ["0", "1"])
     assert machine.jobs(full) == 6
-    assert machine.shares(4, full) == [Share(8, card) for card in "0101"]
-    assert machine.shares(1, full) == [Share(None, "0")]
+    assert machine.gpus(4, full) == list("0101")
+    assert machine.gpus(1, full) == ["0"]
     assert machine.jobs(replace(full, mode="quick")) == 25
-    assert machine.shares(2, replace(full, mode="quick")) == [Share(16, "")] * 2
+    assert machine.gpus(2, replace(full, mode="quick")) == ["", ""]
     assert Machine(32, 4, []).jobs(full) == 1
+    assert Machine(32, 200, []).jobs(full) == 16  # of four threads each
+    assert Machine(32, 200, []).gpus(2, full) == [None, None]  # a card that was missed is in sight

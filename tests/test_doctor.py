@@ -61,7 +61,7 @@ def test_an_unusable_card_is_told_from_none(
 
 def test_each_lack_of_confinement_has_its_own_fix():
     assert "apt install" in doctor.confinement("the system library libseccomp is not installed").fix
-    assert "Linux 6.2" in doctor.confinement("confinement needs Linux").fix
+    assert "Linux 5.13" in doctor.confinement("confinement needs Linux").fix
 
 
 def test_an_unusable_home_or_a_damaged_copy_is_a_problem(monkeypatch, tmp_path):

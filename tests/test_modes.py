@@ -69,7 +69,11 @@ def test_a_gpu_assignment_that_a_cpu_cannot_finish_says_so_and_finishes_as_quick
     assert "4 passed, 2 errors" in done.stdout
     assert done.stdout.index("needs a GPU") < done.stdout.index("Not a final grade")
     assert (result["status"], having(result, "ungraded")) == ("incomplete", ACCURACY)
-    assert "submitted-model" in result.criteria["accuracy"]["next_step"]
+    accuracy = result.criteria["accuracy"]
+    assert "submitted-model" in accuracy["next_step"]
+    # A million epochs of 47 steps, at a millisecond or more for each.
+    assert re.search(r"would take about [\d,.]+ (hours|days)", accuracy["message"])
+    assert int(re.search(r"--cnn-time-limit=(\d+)", accuracy["next_step"])[1]) > 47_000
 
 
 def test_without_the_data_set_a_self_check_says_so_first_and_runs_on_generated_images(tmp_path):

@@ -44,9 +44,12 @@ if call(424, call(434, {pid}, 0), 9, None, 0):
 """
 
 
-@pytest.fixture(scope="module")
-def sandbox():
+# Ubuntu 22.04 has the first version of Landlock, and RHEL 9 the first or second.
+@pytest.fixture(scope="module", params=[1, 2, 99], ids=["landlock-1", "landlock-2", "newest"])
+def sandbox(request):
     with pytest.MonkeyPatch.context() as patch:
+        version = min(request.param, readable.landlock_version())
+        patch.setattr(readable, "landlock_version", lambda: version)
         patch.setenv("COURSE_TOKEN", "swordfish")
         patch.setenv("KERAS_BACKEND", "jax")
         sandbox = open_sandbox([*MODULES, "gzip", "encodings.cp437"])
@@ -102,6 +105,8 @@ def test_files_outside_cannot_be_changed_even_when_readable(sandbox, secret):
         f"open('{secret}.new', 'w')",
         f"os.truncate('{secret}', 0)",
         f"os.open('{secret}', os.O_RDONLY | os.O_TRUNC)",
+        f"os.open('{secret}', os.O_ACCMODE | os.O_TRUNC)",
+        f"import posix; posix.truncate('{secret}', 0)",
         f"os.remove('{secret}')",
         f"os.rename('{secret}', 'mine')",
         f"os.link('{secret}', 'hard')",
@@ -112,7 +117,9 @@ def test_files_outside_cannot_be_changed_even_when_readable(sandbox, secret):
     )
     quiet = f"""for target in '{secret}', os.open('{secret}', os.O_RDONLY):
     os.chmod(target, 0o777); os.utime(target, (0, 0)); os.setxattr(target, 'user.x', b'1')
-    os.chown(target, os.getuid(), os.getgid())"""
+    os.chown(target, os.getuid(), os.getgid())
+how = (ctypes.c_uint64 * 3)(os.O_RDONLY | os.O_TRUNC)
+assert ctypes.CDLL(None).syscall(437, -100, b'{secret}', how, ctypes.c_size_t(24)) < 0  # openat2"""
     assert texts(run(sandbox, IMPORTS, quiet, readable=[secret])) == ["", ""]
     assert facts() == before and list(secret.parent.iterdir()) == [secret]
 
@@ -131,7 +138,8 @@ def test_links_left_in_scratch_open_nothing_to_a_later_child(sandbox, secret):
 def test_copying_moving_and_unpacking_work_in_scratch(sandbox, secret):
     source = f"""shutil.copytree('{secret.parent}', 'a'); os.mkdir('b')
 shutil.copy('a/secret', 'b/one'); shutil.copy2('a/secret', 'b/two'); os.rename('a', 'b/a')
-shutil.move('b/one', 'b/a/one')
+shutil.move('b/one', 'b/a/one'); os.replace('b/a/one', 'one')
+os.truncate('one', 2); assert open('one').read() == 'la'; os.rename('one', 'b/a/one')
 for kind in 'zip', 'gztar': shutil.unpack_archive(shutil.make_archive('x', kind, 'b'), kind)
 shutil.rmtree('b')
 print(sorted(os.listdir('zip/a')), open('gztar/two').read())"""

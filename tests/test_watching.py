@@ -18,6 +18,17 @@ SOURCES = """
         epochs = {tuple(draws.as_numpy_iterator()) for _ in range(3)}
         print(f"[{name} {len(epochs)} different epochs]")
 
+    class Order(keras.losses.Loss):
+        def call(self, labels, outputs):
+            tf.numpy_function(lambda seen: orders.append(seen.tobytes()), [labels], [])
+            return outputs
+
+    orders, model = [], keras.Sequential([L.Flatten(), L.Dense(1)])
+    model.compile("sgd", Order())
+    for _ in range(2):
+        model.fit(x[:32], np.arange(32), epochs=3, verbose=0)
+    print(f"[shuffled {len(set(orders))} different epochs]")
+
     keras.utils.set_random_seed(5)
     x, y = x[:192], y[:192]
     plain = plain.take(192)
@@ -71,3 +82,7 @@ def test_weights_and_random_numbers_are_the_same(printed, source):
 def test_our_seed_does_not_make_a_pipeline_repeat_its_draws(printed, draw):
     watched, alone = printed
     assert watched[draw] == alone[draw] == "3 different epochs"
+
+
+def test_every_epoch_of_every_fit_has_an_order_of_its_own(printed):
+    assert printed[0]["shuffled"] == "6 different epochs"

@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image
 
 from cnngrader.collecting.setting import Setting
-from cnngrader.collecting.share import Share
 from cnngrader.datasets.images import Served
 from cnngrader.evidence import Call, Evidence, Examination, Halt, Mistake, Model, Observations
 from cnngrader.handover.files import Handover
@@ -29,12 +28,12 @@ MISTAKES = 10
 
 
 class Examiners:
-    def __init__(self, setting: Setting, sandbox: Sandbox, kernel: Path, share: Share) -> None:
+    def __init__(self, setting: Setting, sandbox: Sandbox, kernel: Path, gpu: str | None) -> None:
         self._setting = setting
         self._sandbox = sandbox
         self._kernel = kernel
         self._files = Handover(kernel)
-        self._share = share
+        self._gpu = gpu
         self._halts: list[Halt] = []
 
     def examine(self, evidence: Evidence, submission: Submission) -> None:
@@ -71,7 +70,9 @@ class Examiners:
         with self._sandbox.scratch() as scratch:
             reply, halt = self._ask_in(scratch, "contents:read_feeds", None, seen=_seen(evidence))
             if halt:
-                raise SandboxError(f"The training data could not be examined: {halt.detail}")
+                raise SandboxError(
+                    f"{halt.log}\nThe training data could not be examined: {halt.detail}"
+                )
             for feed, content in zip(evidence.feeds, reply.contents, strict=True):
                 feed.content = content
             yield scratch
@@ -115,8 +116,12 @@ class Examiners:
             )
         except SandboxError:  # its text could carry sealed pixels
             reply, halt = Reply(), None
-        if halt or len(reply.predictions) != len(labels) or max(reply.predictions) >= classes:
-            return None, halt or Halt(kind="crash", detail="it failed on the sealed images")
+        if halt:
+            halt.log = ""  # and so could this
+            return None, halt
+        if len(reply.predictions) != len(labels) or max(reply.predictions) >= classes:
+            self._halts.append(halt := Halt(kind="crash", detail="it failed on the sealed images"))
+            return None, halt
         confusion = np.zeros((classes, classes), int)
         np.add.at(confusion, (labels, np.array(reply.predictions)), 1)
         return confusion.tolist(), None
@@ -195,8 +200,7 @@ class Examiners:
             scratch,
             list(filter(None, paths)),
             limits,
-            self._share.threads,
-            self._share.gpu,
+            self._gpu,
         )
         if halt := self._sandbox.call(job):
             self._halts.append(halt)

@@ -1,10 +1,10 @@
 """Runs a submission in a confined kernel, with the probe beside it."""
 
 from pathlib import Path
+from typing import Any
 
 from cnngrader.collecting.setting import Setting
-from cnngrader.collecting.share import Share
-from cnngrader.evidence import Cell, Examination, Halt, Observations
+from cnngrader.evidence import Examination, Observations
 from cnngrader.handover.files import Handover
 from cnngrader.handover.plan import PLAN, PREPROCESS, Plan
 from cnngrader.sandbox.job import Job, OnProgress
@@ -20,9 +20,10 @@ def run(
     setting: Setting,
     sandbox: Sandbox,
     scratch: Path,
-    share: Share,
+    gpu: str | None,
     on_progress: OnProgress | None,
-) -> tuple[Observations, list[Cell], Halt | None]:
+) -> dict[str, Any]:
+    """The fields of the evidence that running fills in."""
     plan = _plan(setting)
     (scratch / PLAN).write_text(plan.model_dump_json(), "utf-8")
     for name, content in submission.files.items():
@@ -30,20 +31,13 @@ def run(
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     readable = [path for path in (plan.served, *(w.path for w in plan.weights.values())) if path]
-    job = Job(
-        "cnngrader.confined.probe.session:install",
-        scratch,
-        readable,
-        setting.limits,
-        share.threads,
-        share.gpu,
-    )
+    job = Job("cnngrader.confined.probe.session:install", scratch, readable, setting.limits, gpu)
     cells = [cell.model_copy() for cell in submission.cells]
     code = [cell for cell in cells if cell.kind == "code"]
     execution = sandbox.run_cells([cell.source for cell in code], job, on_progress)
     for cell, outputs in zip(code, execution.outputs, strict=True):
         cell.outputs = outputs
-    return _observations(scratch), cells, execution.halt
+    return dict(_observations(scratch), cells=cells, halt=execution.halt, log=execution.log)
 
 
 def _plan(setting: Setting) -> Plan:

@@ -41,7 +41,7 @@ def prepare(
     Where the data set cannot be had, generated images stand in for it if `announce_stand_in` is
     given; otherwise that is an error.
     """
-    if time_limit is not None and not 0 < time_limit < 10**7:
+    if time_limit is not None and not 0 < time_limit < 10**13:
         raise UserError("The time limit must be a number of seconds above zero.")
     limits = assignment.limits.model_copy(
         update={"seconds": time_limit or assignment.limits.seconds}

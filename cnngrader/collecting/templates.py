@@ -2,12 +2,13 @@
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
 from cnngrader.common.places import SHIPPED
 from cnngrader.rubric import Assignment
+from cnngrader.sandbox.gpus import wake_driver
 from cnngrader.sandbox.runner import Sandbox
 
 LIGHT = ["cnngrader.confined.probe.session", "cnngrader.confined.examiner.calls"]
@@ -36,16 +37,20 @@ class Templates:
         self._sandboxes: dict[bool, Sandbox] = {}
         self._lock = threading.Lock()
         if self._has_model:
-            self.sandbox_for("")  # TensorFlow loads while the grader gets ready
+            self.sandbox(keras=True)  # TensorFlow loads while the grader gets ready
 
-    def sandbox_for(self, code: str) -> Sandbox:
-        keras = self._has_model or bool(_IMPORTS_KERAS.search(code))
+    def needs_keras(self, cells: Iterable[str]) -> bool:
+        return self._has_model or any(map(_IMPORTS_KERAS.search, cells))
+
+    def sandbox(self, *, keras: bool) -> Sandbox:
         with self._lock:
             if keras not in self._sandboxes:
                 preload = WITH_KERAS if keras else LIGHT
                 self._sandboxes[keras] = Sandbox(
                     preload=preload, confine=self._confine, hidden=self._hidden, guest=self._guest
                 )
+                if keras:
+                    wake_driver()
             return self._sandboxes[keras]
 
     def close(self) -> None:

@@ -4,7 +4,10 @@ import hashlib
 import secrets
 import zipfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+from cnngrader.common.places import PACKAGE
 
 _UTF8_NAME = 0x800
 
@@ -24,6 +27,13 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def code_digest() -> str:
+    """Installs from git share a version number, so all of the package's code stands for it."""
+    digests = map(file_digest, sorted(PACKAGE.rglob("*.py")))
+    return hashlib.sha256("".join(digests).encode()).hexdigest()[:12]
 
 
 def remove_drafts(folder: Path) -> None:

@@ -72,7 +72,6 @@ class Batch:
 
     def _finish(self, key: str, run: Run, stage: Stage) -> None:
         self.runs += 1
-        strain.blame_full_disk(run.evidence)
         self._store.put(key, run)
         self._queue_retry(key, run, "spaced" if stage == "together" else "alone")
         for student, submission in self._unchanged(key):

@@ -11,6 +11,7 @@ from typing import Any
 from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
 
+from cnngrader.collecting.collect import blank_evidence
 from cnngrader.collecting.setting import Setting
 from cnngrader.common.errors import UserError
 from cnngrader.course.machine import wants_gpu
@@ -18,7 +19,6 @@ from cnngrader.course.runners import Stage
 from cnngrader.course.runs import Run
 from cnngrader.course.worker import GPU, Station, run_job
 from cnngrader.evidence import Evidence
-from cnngrader.grading import blank_evidence
 from cnngrader.submission.reader import Submission
 
 NO_GPU = f'No worker offers the resource "{GPU}", so jobs may run on workers with no card.'

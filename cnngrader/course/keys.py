@@ -6,10 +6,10 @@ import platform
 from importlib.metadata import distributions, packages_distributions
 
 from cnngrader.collecting.setting import Setting
-from cnngrader.common.files import file_digest
+from cnngrader.common.files import code_digest, file_digest
 from cnngrader.common.keras_settings import backend_name
-from cnngrader.common.places import PACKAGE
 from cnngrader.facts.causes import USUAL_PACKAGES
+from cnngrader.sandbox.environment import passed_on
 from cnngrader.submission.names import is_code
 from cnngrader.submission.reader import Submission
 
@@ -19,6 +19,7 @@ ALWAYS_USED = {
     *("scipy", "pandas", "pillow", "matplotlib", "seaborn", "scikit_learn"),
     "opencv_python_headless",
 }
+ARITHMETIC = ("TF_", "XLA_", "JAX_", "OPENBLAS_")
 IMPORTED_AS = {"scikit_image": "skimage", "pyyaml": "yaml"}
 
 
@@ -35,18 +36,11 @@ def libraries(setting: Setting) -> dict[str, str]:
         name = _normalized(each.name or "")
         if (name := imported_as.get(name, name)) in wanted:
             found.setdefault(name, each.version)
-    return found | {"cnngrader": _collecting_code()}
+    return found | {"cnngrader": code_digest()}
 
 
 def _normalized(project: str) -> str:
     return project.lower().replace("-", "_")
-
-
-def _collecting_code() -> str:
-    """Installs from git share a version number, so the code that makes evidence stands for it."""
-    folders = ("collecting", "confined", "handover", "sandbox")
-    files = sorted(path for folder in folders for path in (PACKAGE / folder).rglob("*.py"))
-    return _digest([file.read_text("utf-8") for file in files])[:12]
 
 
 class Keys:
@@ -59,6 +53,8 @@ class Keys:
             setting.mode,
             setting.limits.model_dump(),
             setting.confine,
+            # Those that choose how numbers are computed, not where libraries or cards are.
+            {name: value for name, value in passed_on().items() if name.startswith(ARITHMETIC)},
             setting.dataset and setting.dataset.fingerprint,
             {name: each.path and file_digest(each.path) for name, each in setting.weights.items()},
             {name: base.model_dump() for name, base in setting.bases.items()},

@@ -9,9 +9,10 @@ from typing import Self
 import psutil
 
 from cnngrader.collecting.setting import Setting
-from cnngrader.collecting.share import Share, gpu_cards
 from cnngrader.handover.limits import GB
+from cnngrader.sandbox.gpus import gpu_cards
 
+THREADS_ON_A_CORE = 2  # much of a run, such as tracing, keeps only one of its threads busy
 JOBS_ON_A_CARD = 3  # a small CNN leaves a card idle between steps
 CORES_TO_FEED_A_CARD = 2
 # With no data set, a notebook uses far less than its limit.
@@ -44,13 +45,14 @@ class Machine:
         jobs = min(self.cores, int(self.memory_gb / each_gb))
         if wants_gpu(setting) and self.cards:
             jobs = min(jobs, JOBS_ON_A_CARD * len(self.cards), self.cores // CORES_TO_FEED_A_CARD)
+        elif setting.dataset and setting.trains_fully:
+            jobs = min(jobs, THREADS_ON_A_CORE * self.cores // setting.limits.threads)
         return max(1, jobs)
 
-    def shares(self, jobs: int, setting: Setting) -> list[Share]:
-        """One for each job, spread evenly over the cards."""
-        threads = None if jobs == 1 else max(1, self.cores // jobs)
-        cards = (self.cards if wants_gpu(setting) else []) or [""]
-        return [Share(threads, cards[job % len(cards)]) for job in range(jobs)]
+    def gpus(self, jobs: int, setting: Setting) -> list[str | None]:
+        """CUDA_VISIBLE_DEVICES for each job, spread evenly. A card that we missed is not hidden."""
+        cards: list[str | None] = ([*self.cards] or [None]) if wants_gpu(setting) else [""]
+        return [cards[job % len(cards)] for job in range(jobs)]
 
 
 def wants_gpu(setting: Setting) -> bool:

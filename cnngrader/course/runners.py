@@ -10,7 +10,6 @@ from typing import Literal, Protocol
 import psutil
 
 from cnngrader.collecting.setting import Setting
-from cnngrader.collecting.share import Share
 from cnngrader.collecting.templates import Templates
 from cnngrader.course.machine import Machine
 from cnngrader.course.runs import Run
@@ -18,7 +17,7 @@ from cnngrader.evidence import Evidence
 from cnngrader.grading import collect
 from cnngrader.submission.reader import Submission
 
-# "spaced" runs have every core open to them, and start only so many that half should stay idle.
+# Only so many "spaced" runs start that half of the cores should stay idle.
 Stage = Literal["together", "spaced", "alone"]
 MOST_AT_ONCE = 512
 CROWDED = 0.75  # of the cores
@@ -54,20 +53,20 @@ def run_all(runner: Runner, jobs: Iterable[tuple[str, Submission]]) -> Iterator[
 
 
 class Slots:
-    """Lends out the shares of one machine."""
+    """The places for jobs on one machine, each with its GPU."""
 
-    def __init__(self, shares: list[Share]) -> None:
-        self.count = len(shares)
-        self._free: SimpleQueue[Share] = SimpleQueue()
-        for share in shares:
-            self._free.put(share)
+    def __init__(self, gpus: list[str | None]) -> None:
+        self.count = len(gpus)
+        self._free: SimpleQueue[str | None] = SimpleQueue()
+        for gpu in gpus:
+            self._free.put(gpu)
 
     def collect(self, submission: Submission, setting: Setting, templates: Templates) -> Evidence:
-        share = self._free.get()
+        gpu = self._free.get()
         try:
-            return collect(submission, setting, templates, share)
+            return collect(submission, setting, templates, gpu)
         finally:
-            self._free.put(share)
+            self._free.put(gpu)
 
 
 class Local:
@@ -81,10 +80,8 @@ class Local:
 
     def begin(self, stage: Stage, count: int) -> None:
         most = {"together": self._jobs, "spaced": self._machine.cores // 2, "alone": 1}[stage]
-        shares = self._machine.shares(max(1, min(most, self._jobs, count)), self._setting)
-        if stage == "spaced":
-            shares = [Share(None, share.gpu) for share in shares]
-        self._stage, self._slots, self._templates = stage, Slots(shares), self._start_templates()
+        gpus = self._machine.gpus(max(1, min(most, self._jobs, count)), self._setting)
+        self._stage, self._slots, self._templates = stage, Slots(gpus), self._start_templates()
 
     def width(self) -> int:
         return self._slots.count

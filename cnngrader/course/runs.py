@@ -14,7 +14,7 @@ from cnngrader.submission.reader import Submission
 class Run(BaseModel):
     format: Literal[1] = 1
     evidence: Evidence
-    shared: bool  # other submissions ran beside it, or it had only a part of the machine
+    shared: bool  # other submissions ran beside it
 
     def covers(self, wanted: Wanted) -> bool:
         had = self.evidence.wanted

@@ -16,7 +16,6 @@ from distributed import Reschedule, WorkerPlugin, get_worker
 from filelock import FileLock
 
 from cnngrader.collecting.setting import Setting
-from cnngrader.collecting.share import Share
 from cnngrader.collecting.templates import Templates
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import home
@@ -49,10 +48,8 @@ class Station(WorkerPlugin):
         self._lock = threading.Lock()
         threads, cards = worker.state.nthreads, worker.state.total_resources.get(GPU, 0)
         jobs = min(threads, int(cards)) if cards >= 1 and wants_gpu(self._setting) else threads
-        shares = Machine.here().shares(jobs, self._setting)
-        # Other workers may be on this machine, so its threads say how many cores are this one's.
-        self._slots = Slots([Share(threads // jobs, share.gpu) for share in shares])
-        self._whole = Share(None, shares[0].gpu)
+        gpus = Machine.here().gpus(jobs, self._setting)
+        self._slots, self._first_gpu = Slots(gpus), gpus[0]
 
     def teardown(self, worker: Any) -> None:
         self._closed = True
@@ -63,7 +60,7 @@ class Station(WorkerPlugin):
         templates = self._ready()
         if alone:  # then all jobs are, so one lock for the machine is enough
             with FileLock(Path(tempfile.gettempdir(), f"{name}.lock")):
-                evidence = collect(submission, self._setting, templates, self._whole)
+                evidence = collect(submission, self._setting, templates, self._first_gpu)
         else:
             evidence = self._slots.collect(submission, self._setting, templates)
         if self._closed:  # the worker is leaving, and cut the run short

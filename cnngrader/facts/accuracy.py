@@ -2,10 +2,10 @@
 
 import math
 
-from cnngrader.common.phrases import TOO_SLOW, WITHOUT_A_GPU
 from cnngrader.evidence import Examination
 from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.facts.work import Work
+from cnngrader.handover.slowness import let_it_run, too_slow
 
 
 def measured(work: Work) -> Examination:
@@ -24,7 +24,9 @@ def measured(work: Work) -> Examination:
     if evidence.mode == "submitted-model":
         _require_matching_file(work)
     elif any(fit.was_cut for fit in evidence.fits_of(work.model)):
-        raise Ungraded("grader", TOO_SLOW, WITHOUT_A_GPU)
+        # Every fit after the one that was too slow is cut as well.
+        timed = next((fit.estimate for fit in evidence.fits if fit.ending == "too-slow"), None)
+        raise Ungraded("grader", too_slow(timed), let_it_run(timed))
     elif smuggled := work.finding("weights-not-trained"):
         raise Ungraded(
             "review",

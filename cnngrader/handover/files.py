@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+ERROR_STREAM = "stderr.txt"  # in every child's scratch folder
+
 
 class Handover:
     def __init__(self, scratch: Path) -> None:

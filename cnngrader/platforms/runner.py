@@ -21,6 +21,7 @@ from cnngrader.result import Result
 from cnngrader.rubric import Assignment
 from cnngrader.sandbox.support import why_unavailable
 from cnngrader.scoring.audience import for_student
+from cnngrader.scoring.criteria import reopened
 from cnngrader.scoring.score import score, unreadable, with_criteria
 from cnngrader.submission.unreadable import Unreadable
 
@@ -132,10 +133,4 @@ def _within(setting: Setting, deadline: float | None) -> Setting:
 
 def _reopened(result: Result, why: str) -> Result:
     """What a platform's own limit may have cost is for a person to judge."""
-    open_ = {"status": "ungraded", "reason": "review", "score": 0, "message": why}
-    open_ |= {"expected": "", "found": "", "blocked_by": None}
-    criteria = [
-        row if row.status in ("passed", "ungraded") else row.model_copy(update=open_)
-        for row in result.criteria
-    ]
-    return with_criteria(result, criteria)
+    return with_criteria(result, reopened(result.criteria, "review", why))

@@ -6,13 +6,15 @@ import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from cnngrader.sandbox.gpus import cuda_toolkits
+
 PASSED_ON = """
     KERAS_BACKEND CUDA_* NVIDIA_VISIBLE_DEVICES LD_LIBRARY_PATH DYLD_LIBRARY_PATH XLA_*
     JAX_PLATFORMS TF_XLA_FLAGS TF_ENABLE_ONEDNN_OPTS OPENBLAS_* LANG LANGUAGE LC_* TZ
     PYTHONPATH PYTHONHOME PYTHONDONTWRITEBYTECODE SYSTEMROOT COMSPEC PATHEXT
 """
 FIXED = {
-    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_CPP_MIN_LOG_LEVEL": "1",  # warnings say why a card cannot be used
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     # Its pool would be restarted in every fork and spin there. Keras does not use it.
@@ -34,16 +36,20 @@ THREAD_CAPS = [
 ]
 
 
-def starting_environment(folder: Path) -> dict[str, str]:
-    """For a new interpreter whose private files go in `folder`."""
-    passed = {
+def passed_on() -> dict[str, str]:
+    return {
         name: value
         for name, value in os.environ.items()
         if any(fnmatchcase(name, pattern) for pattern in PASSED_ON.split())
     }
-    programs = [str(Path(sys.executable).parent), os.defpath]
+
+
+def starting_environment(folder: Path) -> dict[str, str]:
+    """For a new interpreter whose private files go in `folder`."""
+    compilers = [str(toolkit / "bin") for toolkit in cuda_toolkits()]
+    programs = os.pathsep.join([str(Path(sys.executable).parent), os.defpath, *compilers])
     user_packages = {"PYTHONUSERBASE": site.getuserbase()}  # its default would move with HOME
-    return passed | FIXED | user_packages | {"PATH": os.pathsep.join(programs)} | homes(folder)
+    return passed_on() | FIXED | user_packages | {"PATH": programs} | homes(folder)
 
 
 def homes(folder: Path) -> dict[str, str]:

@@ -21,7 +21,6 @@ class Job:
     scratch: Path
     readable: Sequence[Path]
     limits: Limits
-    threads: int | None = None
     gpu: str | None = None  # CUDA_VISIBLE_DEVICES; None inherits it
 
 
@@ -29,3 +28,4 @@ class Job:
 class Execution:
     outputs: list[list[Output]]  # one list a source
     halt: Halt | None
+    log: str  # the end of the child's own error stream

@@ -1,6 +1,7 @@
 """Find, measure and end the processes of one job, given the id of its first."""
 
 import os
+import re
 import signal
 import stat
 import sys
@@ -45,14 +46,19 @@ def memory_of(pids: set[int], *, exact: bool) -> int:
     """Bytes in memory. The exact figure is slow, but counts a page that forks share only once."""
     total = 0
     for pid in pids:
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            used = process.memory_info().rss
-            if exact and len(pids) > 1:
-                with suppress(psutil.AccessDenied):
-                    used = getattr(process.memory_full_info(), "pss", used)
-            total += used
+        with suppress(psutil.Error, OSError):
+            total += _own_memory(pid, exact=exact and len(pids) > 1)
     return total
+
+
+def _own_memory(pid: int, *, exact: bool) -> int:
+    """Without mapped files, such as CUDA's gigabytes of libraries: Linux can drop those pages."""
+    for name in ["smaps_rollup"] * exact + ["status"]:
+        with suppress(OSError):
+            report = Path(f"/proc/{pid}/{name}").read_bytes()
+            if sizes := re.findall(rb"(?m)^(?:Rss|Pss_)(?:Anon|Shmem):\s+(\d+)", report):
+                return 1024 * sum(map(int, sizes))
+    return int(psutil.Process(pid).memory_info().rss)
 
 
 def threads_of(pids: set[int]) -> int:

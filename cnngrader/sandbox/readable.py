@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TypedDict
 
 from cnngrader.common.places import PACKAGE, home
+from cnngrader.sandbox.gpus import cuda_files
+from cnngrader.sandbox.support import landlock_version
 
 SYSTEM = """
     /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/local/lib /usr/local/cuda*
@@ -27,6 +29,7 @@ SYSTEM = """
 class Grants(TypedDict):
     read: list[str]
     listed: list[str]  # only the names in them can be seen
+    landlock: int  # the version whose rights enforce this
 
 
 def shared_grants(hidden: Iterable[Path]) -> Grants:
@@ -45,8 +48,10 @@ def shared_grants(hidden: Iterable[Path]) -> Grants:
     ]
     system = [Path(path) for pattern in SYSTEM.split() for path in glob(pattern)]  # noqa: PTH207
 
-    grants = Grants(read=[], listed=[])
-    pending = list({path.resolve() for path in [*importable, *installation, *system]})
+    grants = Grants(read=[], listed=[], landlock=landlock_version())
+    wanted = {path.resolve() for path in [*importable, *installation, *system]}
+    cuda = {path.resolve() for path in cuda_files()}
+    pending = [*wanted, *(path for path in cuda if wanted.isdisjoint(path.parents))]
     while pending:
         path = pending.pop()
         if path in closed or not path.exists():

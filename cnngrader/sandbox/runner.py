@@ -10,15 +10,18 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
+from cnngrader.common.phrases import reason_in
 from cnngrader.common.places import home
-from cnngrader.evidence import Halt
+from cnngrader.evidence import MAX_TEXT, Halt
+from cnngrader.handover.files import ERROR_STREAM
 from cnngrader.handover.limits import GB
+from cnngrader.handover.outputs import as_shown
 from cnngrader.sandbox.guest import lent
 from cnngrader.sandbox.job import Execution, Job, OnProgress, SandboxError
 from cnngrader.sandbox.launch import Child, PlainChild, TemplateProcess
 from cnngrader.sandbox.listener import Listener
 from cnngrader.sandbox.readable import shared_grants
-from cnngrader.sandbox.scratch import remove
+from cnngrader.sandbox.scratch import read_file, remove
 from cnngrader.sandbox.watch import Watch, crash, out_of_memory
 
 CAN_FORK = sys.platform == "linux"
@@ -44,7 +47,7 @@ class Sandbox:
         }
         self._root = Path(tempfile.mkdtemp(prefix="cnngrader-", dir=temporary))
         (self._root / "setup.json").write_text(json.dumps(setup))
-        self._confined = confine
+        self.confined = confine
         self._hidden_from_guest = [*hidden, self._root] if guest else None
         self._template = TemplateProcess(self._root) if CAN_FORK else None
         self._children: set[Child] = set()
@@ -100,7 +103,7 @@ class Sandbox:
     ) -> Execution:
         self._check_open()
         child = self._template.fork() if self._template else PlainChild(self._root)
-        watch = Watch(child, job, confined=self._confined)
+        watch = Watch(child, job, confined=self.confined)
         listener = Listener(child, watch, len(sources or []), on_progress)
         try:
             watch.start()
@@ -122,19 +125,28 @@ class Sandbox:
         self._check_open()
         if watch.error:
             raise SandboxError(f"The limits could not be watched: {watch.error!r}")
-        halt = None
+        halt, log = None, _log(job.scratch)
         if listener.ending != "done":
             halt = out_of_memory(job) if listener.ending == "memory" else watch.halt
             if not halt and code is None:
                 raise SandboxError("The template died while a job was running.")
-            halt = (halt or crash(code or 0)).model_copy(update={"cell": listener.cell})
+            halt = (halt or crash(code or 0)).model_copy(update={"cell": listener.cell, "log": log})
             if sources and not listener.reached:
-                raise SandboxError(f"The kernel did not reach the first cell: {halt.detail}.")
-        return Execution(listener.transcript.outputs(), halt)
+                why = f"{halt.detail}. {reason_in(log)}"
+                raise SandboxError(f"{log}\nThe kernel did not reach the first cell: {why}")
+        return Execution(listener.transcript.outputs(), halt, log)
 
     def _check_open(self) -> None:
         if self._closed:
             raise SandboxError("The sandbox was closed.")
+
+
+def _log(scratch: Path) -> str:
+    try:
+        tail = read_file(scratch, ERROR_STREAM, MAX_TEXT, tail=True) or b""
+    except ValueError:
+        return ""
+    return as_shown(tail.decode(errors="replace")).strip()
 
 
 def _readable(job: Job, root: Path) -> list[Path]:
@@ -153,7 +165,7 @@ def _request(job: Job, sources: list[str] | None, root: Path) -> bytes:
         "readable": list(map(str, _readable(job, root))),
         "memory": int(job.limits.memory_gb * GB),
         "disk": int(job.limits.disk_gb * GB),
-        "threads": job.threads,
+        "threads": job.limits.threads,
         "gpu": job.gpu,
         "sources": sources,
     }

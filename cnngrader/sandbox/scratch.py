@@ -9,8 +9,13 @@ from pathlib import Path
 BLOCK = 4096
 
 
-def read_file(scratch: Path, relative_name: str, max_bytes: int) -> bytes | None:
-    """Read a plain file that a child wrote. Its job must be over, so that nothing can move."""
+def read_file(
+    scratch: Path, relative_name: str, max_bytes: int, *, tail: bool = False
+) -> bytes | None:
+    """Read a plain file that a child wrote. Its job must be over, so that nothing can move.
+
+    A larger file is refused, unless only its `tail` is wanted.
+    """
     relative = Path(relative_name)
     if relative.anchor or ".." in relative.parts or not relative.parts:
         raise ValueError(f"{relative_name!r} is not inside the scratch folder")
@@ -21,10 +26,11 @@ def read_file(scratch: Path, relative_name: str, max_bytes: int) -> bytes | None
             is_expected = stat.S_ISREG if depth == len(relative.parts) else stat.S_ISDIR
             if not is_expected((status := path.lstat()).st_mode):
                 raise ValueError(f"{relative_name!r} is not a plain file")
-        if status.st_size > max_bytes:
+        if status.st_size > max_bytes and not tail:
             raise ValueError(f"{relative_name!r} is larger than {max_bytes:,} bytes")
         with path.open("rb") as file:
-            return file.read(status.st_size)
+            file.seek(max(0, status.st_size - max_bytes))
+            return file.read(min(status.st_size, max_bytes))
     except FileNotFoundError:
         return None
     except PermissionError as error:

@@ -3,7 +3,15 @@
 import sys
 from functools import cache
 
-OLDEST_LANDLOCK = 3  # the first to guard truncation
+
+def landlock_version() -> int:
+    """0 where there is none. Every version will do: seccomp closes what the older ones leave."""
+    import py_landlock
+
+    try:
+        return int(py_landlock.get_abi_version())
+    except py_landlock.LandlockError:
+        return 0
 
 
 @cache
@@ -11,12 +19,7 @@ def why_unavailable() -> str | None:
     """None when this system can confine."""
     if sys.platform != "linux":
         return "confinement needs Linux"
-    import py_landlock
-
-    try:
-        if py_landlock.get_abi_version() < OLDEST_LANDLOCK:
-            return "confinement needs Linux 6.2 or later"
-    except py_landlock.LandlockError:
+    if not landlock_version():
         return "Landlock is missing from this Linux kernel, or turned off"
     try:
         import pyseccomp  # noqa: F401

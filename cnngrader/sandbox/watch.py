@@ -5,13 +5,12 @@ import threading
 import time
 
 from cnngrader.evidence import Halt
-from cnngrader.handover.limits import GB
+from cnngrader.handover.limits import GB, MAX_THREADS
 from cnngrader.sandbox import processes, scratch
 from cnngrader.sandbox.job import Job
 from cnngrader.sandbox.launch import Child
 
 LOOK_SECONDS = 0.1
-MAX_THREADS = 4000
 REST = 30  # times as long as it took to measure the disk, so that a big folder costs little
 
 

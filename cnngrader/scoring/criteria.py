@@ -2,15 +2,18 @@
 
 import math
 import traceback
+from collections.abc import Iterable
 from typing import Any
 
 from cnngrader.common.places import CHECKS_FILE
 from cnngrader.facts import causes
+from cnngrader.facts.strain import machine_fault
 from cnngrader.facts.verdict import LeftOut, Missing, Ungraded, Verdict
 from cnngrader.facts.work import Work
-from cnngrader.result import CriterionResult, Status
+from cnngrader.result import CriterionResult, Reason, Status
 from cnngrader.rubric import Criterion
 
+SEE_DOCTOR = "Run `cnngrader doctor` on the grading machine, and grade again."
 WITHHELD = "This is not right yet. The expected value is withheld for this criterion."
 
 
@@ -49,12 +52,28 @@ def judge_all(work: Work) -> list[CriterionResult]:
                 f"The check itself failed{_place(error, row)}, which is not your fault: `{reason}`."
             )
             results[row.id] = _result(row, "ungraded", message, reason="grader")
+    if fault := machine_fault(work.evidence):
+        why = f"The grading machine failed, which is not your fault: `{fault.replace('`', '')}`."
+        return reopened(results.values(), "grader", why, SEE_DOCTOR)
     return list(results.values())
+
+
+def reopened(
+    criteria: Iterable[CriterionResult], reason: Reason, why: str, next_step: str = ""
+) -> list[CriterionResult]:
+    """What was earned in full stands. Any loss may come from the same cause, so it is left open."""
+    open_: dict[str, Any] = {"status": "ungraded", "reason": reason, "score": 0, "message": why}
+    open_ |= {"expected": "", "found": "", "next_step": next_step, "blocked_by": None}
+    return [
+        row if row.status == "passed" or row.is_open_as_asked else row.model_copy(update=open_)
+        for row in criteria
+    ]
 
 
 def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> CriterionResult:
     if work.evidence.trouble:
-        raise Ungraded("grader", f"The grader could not finish: `{work.evidence.trouble}`.")
+        message = f"The grader could not finish: `{work.evidence.trouble}`."
+        raise Ungraded("grader", message, SEE_DOCTOR)
     if lacking := work.lacks(row):
         raise Ungraded("grader", f"`{lacking}` was not collected when this ran. Run it again.")
     verdict = row.check(work, **row.options)

@@ -15,10 +15,11 @@ from cnngrader.confined.examiner.network import describe
 from cnngrader.confined.examiner.reading import choices, find_reading, in_chunks, preparation
 from cnngrader.confined.examiner.recipe import as_images
 from cnngrader.confined.probe.effects import measure_augmentation
+from cnngrader.confined.probe.failures import message_of
 from cnngrader.confined.probe.feeds import TRAINING_SAMPLE
-from cnngrader.confined.probe.journal import clip
 from cnngrader.datasets.images import ImageSet, Served
 from cnngrader.evidence import Examination, Network
+from cnngrader.handover.outputs import shorten
 from cnngrader.handover.plan import PREPROCESS
 from cnngrader.handover.task import Reading, Reply, Task, read_task, send
 
@@ -44,7 +45,7 @@ def examine(scratch: Path) -> None:
         _measure(task, model, operations, reply)
     except Exception as error:
         verb = "measured" if found.network else "loaded"
-        reason = clip(error, 300).replace("`", "'")
+        reason = shorten(message_of(error), 600).replace("`", "'")
         found.problem = f"Your model could not be {verb}: `{type(error).__name__}: {reason}`."
         reply.reading = None
     send(reply, scratch)

@@ -16,6 +16,7 @@ from cnngrader.evidence import Augmentation, Picture
 DRAWS = 48
 PREVIEWS = 3
 VARIANTS = 5
+FEW_SHADES = 4  # no picture is left in so few, as when pixels from 0 to 1 are made whole numbers
 _ANGLES = np.radians([90, 210, 330])
 _DOTS = 0.14 * np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)  # x and y, in image sides
 Augment = Callable[[np.ndarray], np.ndarray]
@@ -27,9 +28,9 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
         return None
     shown = images[:PREVIEWS].astype("float32")
     variants = _variants(augment, shown, VARIANTS)
-    blank = np.ptp(variants) < 0.02 * np.ptp(shown) and np.ptp(variants) < 0.5
+    lost = _shades(variants.reshape(-1, *variants.shape[2:])) <= FEW_SHADES < _shades(shown)
     # A few draws can be alike by chance, so more are taken before that costs any points.
-    if not blank and _alike(variants) and _alike(_variants(augment, shown, DRAWS // PREVIEWS)):
+    if not lost and _alike(variants) and _alike(_variants(augment, shown, DRAWS // PREVIEWS)):
         return None
     card = _card(images.shape[1:3], float(shown.min()), float(shown.max()))
     draws = np.asarray(augment(np.repeat(card[None], DRAWS, axis=0)), "float32")
@@ -39,14 +40,13 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
     levels = np.median(draws, axis=(1, 2, 3)) - min(0, draws.min())
     rotation, shift, zoom = np.quantile(moves[:, :3], 0.97, axis=0)
     horizontal, vertical = moves[:, 3:].mean(axis=0) > 0.1
-    # With the picture all but gone, the lighting could not have changed more.
-    lost = np.median(np.ptp(variants, axis=(2, 3, 4))) < 1e-6
     return Augmentation(
         rotation=round(rotation),
         shift=round(shift, 2),
         zoom=round(zoom, 2),
         horizontal_flip=horizontal,
         vertical_flip=vertical,
+        # With the picture all but gone, the lighting could not have changed more.
         lighting=1
         if lost
         else round(float(np.ptp(levels) / (levels.max() + levels.min() + 1e-9)), 2),
@@ -59,6 +59,11 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
 def _variants(augment: Augment, images: np.ndarray, each: int) -> np.ndarray:
     draws = np.asarray(augment(np.repeat(images, each, axis=0)), "float32")
     return draws.reshape(len(images), each, *draws.shape[1:])
+
+
+def _shades(images: np.ndarray) -> float:
+    """How many different values a typical image has in one colour."""
+    return float(np.median([len(np.unique(image[..., 0])) for image in images]))
 
 
 def _alike(variants: np.ndarray) -> bool:

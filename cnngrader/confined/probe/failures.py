@@ -10,15 +10,20 @@ from typing import Any
 from urllib.error import URLError
 
 from cnngrader.confined.probe.journal import clip
+from cnngrader.handover.outputs import shorten
 
 CELL_FILE = "<code cell {}>"
+MAX_MESSAGE = 1_500
+_NATIVE_STACK = re.compile(r"(?m)^Detected at node .*\n(?:(?: .*)?\n)*")
 
 
 def message_of(exception: BaseException) -> str:
     if isinstance(exception, SyntaxError):
         return exception.msg
     try:
-        return clip(exception, 5_000).strip()
+        # TensorFlow lists its own stack first, and gives the reason last.
+        text = _NATIVE_STACK.sub("", clip(exception, 200_000)).strip()
+        return shorten(text, MAX_MESSAGE)
     except Exception:
         return ""
 

@@ -7,13 +7,16 @@ from typing import Any
 
 import keras
 
+from cnngrader.common.phrases import duration
 from cnngrader.confined.probe.journal import Journal
-from cnngrader.evidence import MAX_EPOCHS, Fit
+from cnngrader.evidence import MAX_EPOCHS, Estimate, Fit
+from cnngrader.handover.slowness import let_it_run
 
 WARM_UP_STEPS = 3
 TIMED_SECONDS = 8
 # Only a run that needs this many times the time left clearly cannot finish.
 HOPELESS = 1.5
+WORTH_TELLING = 120  # seconds of training
 
 
 class Pacer(keras.callbacks.Callback):
@@ -35,6 +38,8 @@ class Pacer(keras.callbacks.Callback):
         self._least_epochs = least_epochs
         self._epoch_steps = 0
         self._timed_from = 0.0
+        self._started_at = round(journal.plan.limits.seconds - journal.seconds_left)
+        self._has_told = False
         self._lacks_gpu = journal.plan.needs_gpu and journal.seen.device == "CPU"
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -48,11 +53,13 @@ class Pacer(keras.callbacks.Callback):
             self._timed_from = time.monotonic()
         if self._fit.ending != "finished":
             return
-        if self._lacks_gpu and self._cannot_finish():
+        left, at_least = self._journal.seconds_left, self._estimate()
+        if self._lacks_gpu and (left < 0 or at_least > HOPELESS * left):
             self._fit.ending = "too-slow"
-        elif self._journal.seconds_left < 0:
+        elif left < 0:
             self._fit.ending = "time-limit"
         else:
+            self._tell()
             return
         self.model.stop_training = True
 
@@ -76,17 +83,30 @@ class Pacer(keras.callbacks.Callback):
                     cell=self._fit.cell, epoch=epoch + 1, epochs=epochs, **figures
                 )
 
-    def _cannot_finish(self) -> bool:
-        if self._journal.seconds_left < 0:
-            return True
+    def _estimate(self) -> float:
+        """Record how long all epochs take. Returns the seconds left if it stops at its earliest."""
         elapsed = time.monotonic() - self._timed_from
         if self.steps <= WARM_UP_STEPS or elapsed < TIMED_SECONDS:
-            return False
+            return 0
         # Where the length of an epoch is not known yet, it is at least what has been seen of it.
         per_epoch = self.params["steps"] or max(self._fit.epoch_steps, default=self.steps)
-        steps_left = per_epoch * self._least_epochs - self.steps
-        needed = steps_left * elapsed / (self.steps - WARM_UP_STEPS)
-        return bool(needed > HOPELESS * self._journal.seconds_left)
+        pace = elapsed / (self.steps - WARM_UP_STEPS)
+        seconds = min(round(pace * per_epoch * self._fit.epochs_asked), 10**12)
+        self._fit.estimate = Estimate(seconds=seconds, started_at=self._started_at)
+        return float(pace * (per_epoch * self._least_epochs - self.steps))
+
+    def _tell(self) -> None:
+        """Once, and early, so that nobody waits for a training that the limit will end."""
+        timed = self._fit.estimate
+        if self._has_told or not timed or not (self.params["steps"] or self._fit.epoch_steps):
+            return
+        self._has_told = True
+        limit = self._journal.plan.limits.seconds
+        notice = f"All of this training's epochs will take about {duration(timed.seconds)} here."
+        if timed.ends_at > limit:
+            notice += f" The time limit is {duration(limit)}. {let_it_run(timed)}"
+        if timed.seconds > WORTH_TELLING or timed.ends_at > limit:
+            self._journal.announce(notice=notice)
 
 
 def _figures(logs: dict[str, Any]) -> dict[str, float | None]:

@@ -11,6 +11,7 @@ import linecache
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
@@ -55,12 +56,13 @@ class StatementRunner:
         self._fits_before = 0  # as the running statement began
         self._future = 0  # compiler flags from `from __future__ import annotations`
         self._ordinary_run = shell.run_cell_async
-        shell.run_cell_async = self._run_cell  # type: ignore[method-assign, assignment]
+        # ipykernel reads this signature to learn which options this version of IPython takes.
+        vars(shell)["run_cell_async"] = wraps(self._ordinary_run)(partial(self._run_cell))
         if hasattr(signal, "SIGALRM"):
             # Training stops itself at the limit. Anything else is interrupted soon after.
             pause = journal.plan.limits.grace_seconds / 4
             signal.signal(signal.SIGALRM, self._time_is_up)
-            signal.setitimer(signal.ITIMER_REAL, journal.seconds_left + pause, pause)
+            signal.setitimer(signal.ITIMER_REAL, min(journal.seconds_left + pause, 10**8), pause)
 
     async def _run_cell(
         self, source: str, store_history: bool = False, silent: bool = False, **options: Any
@@ -134,7 +136,7 @@ class StatementRunner:
                 line=statement.line,
                 statement=clip(statement.source, 1_000),
                 kind=clip(type(exception).__name__),
-                message=clip(message, 1_500),
+                message=message,
                 traceback=clip(frames, 3_000),
                 spoiled=[clip(name) for name in sorted(spoiled)[:100]],
                 caused_by=cause,

@@ -10,7 +10,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from cnngrader.common.phrases import TOO_SLOW, WITHOUT_A_GPU
 from cnngrader.confined.probe.augmenters import AugmenterWatch
 from cnngrader.confined.probe.compiling import describe_compilation, rate_spent_after
 from cnngrader.confined.probe.cutting import Arguments, Cutter, pad, whole
@@ -22,6 +21,7 @@ from cnngrader.confined.probe.patching import wrap_method
 from cnngrader.confined.probe.samples import to_array
 from cnngrader.confined.probe.statements import TimeLimit
 from cnngrader.evidence import MAX_FITS, Fit
+from cnngrader.handover.slowness import let_it_run, too_slow
 
 
 def bind(method: Callable[..., Any], model: Any, args: Any, kwargs: Any) -> Arguments | None:
@@ -160,7 +160,8 @@ class TrainingWatch:
             record.ending = "early-stopping"
         if record.ending == "too-slow":
             self._journal.was_cut = True
-            self._journal.announce(notice=f"{TOO_SLOW} {WITHOUT_A_GPU}")
+            timed = record.estimate
+            self._journal.announce(notice=f"{too_slow(timed)} {let_it_run(timed)}")
         self._feeds.settle(record.training)
         self._feeds.settle(record.validation)
         record.batch_size = record.batch_size or self._feeds.batch_size(record.training)

@@ -9,6 +9,8 @@ import numpy as np
 
 # OpenCV works out positions in float32, which is only exact enough on images up to this size.
 LARGEST_SIDE = 256
+# Before version 5, it rounds them to a 32nd of a pixel. Colab installs several versions at once.
+_IS_EXACT = cv2.getVersionMajor() >= 5
 _USUAL = {"row_axis": 0, "col_axis": 1, "channel_axis": 2, "fill_mode": "nearest", "order": 1}
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
@@ -18,7 +20,7 @@ def warp(
 ) -> np.ndarray:
     """Keras' `apply_affine_transform`. Any setting but a generator's default goes to that."""
     usual = _USUAL.items() <= options.items() and image.ndim == 3 and image.dtype == np.float32
-    if not usual or max(image.shape) > LARGEST_SIDE or image.shape[2] not in (1, 3):
+    if not (usual and _IS_EXACT) or max(image.shape) > LARGEST_SIDE or image.shape[2] not in (1, 3):
         return keras_warp(image, *draws, **options)
     if draws == (0, 0, 0, 0, 1, 1):
         return image

@@ -14,6 +14,8 @@ from cnngrader.confined.process.confinement import become_guest, confine
 from cnngrader.confined.process.driver import run_notebook
 from cnngrader.confined.process.kernel import forget_shell, prepare_shell
 from cnngrader.handover.events import Reporter
+from cnngrader.handover.files import ERROR_STREAM
+from cnngrader.handover.limits import MAX_THREADS
 from cnngrader.sandbox.environment import THREAD_CAPS, homes
 from cnngrader.sandbox.readable import Grants
 
@@ -22,8 +24,9 @@ KERNEL_MODULES = """
     ipykernel.debugger tornado.platform.asyncio IPython.core.debugger
     IPython.core.oinspect IPython.core.completerlib IPython.core.logger
 """
-# Address space that is reserved but never used, mostly for the stacks of threads.
-UNUSED_MEMORY = 4 * 10**9
+# Address space that is reserved but never used, besides the stacks of threads.
+UNUSED_MEMORY = 2 * 10**9
+USUAL_STACK = 8 * 2**20
 
 
 class Setup(TypedDict):
@@ -87,7 +90,7 @@ def take_over_standard_streams() -> tuple[dict[str, Any], Reporter]:
     request = json.loads(sys.stdin.buffer.readline())
     report = Reporter(os.dup(1))
     null = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1, 2):  # TensorFlow's C++ log goes with them
+    for descriptor in (0, 1, 2):
         os.dup2(null, descriptor)
     os.close(null)
     return request, report
@@ -97,6 +100,8 @@ def _move_in(scratch: Path, fonts: dict[str, bytes]) -> None:
     os.environ.update(homes(scratch))
     (scratch / "content").mkdir(exist_ok=True)
     os.chdir(scratch / "content")
+    with (scratch / ERROR_STREAM).open("ab") as log:  # where native code says why it failed
+        os.dup2(log.fileno(), 2)
     own_fonts = Path(os.environ["MPLCONFIGDIR"])
     own_fonts.mkdir(exist_ok=True)
     for name, content in fonts.items():
@@ -109,21 +114,21 @@ def _move_in(scratch: Path, fonts: dict[str, bytes]) -> None:
         numpy_random.seed()
 
 
-def _share_hardware(threads: int | None, gpu: str | None) -> None:
+def _share_hardware(threads: int, gpu: str | None) -> None:
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-    if threads:
-        os.environ.update(dict.fromkeys(THREAD_CAPS, str(threads)))
-        if opencv := sys.modules.get("cv2"):
-            opencv.setNumThreads(threads)
+    os.environ.update(dict.fromkeys(THREAD_CAPS, str(threads)))
+    if opencv := sys.modules.get("cv2"):
+        opencv.setNumThreads(threads)
 
 
 def _set_ceilings(memory: int, disk: int) -> None:
     """Well above the limits, which the grader watches: these stop one enormous request."""
     import resource
 
+    stacks = MAX_THREADS * max(USUAL_STACK, resource.getrlimit(resource.RLIMIT_STACK)[0])
     ceilings = {
-        resource.RLIMIT_DATA: memory + UNUSED_MEMORY,
+        resource.RLIMIT_DATA: memory + UNUSED_MEMORY + stacks,
         resource.RLIMIT_FSIZE: 2 * disk,
         resource.RLIMIT_CORE: 0,
     }

@@ -1,17 +1,22 @@
 """Take away, for good, this process's reach beyond its own files. Linux only."""
 
 import ctypes
+import errno
 import os
+import shutil
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from cnngrader.sandbox.guest import NOBODY
 from cnngrader.sandbox.readable import Grants
 
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 4, 36, 38
 CAPABILITY_VERSION = 0x20080522
+# The first versions of Landlock that let a file move between folders, and that guard truncation.
+ALLOWS_MOVES, GUARDS_TRUNCATION = 2, 3
 
 
 def prctl(option: int, value: int) -> None:
@@ -25,15 +30,45 @@ def confine(shared: Grants, readable: Sequence[str], scratch: Path) -> None:
     prctl(PR_SET_NO_NEW_PRIVS, 1)
     _restrict_files(shared, readable, scratch)
     _libc("capset", (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)())
-    restrict_syscalls()
+    restrict_syscalls(guard_truncation=shared["landlock"] < GUARDS_TRUNCATION)
+    if shared["landlock"] < GUARDS_TRUNCATION:
+        vars(os)["truncate"] = _truncate_by_opening
+    if shared["landlock"] < ALLOWS_MOVES:
+        vars(os).update(rename=_or_by_copying(os.rename), replace=_or_by_copying(os.replace))
+
+
+def _truncate_by_opening(path: Any, length: int) -> None:
+    """Every Landlock guards opening a file to write."""
+    with open(path, "r+b", closefd=not isinstance(path, int)) as file:
+        file.truncate(length)
+
+
+def _or_by_copying(rename: Callable[..., None]) -> Callable[..., None]:
+    def move(src: Any, dst: Any, **folders: Any) -> None:
+        try:
+            rename(src, dst, **folders)
+        except OSError as error:
+            if error.errno != errno.EXDEV or folders:
+                raise
+            if Path(src).is_dir() and not Path(src).is_symlink():
+                with suppress(FileNotFoundError):
+                    Path(dst).rmdir()  # a folder may replace only an empty one
+                shutil.copytree(src, dst, symlinks=True)
+                shutil.rmtree(src)
+            else:
+                Path(dst).unlink(missing_ok=True)
+                shutil.copy(src, dst, follow_symlinks=False)
+                Path(src).unlink()
+
+    return move
 
 
 def _restrict_files(shared: Grants, readable: Sequence[str], scratch: Path) -> None:
     import py_landlock as landlock
     from py_landlock import AccessFs as Access
-    from py_landlock.abi import get_supported_fs, get_supported_scope
+    from py_landlock.abi import ABIVersion, get_supported_fs, get_supported_scope
 
-    version = landlock.get_abi_version()
+    version = ABIVersion(shared["landlock"])
     everything = get_supported_fs(version)
     read_file = Access.READ_FILE | Access.EXECUTE
     read = read_file | Access.READ_DIR
@@ -59,7 +94,7 @@ def _restrict_files(shared: Grants, readable: Sequence[str], scratch: Path) -> N
     # These stay open, or Linux may drop the folder from its cache and the rule with it.
     allow("/proc/self", read)
     if cards:  # CUDA names its threads here
-        allow("/proc/self/task", Access.WRITE_FILE | Access.TRUNCATE)
+        allow("/proc/self/task", everything & (Access.WRITE_FILE | Access.TRUNCATE))
     landlock.restrict_self(ruleset, None)
     os.close(ruleset)
 

@@ -1,7 +1,9 @@
 """nbclient, in a thread beside the kernel, so that the grader never reads a ZMQ message."""
 
 import asyncio
+import os
 import threading
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -79,7 +81,9 @@ def run_notebook(sources: Sequence[str], entry: Callable[[Any], Any], report: Re
         try:
             with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
                 runner.run(_execute(app, sources, report))
-        except BaseException:  # only what a cell did to the process can cause this
+        except BaseException:  # a broken library, or what a cell did to the process
+            with suppress(OSError):
+                os.write(2, traceback.format_exc().encode(errors="replace"))
             report.give_up()
         report.send("cell", None)
         app.kernel.io_loop.add_callback(finish)
@@ -98,7 +102,7 @@ async def _execute(app: Any, sources: Sequence[str], report: Reporter) -> None:
     client = _Client(NotebookNode(cells=cells), allow_errors=True, record_timing=False)
     client.report = report
     connection: Any = _Connection(
-        context=zmq.asyncio.Context.shadow(app.context),
+        context=zmq.asyncio.Context.shadow(app.context.underlying),
         shell_port=app.shell_port,
         iopub_port=app.iopub_port,
     )

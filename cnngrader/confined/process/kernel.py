@@ -25,6 +25,8 @@ ADDRESS = "inproc://kernel-{}"
 class Kernel(IPKernelApp):
     """Without the connection file, heartbeat, configuration files and history."""
 
+    outstream_class = None  # type: ignore[assignment]  # `init_io` puts ours in place
+
     def _skip(self, *_: object, **__: object) -> None:
         pass
 
@@ -45,7 +47,6 @@ class Kernel(IPKernelApp):
         self.iopub_socket = self.iopub_thread.background_socket
 
     def init_io(self) -> None:
-        self.set_trait("outstream_class", None)
         super().init_io()
         self.printed = Printed(self.session, self.iopub_socket)
         self.session.send = self.printed.send_in_order

@@ -9,7 +9,7 @@ import pyseccomp as seccomp
 from pyseccomp import MASKED_EQ, NE, Arg
 
 REFUSED = """
-    connect ptrace process_vm_readv process_vm_writev process_madvise process_mrelease kcmp
+    connect ptrace process_vm_readv process_vm_writev process_madvise kcmp
     pidfd_getfd pidfd_send_signal tkill rt_sigqueueinfo rt_tgsigqueueinfo
     shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink
     add_key keyctl request_key inotify_add_watch fanotify_init syslog
@@ -23,8 +23,9 @@ IGNORED = """
     setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr setsid setpgid
     setpriority ioprio_set sched_setattr sched_setparam sched_setscheduler sched_setaffinity
 """
-# Newer than these lists, such as fchmodat2 and setxattrat. Libraries fall back on older calls.
-UNKNOWN = range(451, 480)
+# Newer than RHEL 9's libseccomp has names for, such as process_mrelease, fchmodat2 and setxattrat.
+# Libraries fall back on older calls.
+UNKNOWN = range(448, 480)
 INT = 0xFFFFFFFF  # Linux ignores the upper half of an `int` argument, so rules must too
 CLONE_NEWUSER, CLONE_PARENT = 0x10000000, 0x8000
 F_SETOWN, F_SETOWN_EX, F_SETLEASE, F_NOTIFY = 8, 15, 1024, 1026
@@ -67,7 +68,14 @@ def _common_rules() -> Any:
 _RULES = _common_rules()  # made once, in the template
 
 
-def restrict_syscalls() -> None:
+def restrict_syscalls(*, guard_truncation: bool = False) -> None:
+    if guard_truncation:  # the ways to empty a file without opening it to write
+        _RULES.add_rule(seccomp.ERRNO(errno.EPERM), "truncate")
+        _RULES.add_rule(seccomp.ERRNO(errno.ENOSYS), "openat2")  # a filter cannot see its flags
+        for call, flags in (("open", 1), ("openat", 2)):
+            for mode in (os.O_RDONLY, os.O_ACCMODE):  # the second neither reads nor writes
+                empties = Arg(flags, MASKED_EQ, os.O_ACCMODE | os.O_TRUNC, mode | os.O_TRUNC)
+                _RULES.add_rule(seccomp.ERRNO(errno.EPERM), call, empties)
     for name in ("kill", "tgkill"):
         _RULES.add_rule(seccomp.ERRNO(errno.EPERM), name, Arg(0, NE, os.getpid()))
     _RULES.load()

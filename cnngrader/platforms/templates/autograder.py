@@ -10,6 +10,7 @@ DEADLINE = time.time() + 14 * 60  # the job has 15 minutes, and began a little b
 BUNDLE = Path(__file__).resolve().with_name("bundle")
 WORK = Path(os.environ["RUNNER_TEMP"], "cnngrader")
 PYTHON = WORK / "venv" / "bin" / "python"
+SIGNS_OF_A_GPU = ("/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg")  # the last is WSL 2's
 
 
 def run(python: object, module: str, *arguments: object) -> int:
@@ -20,7 +21,7 @@ def run(python: object, module: str, *arguments: object) -> int:
 
 def main() -> int:
     os.environ.setdefault("CNNGRADER_HOME", str(WORK / "home"))
-    cuda = ["tensorflow[and-cuda]"] if Path("/dev/nvidiactl").exists() else []
+    cuda = ["tensorflow[and-cuda]"] if any(map(os.path.exists, SIGNS_OF_A_GPU)) else []
     if run(sys.executable, "venv", "--without-pip", WORK / "venv") or run(
         sys.executable, "pip", "--python", PYTHON, "install", "-qr", "requirements.txt", *cuda
     ):

@@ -1,0 +1,1 @@
+"""Before anyone is graded in an environment, a tiny notebook with a known result is."""
