@@ -13,6 +13,9 @@ import uuid
 from pathlib import Path
 
 import pytest
+from doors import ROOT
+from guests import python_home_for_anyone
+from platforms import offline_python
 from sandboxes import job_in, needs_confinement, open_sandbox, run, texts
 
 import cnngrader
@@ -22,18 +25,7 @@ from cnngrader.sandbox.job import SandboxError
 
 pytestmark = needs_confinement
 
-# Preloaded, since an ordinary user may have no right to read the interpreter's own folder.
-MODULES = [
-    "ctypes",
-    "fcntl",
-    "os",
-    "resource",
-    "shutil",
-    "socket",
-    "subprocess",
-    "tarfile",
-    "zipfile",
-]
+MODULES = ["ctypes", "fcntl", "os", "resource", "shutil", "socket", "subprocess"]
 IMPORTS = f"import {', '.join(MODULES)}"
 NOBODY = 65534
 # By number, since some builds of Python lack these two calls.
@@ -52,7 +44,7 @@ def sandbox(request):
         patch.setattr(readable, "landlock_version", lambda: version)
         patch.setenv("COURSE_TOKEN", "swordfish")
         patch.setenv("KERAS_BACKEND", "jax")
-        sandbox = open_sandbox([*MODULES, "gzip", "encodings.cp437"])
+        sandbox = open_sandbox(MODULES)
     with sandbox:
         yield sandbox
 
@@ -254,11 +246,16 @@ def become_nobody():
 def test_the_same_holds_for_an_ordinary_user():
     folder = tempfile.mkdtemp(dir="/tmp")
     try:
-        os.chown(folder, NOBODY, NOBODY)
+        Path(folder).chmod(0o755)
+        Path(folder, "own").mkdir()
+        os.chown(f"{folder}/own", NOBODY, NOBODY)
+        # Root's own installation may lie in a private folder, where a child could import nothing.
+        python, library = offline_python(Path(folder, "venv")), python_home_for_anyone(Path(folder))
         done = subprocess.run(
-            [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__],
+            [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__],
             env=os.environ
-            | dict.fromkeys(["HOME", "TMPDIR", "CNNGRADER_HOME"], folder)
+            | dict.fromkeys(["HOME", "TMPDIR", "CNNGRADER_HOME"], f"{folder}/own")
+            | {"PYTHONHOME": library, "PYTHONPATH": str(ROOT)}
             | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "USER": "nobody", "LOGNAME": "nobody"},
             cwd=folder,
             preexec_fn=become_nobody,
