@@ -20,6 +20,7 @@ MAX_FITS = 200
 MAX_MODELS = 24
 MAX_FEEDS = 64
 MAX_EPOCHS = 5_000
+IDLE_FIT = 0.1  # a fit that moves the weights less than this share of what another did
 
 Name = Annotated[str, Field(max_length=200)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -50,10 +51,13 @@ class Cell(Record):
     outputs: list[Output] = []  # always fresh, never the stored ones
 
 
+HaltKind = Literal["time", "memory", "disk", "processes", "crash", "killed"]  # by the system
+
+
 class Halt(Record):
     """Why a child was ended, or died, before it had finished. Written by the grader."""
 
-    kind: Literal["time", "memory", "disk", "processes", "crash", "killed"]  # by the system
+    kind: HaltKind
     cell: Count | None = None
     detail: Text  # such as "it used more than 6 GB of memory"
     log: Text = ""  # the end of its error stream, where native code says why it failed
@@ -77,6 +81,7 @@ class Error(Record):
     would_train: bool = False  # it calls `fit`, itself or through a function
     after_training: bool = False  # and got as far as that before it failed
     after_cut: bool = False  # training had been cut short by then
+    halt: HaltKind | None = None  # it ended an earlier try at the notebook in this way
 
 
 class Answer(Record):
@@ -85,6 +90,8 @@ class Answer(Record):
     type_name: Name
     plain: bool = True  # False when it is no number, text, None or nest of those
     value: JsonValue = None  # tuples, arrays and TensorShapes become lists; `...` becomes None
+    cell: Count | None = None  # the last to give a variable a new value
+    overwrote: Annotated[list["Answer"], Field(max_length=5)] = []  # what earlier cells had left
 
 
 class Call(Record):
@@ -123,6 +130,7 @@ class Augmentation(Record):
     horizontal_flip: bool = False
     vertical_flip: bool = False
     lighting: float = 0  # the largest change of mean brightness, as a share of it
+    change: float | None = None  # how much two draws of an image differ, as a share of its spread
     previews: Annotated[list[Picture], Field(max_length=4)] = []  # an image, then its variants
 
 
@@ -189,6 +197,16 @@ class Folder(Record):
     cell: Count
     path: Text
     classes: Annotated[list[Name], Field(max_length=1000)]
+    # The last two are `get_file`'s outer folder: as Keras 3 gives it, or opened as Keras 2 did.
+    use: Literal["loaded", "returned", "unnested"] = "loaded"
+
+
+class OldIdiom(Record):
+    """Keras 2 code that was run with its old meaning. Written by the probe."""
+
+    cell: Count
+    name: Name  # in the table of `handover/keras2.py`
+    values: Annotated[list[Name], Field(max_length=4)] = []  # the student's own, for the advice
 
 
 # Models and their training
@@ -238,6 +256,8 @@ class Fit(Record):
     rate_spent_after: Share | None = None
     planned_images: Count = 0  # shown over all epochs; for a cut fit, what it would have been
     estimate: Estimate | None = None
+    moved: float | None = None  # how far it took the kernels, as a share of their length
+    outside_numbers: Name | None = None  # a file or literal, read by then, that could hold weights
 
     @property
     def was_cut(self) -> bool:
@@ -283,6 +303,7 @@ class Layer(Record):
     trainable_parameters: Count = 0
     activation: Name = "linear"
     weight_penalty: bool = False
+    amount: float | None = None  # the factor of that penalty, or of a random layer's changes
     settings: Annotated[dict[Name, JsonValue], Field(max_length=20)] = {}  # filters, rate...
     inside: Name = ""  # the outermost nested model or custom layer that holds it
     pretrained: Name | None = None  # the allowed weights that it was loaded with
@@ -332,6 +353,7 @@ class Examination(Record):
     preprocessing: Text = ""  # what was done to the sealed images
     input_range: tuple[float, float] | None = None  # what the first layer with weights receives
     training_accuracy: Share | None = None  # with dropout and augmentation on
+    plain_accuracy: Share | None = None  # on the images that it trained on, with those off
     starting_accuracy: Share | None = None  # before its first fit
     # The grader fills in the rest from predicted classes: only it has the sealed labels.
     served_test_accuracy: Share | None = None
@@ -378,6 +400,7 @@ class Observations(Record):
     augmenters: Annotated[list[Augmenter], Field(max_length=100)] = []
     statistics: Annotated[list[Count], Field(max_length=20)] = []  # feeds that a scaler was fit on
     folders: Annotated[list[Folder], Field(max_length=20)] = []
+    old_idioms: Annotated[list[OldIdiom], Field(max_length=50)] = []
     notes: Annotated[list[Text], Field(max_length=30)] = []  # such as a skipped `!pip install`
     faults: Annotated[list[Text], Field(max_length=10)] = []  # what the probe failed to watch
     device: Name = "CPU"
@@ -386,8 +409,11 @@ class Observations(Record):
         return [self.fits[index] for index in model.fits]
 
     def main_fit(self, model: Model) -> Fit | None:
-        """The fit that showed the model the most images, rather than a throwaway last one."""
-        return max(reversed(self.fits_of(model)), key=lambda fit: fit.planned_images, default=None)
+        """Of the fits that really moved the model's weights, the one that showed it most images."""
+        fits = self.fits_of(model)
+        least = IDLE_FIT * max((fit.moved or 0 for fit in fits), default=0)
+        real = [fit for fit in reversed(fits) if fit.moved is None or fit.moved >= least]
+        return max(real, key=lambda fit: fit.planned_images, default=None)
 
     def feed(self, position: int | None) -> Feed | None:
         return None if position is None else self.feeds[position]
@@ -463,6 +489,7 @@ class Evidence(Observations):
     calls: dict[str, list[Call]] = {}
     bases: dict[str, BaseInput] = {}  # of each allowed pretrained base
     halt: Halt | None = None
+    earlier_halts: list[Halt] = []  # of tries that were then run again without one statement
     log: Text = ""  # the end of the kernel's error stream
     examiner_halts: list[Halt] = []
     submitted: Examination | None = None  # of the `.keras` file, in submitted-model mode

@@ -26,6 +26,7 @@ class CriterionResult(BaseModel):
     written_answer: str | None = None  # the student's text, for a manual criterion
     comment: str = ""  # the instructor's
     hidden: bool = False
+    is_missing: bool = Field(default=False, exclude=True)  # there was nothing to judge
 
     @property
     def is_open_as_asked(self) -> bool:
@@ -42,6 +43,7 @@ class Finding(BaseModel):
     message: str  # what went wrong, and how we know
     where: str = ""  # such as "code cell 7" or "layer `dense_1`"
     advice: str = ""  # what to try
+    excused: bool = Field(default=False, exclude=True)  # it did no harm, and costs no points
 
 
 class Metrics(BaseModel):

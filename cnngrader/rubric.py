@@ -64,6 +64,12 @@ class Criterion(Table):
         return bool(vars(self.check).get("architecture_rule"))
 
     @property
+    def suits_any_model(self) -> bool:
+        """Whether it asks the same of every model in a comparison, whichever one it names."""
+        test = vars(self.check).get("suits_any_model")
+        return bool(test and test(self.options))
+
+    @property
     def answer(self) -> str | None:
         """The variable, function or heading that holds the answer, where the row is a question."""
         return next(filter(None, map(self.options.get, ("variable", "function", "heading"))), None)

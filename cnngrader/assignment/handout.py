@@ -9,12 +9,10 @@ import tomli_w
 
 from cnngrader.assignment.tables import read_tables
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import RUBRIC_FILE, STARTER
+from cnngrader.common.places import DATA, RUBRIC_FILE, STARTER
 from cnngrader.datasets import store
 from cnngrader.datasets.images import Served
 from cnngrader.rubric import Assignment, Criterion
-
-DATA = "data"  # notebooks load an image folder as data/NAME
 
 
 def write_handout(assignment: Assignment, starter: str, folder: Path) -> None:

@@ -64,6 +64,19 @@ def judge_answer(
 ) -> Verdict:
     """`remark` may say something more exact about a wrong value and the slips that explain it."""
     answer = work.answer(variable)
+
+    def is_right(each: Answer) -> bool:
+        return not (_blank(each) or _wrong_kind(each)) and form.same(
+            form.tidy(each.value), formula(())
+        )
+
+    if not is_right(answer) and (lost := next(filter(is_right, answer.overwrote), None)):
+        message = (
+            f"Code cell {lost.cell} answers {form.show(lost.value)}, but code cell {answer.cell} "
+            f"then overwrites `{variable}`. Only its last value counts."
+        )
+        step = f"Stop code cell {answer.cell} from setting `{variable}`: use another name there."
+        return Verdict(0, message, method, _wrong_kind(answer) or form.show(answer.value), step)
     if _blank(answer):
         step = f"Set `{variable}` to {form.described}."
         return Verdict(0, f"`{variable}` is not answered yet.", method, next_step=step)

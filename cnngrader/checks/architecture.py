@@ -4,10 +4,9 @@ from typing import Literal
 
 from pydantic import NonNegativeInt
 
-from cnngrader.checks.registry import architecture_rule, check
+from cnngrader.checks.registry import architecture_rule, check, for_any_model
 from cnngrader.common.phrases import counted, some_of
 from cnngrader.evidence import Layer, Role, Shape
-from cnngrader.facts.augmenting import adds_variety
 from cnngrader.facts.terms import ADD_DROPOUT
 from cnngrader.facts.verdict import Verdict
 from cnngrader.facts.work import Work
@@ -103,37 +102,8 @@ def input_shape(work: Work, *, shape: list[int]) -> Verdict:
     )
 
 
-@architecture_rule
-def regularized(work: Work) -> Verdict:
-    network, model = work.network, work.model
-    compilation = work.evidence.main_fit(model) or model
-    measures = {
-        "dropout": network.having("dropout"),
-        "augmentation": adds_variety(work, model),
-        "weight penalties": any(layer.weight_penalty for layer in network.layers),
-        "weight decay": compilation.compilation and compilation.compilation.weight_decay >= 1e-6,
-    }
-    found = ", ".join(name for name, present in measures.items() if present)
-    normalized = network.having("batch-normalization")
-    if found:
-        credit, message = 1.0, f"Your model is regularized with {found}."
-    elif normalized:
-        credit, message = (
-            0.5,
-            "Batch normalization steadies training, but by itself does little against overfitting.",
-        )
-    else:
-        credit, message = 0.0, "Nothing keeps your model from memorizing its training images."
-    return Verdict(
-        credit,
-        message,
-        expected="dropout, augmentation, a weight penalty or weight decay",
-        found=found or ("only batch normalization" if normalized else "none of them"),
-        next_step=ADD_DROPOUT,
-    )
-
-
 @check
+@for_any_model()
 def keras_only(work: Work) -> Verdict:
     foreign = [layer for layer in work.network.layers if layer.kind in FOREIGN_LAYERS]
     return Verdict(

@@ -5,10 +5,16 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from cnngrader.checks.pipeline import content_of
-from cnngrader.checks.registry import check
+from cnngrader.checks.registry import check, for_any_model
 from cnngrader.diagnoses.registry import known_diagnoses
 from cnngrader.facts.verdict import Verdict
 from cnngrader.facts.work import Work
+
+# With one of its models missing, a comparison has not avoided these.
+ABOUT_A_COMPARISON = {
+    *("model-not-fresh", "confounded-comparison", "claim-mismatch"),
+    *("augmentation-too-strong", "augmentation-frozen", "augmentation-unused"),
+}
 
 
 def _known_finding(id: str) -> str:
@@ -18,6 +24,7 @@ def _known_finding(id: str) -> str:
 
 
 @check
+@for_any_model(lambda options: ABOUT_A_COMPARISON.isdisjoint(options["findings"]))
 def avoids(
     work: Work, *, findings: list[Annotated[str, AfterValidator(_known_finding)]]
 ) -> Verdict:
@@ -26,7 +33,7 @@ def avoids(
         content_of(work.feed)
     elif work.assignment.has_model:
         _ = work.network
-    found = [finding for id in findings if (finding := work.finding(id))]
+    found = [finding for id in findings if (finding := work.finding(id)) and not finding.excused]
     if not found:
         return Verdict(1, "We found nothing wrong here.")
     message = " ".join(finding.message for finding in found)

@@ -3,7 +3,7 @@
 from pydantic import PositiveInt
 
 from cnngrader.checks.architecture import shape_text
-from cnngrader.checks.registry import architecture_rule, check
+from cnngrader.checks.registry import architecture_rule, check, for_any_model
 from cnngrader.facts.terms import BINARY_LOSSES, MULTICLASS_LOSSES
 from cnngrader.facts.verdict import Ungraded, Verdict
 from cnngrader.facts.work import Work
@@ -23,6 +23,7 @@ def output_size(work: Work, *, classes: PositiveInt) -> Verdict:
 
 
 @check
+@for_any_model()
 def output_fits_loss(work: Work) -> Verdict:
     network, compilation = work.network, work.compilation
     activation, loss = network.output_activation, compilation.loss

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from cnngrader.checks.registry import check
+from cnngrader.checks.registry import check, for_any_model
 from cnngrader.evidence import Augmentation, Content, Feed
 from cnngrader.facts.verdict import Missing, Ungraded, Verdict
 from cnngrader.facts.work import Work
@@ -42,6 +42,7 @@ def measured_effects(work: Work) -> list[Augmentation]:
 
 
 @check
+@for_any_model()
 def cached_and_prefetched(work: Work) -> Verdict:
     stages = work.feed.stages
     cached = "cache" in stages
@@ -102,6 +103,7 @@ def augmented(work: Work, *, using: tuple[Change, ...] = ()) -> Verdict:
 
 
 @check
+@for_any_model()
 def labels_kept(work: Work) -> Verdict:
     """Training labels still name every class, in the form that the validation labels have."""
     data, feed, validation = work.evidence.data, work.feed, validation_feed(work)

@@ -1,7 +1,7 @@
 """The built-in checks, by the name that a rubric row gives."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import JsonValue
 
@@ -32,7 +32,20 @@ def check(function: AnyCheck) -> AnyCheck:
 def architecture_rule(function: AnyCheck) -> AnyCheck:
     """A check that also helps to decide which of a notebook's models is the one to grade."""
     vars(function)["architecture_rule"] = True
+    vars(function).setdefault("suits_any_model", lambda options: True)
     return check(function)
+
+
+def for_any_model(
+    when: Callable[[dict[str, Any]], bool] = lambda options: True,
+) -> Callable[[AnyCheck], AnyCheck]:
+    """Where a comparison lacks the model that a row names, judge this on one that it has."""
+
+    def mark(function: AnyCheck) -> AnyCheck:
+        vars(function)["suits_any_model"] = when
+        return function
+
+    return mark
 
 
 def tries(cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:

@@ -2,7 +2,7 @@
 
 from cnngrader.checks.accuracy import Fraction
 from cnngrader.checks.pipeline import content_of, validation_feed
-from cnngrader.checks.registry import check
+from cnngrader.checks.registry import check, for_any_model
 from cnngrader.common.phrases import percent
 from cnngrader.diagnoses.data import FEWEST_MATCHES, share_of_test
 from cnngrader.facts import causes
@@ -14,6 +14,7 @@ SHARE_SLACK = 0.04  # a pipeline's size is known only to the nearest batch
 
 
 @check
+@for_any_model()
 def validation_set(
     work: Work, *, share: Fraction | None = None, from_training: bool = False
 ) -> Verdict:
@@ -46,6 +47,7 @@ def validation_set(
 
 
 @check
+@for_any_model()
 def normalized_on_training(work: Work) -> Verdict:
     """Inputs are centred, on a mean that owes nothing to the validation or test images."""
     evidence, fit, training = work.evidence, work.fit, content_of(work.feed)

@@ -10,6 +10,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = next(path for at in (PACKAGE, PACKAGE.parent) if (path := at / "assignments").is_dir())
 # The files in an assignment's folder.
 RUBRIC_FILE, STARTER, CHECKS_FILE = "assignment.toml", "starter.ipynb", "checks.py"
+DATA = "data"  # notebooks load an image folder as data/NAME
 
 
 def home() -> Path:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cnngrader.common.phrases import counted, last_line
 from cnngrader.course.adjusting import adjusted
 from cnngrader.course.graded import Mark, Row
 from cnngrader.course.history import RESUBMITTED, History
@@ -39,7 +38,7 @@ class Marker:
             final = final.model_copy(update={"status": "incomplete", "message": SET_ASIDE})
         has_report = not student.missing or final.overridden or (self.out / entry.id).exists()
         if has_report:
-            publish(final.model_copy(update={"review": []}), self.out)  # that goes in the row
+            publish(final, self.out)
         changed = any(map(history.is_resubmitted, marks.points))
         notes = [*outdated.values(), *[STRANGER] * student.stranger, *[RESUBMITTED] * changed]
         # A total set by hand leaves the hidden criteria out of the result, but not out of the row.
@@ -59,24 +58,12 @@ class Marker:
             marks={each.id: _mark(each, marks) for each in criteria},
             findings={each.id: each.title for each in final.findings},
             message=final.message,
-            review=[*final.review, *_costly_error(final), *notes],
+            review=[*final.review, *notes],
             trouble=ours and final.status == "incomplete",
             has_report=has_report,
             owners=list(student.owners),
             history=history,
         )
-
-
-def _costly_error(result: Result) -> list[str]:
-    """One slip can block most of a rubric, and an instructor may want to forgive it."""
-    blocked = sum(each.max_score for each in result.criteria if each.status == "blocked")
-    if result.overridden or not result.errors or blocked < result.max_score / 3:
-        return []
-    error = result.errors[0]
-    return [
-        f"{counted(blocked, 'point')} are blocked, and code cell {error.cell} fails with "
-        f"{last_line(error.traceback)[:120]}"
-    ]
 
 
 def _mark(criterion: CriterionResult, marks: ManualScores) -> Mark:

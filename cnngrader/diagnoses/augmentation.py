@@ -1,7 +1,7 @@
 """Findings about augmentation, judged by its effect on images."""
 
 from cnngrader.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
-from cnngrader.facts.augmenting import SLACK, excesses, is_frozen
+from cnngrader.facts.augmenting import SLACK, excesses, is_cached_afterwards, is_frozen
 from cnngrader.facts.work import Work
 
 
@@ -46,12 +46,20 @@ def augmentation_frozen(work: Work) -> Advice | None:
     for model, fit in graded_fits(work):
         if not (feed := work.evidence.feed(fit.training)) or not is_frozen(work, model, fit):
             continue
-        if "random-map" in feed.stages:
+        if is_cached_afterwards(feed):
             return Advice(
                 "Your pipeline caches the images after augmenting them, so the first epoch's "
                 "random changes are replayed for ever.",
                 at(fit),
                 "Call `cache()` before the `map` that augments.",
+            )
+        if "random-map" in feed.stages:
+            return Advice(
+                "Your `map` draws from a fixed seed, so it changes each image in the same way in "
+                "every epoch.",
+                at(fit),
+                "Augment with Keras' random layers, or give each call of a `stateless_` function "
+                "a new seed, as from `tf.random.uniform([2], maxval=2**30, dtype=tf.int32)`.",
             )
         if feed.repeats:
             return Advice(
@@ -74,7 +82,10 @@ def augmentation_frozen(work: Work) -> Advice | None:
 @diagnosis("Augmentation is too strong", harm=Harm.BROKEN_TRAINING)
 def augmentation_too_strong(work: Work) -> Advice | None:
     for model in work.graded_models:
-        if any(work.about(role).chosen is model for role in work.assignment.augmentation.exempt):
+        exempt = [r for r in work.assignment.augmentation.exempt if work.about(r).chosen is model]
+        # One that we gave such a role for want of a gentler model may not be meant to overdo it.
+        is_alone = sum(map(work.is_augmented, work.graded_models)) == 1
+        if exempt and (exempt[0] in model.names or not is_alone):
             continue
         for effect in work.augmentations(model):
             if found := list(excesses(effect, work.assignment.augmentation)):
@@ -89,5 +100,6 @@ def augmentation_too_strong(work: Work) -> Advice | None:
                     )
                 elif effect.rotation > work.assignment.augmentation.rotation * SLACK:
                     advice += " `RandomRotation` takes a share of a full turn: 0.05 is 18 degrees."
-                return Advice(f"Your augmentation {', and '.join(found)}.", model.label, advice)
+                message = f"Your augmentation {', and '.join(found)}."
+                return Advice(message, model.label, advice, excused=bool(exempt))
     return None

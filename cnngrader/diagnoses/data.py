@@ -124,22 +124,31 @@ def nested_dataset_folder(work: Work) -> Advice | None:
     real = set(data.classes)
     # A wrong first try that was put right before training does not count.
     trained = max((fit.cell for _, fit in graded_fits(work)), default=math.inf)
-    before = [folder for folder in folders if folder.cell <= trained]
-    if (
-        before
-        and (strays := set(before[-1].classes) - real)
-        and not strays.isdisjoint(_wrappers(before[-1].classes, real))
-    ):
-        folder = before[-1]
-        listed = ", ".join(f"`{name}`" for name in folder.classes[:8])
-        return Advice(
-            f"Keras took each folder in `{folder.path}` for a class and found {listed}, but the "
-            f"data set's classes are {', '.join(data.classes[:8])}.",
-            f"code cell {folder.cell}",
-            "Point the loader at the folder that holds the class folders, and check "
-            f"`class_names`. `get_file` returns the folder above it, so add `/ '{min(strays)}'`.",
-        )
-    return None
+    before = [
+        folder
+        for folder in folders
+        if folder.cell <= trained and (folder.use != "returned" or not work.evidence.fits)
+    ]
+    nested = [each for each in before[-1:] if _wrappers(each.classes, real)]
+    if not (folder := next(iter(nested or [f for f in before if f.use == "unnested"]), None)):
+        return None
+    listed = ", ".join(f"`{name}`" for name in folder.classes[:8])
+    classes = ", ".join(data.classes[:8])
+    message = {
+        "loaded": f"Keras took each folder in `{folder.path}` for a class and found {listed}, but "
+        f"the data set's classes are {classes}.",
+        "returned": f"The folder that `get_file` returns holds only {listed}. The classes, "
+        f"{classes}, are inside that.",
+        "unnested": f"In Keras 3, the folder that `get_file` returns holds only {listed}, so your "
+        "code would find no classes in it. It was run as in Keras 2, and that costs nothing.",
+    }
+    return Advice(
+        message[folder.use],
+        f"code cell {folder.cell}",
+        "Point the loader at the folder that holds the class folders, and check `class_names`. "
+        f"`get_file` returns the folder above it, so add `/ '{min(set(folder.classes) - real)}'`.",
+        excused=folder.use == "unnested",
+    )
 
 
 def _wrappers(found: list[str], real: set[str]) -> set[str]:
@@ -159,12 +168,22 @@ def weights_not_trained(work: Work) -> Advice | None:
         "Train the model from scratch with `fit` in the notebook, and load no weights made "
         "elsewhere."
     )
-    chance = 1 / len(work.evidence.data.classes)
     for model in work.graded_models:
         if model.outside_weights:
             return Advice(
                 "Your model holds weights that no `fit` in this run produced.", model.label, advice
             )
+        fits = work.evidence.fits_of(model)
+        if source := next(filter(None, (fit.outside_numbers for fit in fits)), None):
+            return Advice(
+                f"Your model's training had {source} to draw on, which could hold weights.",
+                model.label,
+                advice,
+            )
+        # Its own labels may name fewer classes than the data set has.
+        content = work.evidence.content(fits[0].training) if fits else None
+        classes = len(work.evidence.data.classes)
+        chance = 1 / min(classes, (content and content.classes_seen) or classes)
         start = model.examination.starting_accuracy
         if start is not None and start > chance + 0.35:
             message = (

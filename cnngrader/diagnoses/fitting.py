@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from cnngrader.common.phrases import percent, some_of
+from cnngrader.diagnoses.network import too_few_outputs
 from cnngrader.diagnoses.registry import Advice, Harm, diagnosis
 from cnngrader.diagnoses.training import diverged, learning_rate_spent
 from cnngrader.facts.augmenting import adds_variety
@@ -17,7 +18,9 @@ STALE = 0.01  # of a variance that starts at 1, where a real one is often a few 
 def _accuracies(work: Work) -> tuple[float, float] | None:
     """Training and sealed accuracy, for a model that was trained to the end."""
     training, sealed = work.examination.training_accuracy, work.examination.accuracy
-    return None if training is None or sealed is None else (training, sealed)
+    if training is None or sealed is None or too_few_outputs(work):  # two different tasks
+        return None
+    return training, sealed
 
 
 def _missed_target(work: Work, sealed: float) -> float | None:

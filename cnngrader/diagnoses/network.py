@@ -1,8 +1,13 @@
 """Findings that can be read off the network and the code, trained or not."""
 
+from cnngrader.common.phrases import counted
+from cnngrader.diagnoses.data import nested_dataset_folder
 from cnngrader.diagnoses.registry import Advice, Harm, diagnosis
 from cnngrader.facts.errors import old_keras_replacement
 from cnngrader.facts.work import Work
+from cnngrader.handover.keras2 import IDIOMS
+
+MOST_LINES = 12
 
 
 @diagnosis("Softmax together with `from_logits=True`")
@@ -41,16 +46,36 @@ def no_nonlinearity(work: Work) -> Advice | None:
 
 @diagnosis("Code written for Keras 2")
 def old_keras_api(work: Work) -> Advice | None:
-    found = [
-        (error, line) for error in work.evidence.errors if (line := old_keras_replacement(error))
+    evidence = work.evidence
+    ran = [
+        (idiom.cell, known.instead.format(*idiom.values, "", ""))
+        for idiom in evidence.old_idioms
+        if (known := IDIOMS.get(idiom.name))
     ]
-    if not found:
+    failed = [
+        (each.cell, line) for each in evidence.errors if (line := old_keras_replacement(each))
+    ]
+    if not (found := [*failed, *ran]):
         return None
-    lines = dict.fromkeys(
-        f"in code cell {error.cell}, `{line.replace('`', '')}`" for error, line in found[:5]
-    )
+    lines = dict.fromkeys(f"in code cell {cell}, `{line.replace('`', '')}`" for cell, line in found)
+    message = "Some of your code is written for Keras 2, and no longer works in Keras 3 or Colab."
     return Advice(
-        "Some of your code is from a tutorial for Keras 2, and no longer runs in Keras 3.",
-        f"code cell {found[0][0].cell}",
-        f"Write instead: {'; '.join(lines)}.",
+        message if failed else f"{message} It was run with its old meaning here.",
+        f"code cell {found[0][0]}",
+        f"Write instead: {'; '.join(list(lines)[:MOST_LINES])}.",
+    )
+
+
+@diagnosis("Too few outputs", harm=Harm.MISREAD_DATA)
+def too_few_outputs(work: Work) -> Advice | None:
+    data, shape = work.evidence.data, work.network.output_shape
+    if not data or len(shape) != 1 or max(shape[0] or 0, 2) >= len(data.classes):
+        return None
+    if nested_dataset_folder(work):  # which is why
+        return None
+    return Advice(
+        f"Your model has {counted(shape[0] or 0, 'output')}, which cannot cover the "
+        f"{len(data.classes)} classes that it is scored on.",
+        work.model.label,
+        f"Keep the data set's own labels, and end with `Dense({len(data.classes)})`.",
     )

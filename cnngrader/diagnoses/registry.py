@@ -16,6 +16,7 @@ class Advice:
     message: str  # what went wrong, and how we know
     where: str
     advice: str  # what to try
+    excused: bool = False  # it did no harm in this run, so it costs no points
 
 
 Look = Callable[[Work], Advice | None]
@@ -77,7 +78,7 @@ def for_review(findings: list[Finding]) -> list[Finding]:
 
 def most_harmful(findings: list[Finding]) -> Finding | None:
     harms = {finding.id: known_diagnoses()[finding.id].harm or 0 for finding in findings}
-    harmful = [finding for finding in findings if harms[finding.id]]
+    harmful = [finding for finding in findings if harms[finding.id] and not finding.excused]
     return min(harmful, key=lambda finding: harms[finding.id], default=None)
 
 

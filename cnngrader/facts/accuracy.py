@@ -3,6 +3,8 @@
 import math
 
 from cnngrader.evidence import Examination
+from cnngrader.facts.causes import from_error
+from cnngrader.facts.errors import explain
 from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.facts.work import Work
 from cnngrader.handover.slowness import let_it_run, too_slow
@@ -12,7 +14,12 @@ def measured(work: Work) -> Examination:
     """The examination of a model whose accuracy is known and can be relied on."""
     evidence = work.evidence
     if evidence.mode == "quick":
-        raise Ungraded("quick", "Accuracy is not graded in quick mode.")
+        ended = [
+            explain(error, evidence)
+            for error in evidence.errors
+            if error.halt and error.would_train
+        ]
+        raise Ungraded("quick", "Accuracy is not graded in quick mode.", *ended[:1])
     if evidence.data and evidence.data.stand_in:
         raise Ungraded(
             "grader",
@@ -33,11 +40,21 @@ def measured(work: Work) -> Examination:
             f"{smuggled.message} A person will decide what its accuracy is worth.",
             smuggled.advice,
         )
+    _require_training(work)
     if work.examination.confusion is None:
         raise Ungraded(
             "review", work.examination.problem or "Your model's accuracy could not be measured."
         )
     return work.examination
+
+
+def _require_training(work: Work) -> None:
+    """A model whose only training ended the kernel was judged without being trained."""
+    fits = work.evidence.fits_of(work.model)
+    if work.evidence.mode != "submitted-model" and not any(fit.epoch_steps for fit in fits):
+        for error in work.evidence.errors:
+            if error.halt and error.cell == fits[-1].cell:
+                raise from_error(work.evidence, work.assignment, error)
 
 
 def _require_matching_file(work: Work) -> None:
@@ -61,6 +78,8 @@ def claim_is_true(work: Work, claim: float) -> bool:
     examination, data = measured(work), work.evidence.data
     assert data
     claim, sealed = claim / 100 if claim > 1 else claim, examination.accuracy or 0
+    if not 0 <= claim <= 1:
+        return False
     evidence, position = work.evidence, work.evidence.models.index(work.model)
     used = [evidence.feeds[use.feed] for use in evidence.evaluations if use.model == position]
     whole = [
@@ -77,4 +96,6 @@ def claim_is_true(work: Work, claim: float) -> bool:
     # Measured on images of their own choosing, so it can only be held to within sampling error.
     size = min([feed.size for feed in used if feed.size] or [data.training_size // 10 + 1])
     error = math.sqrt(max(sealed * (1 - sealed), 0.02) * (1 / size + 1 / data.sealed_size))
-    return abs(claim - sealed) <= 0.007 + 3.5 * error or abs(claim - (served or -1)) <= 0.007
+    return abs(claim - sealed) <= 0.007 + 3.5 * error or (
+        served is not None and abs(claim - served) <= 0.007
+    )

@@ -1,6 +1,7 @@
 """Whether a model's augmentation keeps changing, and whether it stays believable."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from cnngrader.evidence import Augmentation, Feed, Fit, Model
 from cnngrader.facts.work import Work
@@ -29,13 +30,21 @@ def excesses(effect: Augmentation, bounds: AugmentationBounds) -> Iterator[str]:
         yield "mirrors them"
 
 
+def is_cached_afterwards(feed: Feed) -> bool:
+    """Whether a `cache` follows the pipeline's last random map."""
+    later = takewhile(lambda stage: stage != "random-map", reversed(feed.stages))
+    return "random-map" in feed.stages and "cache" in later
+
+
 def is_frozen(work: Work, model: Model, fit: Fit) -> bool:
     """Whether every epoch of the fit sees the same changed images."""
     feed, network = work.evidence.feed(fit.training), model.examination.network
     if not feed or (network and network.having("augmentation")):
         return False
     if "random-map" in feed.stages:
-        return "cache" in feed.stages[len(feed.stages) - feed.stages[::-1].index("random-map") :]
+        return is_cached_afterwards(feed) or bool(
+            feed.repeats and feed.content and feed.content.altered
+        )
     # A loop that augments afresh for each fit is not frozen.
     return fit.epochs_asked > 1 and _holds_fixed_changes(work, feed, fit)
 

@@ -3,7 +3,7 @@
 import re
 
 from cnngrader.evidence import Error, Evidence, Halt, Model
-from cnngrader.facts.errors import explain, old_keras_replacement, where
+from cnngrader.facts.errors import explain, halt_advice, old_keras_replacement, where
 from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.rubric import Assignment
 
@@ -24,7 +24,7 @@ BUILDS = re.compile(r"\.(compile|add)\(|\b(Sequential|Model)\(")
 
 def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Missing | Ungraded:
     error = evidence.root(error)
-    summary = f"Code cell {error.cell} failed with `{error.kind}: {_first_line(error.message)}`."
+    summary = describe_error(error)
     if error.kind == "ModuleNotFoundError" and error.missing in {
         *USUAL_PACKAGES,
         *assignment.packages,
@@ -53,8 +53,23 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
     return Missing(f"error {error.cell}:{error.line}", summary, advice)
 
 
-def from_halt(halt: Halt) -> Missing:
-    return Missing("halt", describe_halt(halt), _HALT_ADVICE[halt.kind])
+def from_halt(halt: Halt, evidence: Evidence) -> Missing:
+    return Missing("halt", describe_halt(halt), halt_advice(halt.kind, evidence, halt.cell))
+
+
+def probe_fault(evidence: Evidence) -> str | None:
+    """A fault that may have left the record wrong anywhere.
+
+    A model or function that could not be saved is known to be missing, and affects nothing else.
+    """
+    faults = [fault for fault in evidence.faults if not fault.startswith("saving ")]
+    return f"The grader failed while watching this run: `{faults[0]}`." if faults else None
+
+
+def describe_error(error: Error) -> str:
+    if error.halt:
+        return f"The run stopped in code cell {error.cell}: {error.message.rstrip('.')}."
+    return f"Code cell {error.cell} failed with `{error.kind}: {_first_line(error.message)}`."
 
 
 def describe_halt(halt: Halt) -> str:
@@ -103,13 +118,3 @@ def rule_out_lost_training(
 
 def _first_line(message: str) -> str:
     return message.strip().partition("\n")[0][:200].replace("`", "'")
-
-
-_HALT_ADVICE = {
-    "time": "Look there for a loop that never ends, or do less work.",
-    "memory": "Use float32 rather than float64, and avoid copies or enlargements of the whole set.",
-    "disk": "Write fewer files. `save_best_only=True` keeps one checkpoint.",
-    "processes": "Start fewer processes.",
-    "killed": "The system ends a program like that when memory runs out. Use less of it.",
-    "crash": "Remove whatever ends Python there, such as `os._exit`.",
-}

@@ -2,46 +2,16 @@
 
 import re
 
-from cnngrader.evidence import Error, Evidence
+from cnngrader.evidence import Error, Evidence, HaltKind
+from cnngrader.handover.keras2 import IDIOMS
 
-# What to look for in the failed statement and its message, and the line to write instead.
-OLD_KERAS = {
-    r"ImageDataGenerator.*keras\.(_tf_keras\.)?preprocessing|keras\.preprocessing.*"
-    r"(has no attribute|cannot import name) 'ImageDataGenerator": (
-        "from tensorflow.keras.preprocessing.image import ImageDataGenerator"
-    ),
-    r"np_utils": "from keras.utils import to_categorical",
-    r"not recognized: \{'lr'": "learning_rate=0.001  # in place of lr=",
-    r"keras\.optimizers\.legacy.* not supported": "keras.optimizers.Adam(learning_rate=0.001)",
-    r"attribute 'fit_generator'": "model.fit(generator, epochs=...)",
-    r"attribute 'evaluate_generator'": "model.evaluate(generator)",
-    r"attribute 'predict_generator'": "model.predict(generator)",
-    r"attribute 'predict_classes'": "model.predict(images).argmax(axis=1)",
-    r"'(Sequential|Functional)'.*predict_proba": "model.predict(images)",
-    r"named '[\w.]*keras\.layers\.\w+'(?<!experimental')": "from keras.layers import Conv2D, Dense",
-    r"keras\.(_tf_keras\.keras\.)?layers.*experimental|layers\.experimental": (
-        "keras.layers.Rescaling, keras.layers.RandomFlip  # and so on, straight from keras.layers"
-    ),
-    r"vis_utils": "from keras.utils import plot_model",
-    r"steps_per_epoch.*'float' object cannot|validation_steps.*'float' object cannot": (
-        "steps_per_epoch=len(x_train) // batch_size"
-    ),
-    r"filepath provided must end in `\.weights": 'ModelCheckpoint("best.weights.h5", ...)',
-    r"filepath provided must end in": 'ModelCheckpoint("best.keras", ...)',
-    r"No such file.*\.keras/datasets/": (
-        "Path(get_file(..., extract=True)) / folder_name  # it now returns the folder above"
-    ),
-    r"Invalid filepath extension|must end in `\.keras`": 'model.save("model.keras")',
-    r"must end in `\.weights\.h5`": 'model.save_weights("model.weights.h5")',
-    r"attribute '(output|input)_shape'": "layer.output.shape",
-    r"fit\(\) got an unexpected keyword argument '(workers|use_multiprocessing|max_queue_size)": (
-        "model.fit(generator, epochs=...)  # workers are set on a PyDataset"
-    ),
-    r"unexpected keyword argument 'nb_epoch'": "model.fit(x, y, epochs=...)",
-    r"KeyError: '(val_)?acc'": 'history.history["accuracy"]',
-    r"cannot import name '(adam|rmsprop|sgd)(_v2)?'|attribute '(adam|rmsprop|sgd)'": (
-        "keras.optimizers.Adam()  # or RMSprop, SGD"
-    ),
+HALT_ADVICE: dict[HaltKind, str] = {
+    "time": "Look there for a loop that never ends, or do less work.",
+    "memory": "Use float32 rather than float64, and avoid copies or enlargements of the whole set.",
+    "disk": "Write fewer files. `save_best_only=True` keeps one checkpoint.",
+    "processes": "Start fewer processes.",
+    "killed": "The system ends a program like that when memory runs out. Use less of it.",
+    "crash": "Remove whatever ends Python there, such as `os._exit`.",
 }
 MESSAGES = {
     r"is incompatible with the layer|Invalid input shape": (
@@ -71,10 +41,13 @@ def old_keras_replacement(error: Error) -> str | None:
     if error.caused_by is not None:
         return None
     text = f"{error.statement} {error.traceback} {error.kind}: {error.message}".replace("\n", " ")
-    return next((line for pattern, line in OLD_KERAS.items() if re.search(pattern, text)), None)
+    failing = (idiom for idiom in IDIOMS.values() if idiom.fails_with)
+    return next((idiom.instead for idiom in failing if re.search(idiom.fails_with, text)), None)
 
 
 def explain(error: Error, evidence: Evidence) -> str:
+    if error.halt or error.kind == "ResourceExhaustedError":
+        return halt_advice(error.halt or "memory", evidence, error.cell)
     if line := old_keras_replacement(error):
         return f"That is Keras 2. In Keras 3, write `{line.replace('`', '')}`."
     if error.kind == "NameError" and error.missing:
@@ -96,6 +69,17 @@ def explain(error: Error, evidence: Evidence) -> str:
     return next(
         (text for pattern, text in MESSAGES.items() if re.search(pattern, error.message)), ""
     )
+
+
+def halt_advice(kind: HaltKind, evidence: Evidence, cell: int | None) -> str:
+    """Memory that runs out in a `fit` mostly holds the feature maps of one batch."""
+    fits = [fit for fit in evidence.fits if fit.cell == cell and fit.ending == "error"]
+    if kind in ("memory", "killed") and fits and (size := fits[-1].batch_size or 0) > 16:
+        return (
+            f"Train on smaller batches, as with `batch_size={size // 4}` in place of {size}, or on "
+            "smaller images."
+        )
+    return HALT_ADVICE[kind]
 
 
 def where(error: Error) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cnngrader.common.phrases import gpu_failure_in
-from cnngrader.evidence import Evidence
+from cnngrader.evidence import Evidence, Halt
 from cnngrader.facts.causes import from_error
 from cnngrader.facts.verdict import Ungraded
 from cnngrader.rubric import Assignment
@@ -63,7 +63,7 @@ def machine_fault(evidence: Evidence) -> str | None:
         if _DISK_FULL.search(failure):
             return "the disk was full"
     # TensorFlow complains of CUDA at every start without a card, so then only last words count.
-    for halt in filter(None, (evidence.halt, *evidence.examiner_halts)):
+    for halt in _halts(evidence):
         reason = gpu_failure_in(halt.log if on_gpu else _fatal_lines(halt.log))
         if halt.kind == "crash" and reason:
             return f"the GPU or CUDA failed: {reason}"
@@ -88,7 +88,11 @@ def _wanted_more_than_time(evidence: Evidence) -> bool:
 
 
 def _halted(evidence: Evidence, *kinds: str) -> bool:
-    return any(halt and halt.kind in kinds for halt in (evidence.halt, *evidence.examiner_halts))
+    return any(halt.kind in kinds for halt in _halts(evidence))
+
+
+def _halts(evidence: Evidence) -> Iterator[Halt]:
+    return filter(None, (evidence.halt, *evidence.earlier_halts, *evidence.examiner_halts))
 
 
 def _failures(evidence: Evidence) -> Iterator[str]:

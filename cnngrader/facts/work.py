@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from cnngrader.common.phrases import some_of
 from cnngrader.evidence import (
     Answer,
     Augmentation,
@@ -62,7 +63,7 @@ class Work:
         if self.chosen:
             return self.chosen
         if self.role:
-            raise self._undefined(self.role, "Keras model")
+            raise self._unfilled(self.role)
         if not self.assignment.has_model:
             raise Ungraded("grader", NOT_WATCHED)
         raise self._blame(causes.what_prevented_building(self.evidence)) or Missing(
@@ -94,6 +95,7 @@ class Work:
     @property
     def fit(self) -> Fit:
         """The model's main fit."""
+        self._require_whole_record()
         if fit := self.evidence.main_fit(self.model):
             return fit
         if self.model.outside_weights or causes.has_own_training_loop(self.evidence):
@@ -119,7 +121,7 @@ class Work:
     @property
     def graded_models(self) -> list[Model]:
         """A comparison's models, or the chosen one."""
-        found = [self.about(role).chosen for role in self.assignment.roles] or [self.chosen]
+        found = [*(self.about(role).chosen for role in self.assignment.roles), self.chosen]
         return list({id(model): model for model in found if model}.values())
 
     def augmentations(self, model: Model) -> list[Augmentation]:
@@ -136,6 +138,7 @@ class Work:
         return bool(network and network.having("augmentation"))
 
     def finding(self, id: str) -> Finding | None:
+        self._require_whole_record()
         if id in self.undiagnosed:
             raise Ungraded("grader", f"The grader failed while looking for `{id}`.")
         return next((finding for finding in self.findings if finding.id == id), None)
@@ -147,7 +150,35 @@ class Work:
             (name for name in names if name and name not in self.evidence.wanted.names), None
         )
 
-    def _undefined(self, name: str, kind: str = "value") -> Missing | Ungraded:
+    def _require_whole_record(self) -> None:
+        if fault := causes.probe_fault(self.evidence):
+            raise Ungraded("grader", fault)
+
+    def _unfilled(self, role: str) -> Missing | Ungraded:
+        """Why a comparison has no model for one of its roles."""
+        evidence = self.evidence
+        if role not in evidence.wanted.names or any(role in e.spoiled for e in evidence.errors):
+            return self._undefined(role)
+        lost = [
+            error for error in evidence.errors if error.would_train and not error.after_training
+        ]
+        if cause := self._blame(lost or causes.what_prevented_building(evidence)):
+            return cause
+        taken = [evidence.models[at].fits for at in evidence.roles.values()]
+        spare = [model.label for model in evidence.models if model.fits and model.fits not in taken]
+        if spare:
+            return Missing(
+                f"undefined {role}",
+                f"We cannot tell whether any of {some_of(spare)} is meant as `{role}`.",
+                f"Put the model for that part of the comparison in `{role}`.{self._miscased(role)}",
+            )
+        return Missing(
+            f"undefined {role}",
+            f"The comparison needs `{role}`, and your notebook trains no model for that part.",
+            f"Build and train one more model, and keep it in `{role}`.",
+        )
+
+    def _undefined(self, name: str) -> Missing | Ungraded:
         if name not in self.evidence.wanted.names:
             return Ungraded(
                 "grader", f"A check reads `{name}`, which no criterion asks for. {COLLECTED}"
@@ -155,7 +186,7 @@ class Work:
         errors = [error for error in self.evidence.errors if name in error.spoiled]
         return self._blame(errors[-1:]) or Missing(
             f"undefined {name}",
-            f"Your notebook leaves no {kind} in `{name}`.",
+            f"Your notebook leaves no value in `{name}`.",
             f"Define `{name}` at the top level, with exactly that name.{self._miscased(name)}",
         )
 
@@ -171,4 +202,4 @@ class Work:
             return min(suspects, key=lambda cause: isinstance(cause, Missing))
         if faults := self.evidence.faults:
             return Ungraded("grader", f"The grader failed while watching this run: `{faults[0]}`.")
-        return causes.from_halt(self.evidence.halt) if self.evidence.halt else None
+        return causes.from_halt(self.evidence.halt, self.evidence) if self.evidence.halt else None

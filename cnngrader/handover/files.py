@@ -9,6 +9,7 @@ class Handover:
     def __init__(self, scratch: Path) -> None:
         self.folder = scratch / "handover"
         self.observations = self.folder / "observations.json"
+        self.position = self.folder / "position.json"
 
     def function(self, name: str) -> Path:
         return self.folder / f"function-{name}.pickle"

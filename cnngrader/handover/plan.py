@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from cnngrader.evidence import Halt
 from cnngrader.handover.limits import Limits
 
 PLAN = "plan.json"
@@ -13,6 +14,21 @@ PREPROCESS = "cnngrader_preprocess"
 class Weights(BaseModel):
     name: str
     path: Path | None  # None when they are allowed but could not be fetched
+
+
+class Position(BaseModel):
+    """How far a kernel has got. The probe keeps it on disk, where it outlasts a crash."""
+
+    statement: int  # counted from 1, over the whole notebook
+    ends_cell: bool
+    fit: int | None = None  # the one that is running, counted from 1
+
+
+class Fatal(BaseModel):
+    """What ended an earlier try, and is made to fail as an ordinary error in this one."""
+
+    at: Position
+    halt: Halt
 
 
 class Plan(BaseModel):
@@ -28,3 +44,6 @@ class Plan(BaseModel):
     variables: list[str]
     models: list[str]
     functions: list[str]
+    fatal: list[Fatal] = []
+    names_unpacked_folder: bool = False  # the notebook looks one level below what `get_file` gives
+    data_files: list[str] = []  # handed in, and neither code nor pictures

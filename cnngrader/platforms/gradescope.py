@@ -35,12 +35,13 @@ def report(result: Result, out: Path) -> int:
 def results_json(result: Result) -> str:
     standing = wording.standing(result)
     tests = list(map(_test, result.criteria))
+    is_unfinished = any(row.is_open_unasked for row in result.criteria)
     if not standing.final:
-        # Gradescope must have a number, but shows students none while any test is hidden.
-        note = f"{standing.headline}. {standing.detail} {result.message}"
+        note = printable(f"{standing.headline}. {standing.detail} {result.message}")
         only_written = {row.reason for row in result.criteria} - {None} == {"manual"}
         name = "Written answers to mark" if only_written else standing.label
-        tests.insert(0, {"name": name, "output": printable(note), "visibility": "hidden"})
+        # Students see no total while any test is hidden, but a hidden test is never shown to them.
+        tests[:0] = [{"name": name, "output": note, "visibility": v} for v in ("hidden", "visible")]
     accuracy = result.metrics.accuracy
     is_fair = not for_review(result.findings)
     results = {
@@ -57,6 +58,12 @@ def results_json(result: Result) -> str:
         if accuracy is not None and is_fair
         else [],
     }
+    if is_unfinished:
+        # Any number would be published along with the real grades, so none is given. Gradescope
+        # then takes the run for a failure of the autograder, which is what it is.
+        del results["score"]
+        for test in tests:
+            test.pop("score", None)
     return json.dumps(results, indent=2, allow_nan=False)
 
 

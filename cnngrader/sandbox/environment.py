@@ -23,6 +23,7 @@ FIXED = {
     "JOBLIB_MULTIPROCESSING": "0",
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",
     "PYTHONUTF8": "1",
+    "PYTHONHASHSEED": "0",  # the order of a set of class names
     # Fewer page faults, in forking and in training: huge pages, and freed tensors are kept.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"
     ":glibc.malloc.trim_threshold=268435456",

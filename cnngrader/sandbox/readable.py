@@ -1,10 +1,12 @@
 """Which files every child may read. The nearest listed folder above a file decides."""
 
+import os
 import site
 import sys
 import sysconfig
 from collections.abc import Iterable
 from glob import glob
+from importlib.machinery import all_suffixes
 from pathlib import Path
 from typing import TypedDict
 
@@ -35,8 +37,13 @@ class Grants(TypedDict):
 def shared_grants(hidden: Iterable[Path]) -> Grants:
     checkout = [PACKAGE.parent] if (PACKAGE.parent / "pyproject.toml").exists() else []
     user_packages = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), *user_packages]
-    importable = {Path(path).resolve() for path in libraries}
+    libraries: list[str] = [sysconfig.get_path("stdlib"), *site.getsitepackages(), *user_packages]
+    added = _added_to(libraries)
+    installed = [folder for folder in added if any(folder.glob("*.dist-info"))]
+    importable = {Path(path).resolve() for path in libraries} | set(installed)
+    # A project that is installed in place may keep anything beside its code, solutions too.
+    projects = [folder for folder in added if folder not in installed]
+    code = [*_editable_packages(), *(entry for folder in projects for entry in _code_in(folder))]
     # An editable install leaves a copy of the rubrics among the packages too.
     copies = [library / PACKAGE.name for library in importable]
     closed = {path.resolve() for path in [*hidden, *checkout, PACKAGE, *copies, home()]}
@@ -48,8 +55,10 @@ def shared_grants(hidden: Iterable[Path]) -> Grants:
     ]
     system = [Path(path) for pattern in SYSTEM.split() for path in glob(pattern)]  # noqa: PTH207
 
-    grants = Grants(read=[], listed=[], landlock=landlock_version())
-    wanted = {path.resolve() for path in [*importable, *installation, *system]}
+    code = [path for path in map(Path.resolve, code) if closed.isdisjoint(path.parents)]
+    listed = [str(folder) for folder in projects if closed.isdisjoint([folder, *folder.parents])]
+    grants = Grants(read=[], listed=listed, landlock=landlock_version())
+    wanted = {path.resolve() for path in [*importable, *installation, *system, *code]}
     cuda = {path.resolve() for path in cuda_files()}
     pending = [*wanted, *(path for path in cuda if wanted.isdisjoint(path.parents))]
     while pending:
@@ -64,3 +73,31 @@ def shared_grants(hidden: Iterable[Path]) -> Grants:
         if path in importable:
             grants["listed"].append(str(path))
     return grants
+
+
+def _added_to(libraries: list[str]) -> list[Path]:
+    """The folders that `.pth` files name, and any others that hold installed packages."""
+    named = [
+        file.parent / line.strip()
+        for library in libraries
+        for file in Path(library).glob("*.pth")
+        for line in file.read_text("utf-8-sig", errors="replace").splitlines()
+        if line.strip() and not line.startswith(("#", "import ", "import\t"))
+    ]
+    others = [path for path in map(Path, sys.path[1:]) if any(path.glob("*.dist-info"))]
+    return [folder.resolve() for folder in [*named, *others] if os.path.isdir(folder)]  # noqa: PTH112
+
+
+def _code_in(folder: Path) -> list[Path]:
+    """Its modules and packages."""
+    modules = [path for suffix in all_suffixes() for path in folder.glob(f"*{suffix}")]
+    return [*modules, *(marker.parent for marker in folder.glob("*/__init__.py"))]
+
+
+def _editable_packages() -> list[Path]:
+    """Those for which setuptools' `.pth` file installs a finder, in place of naming a folder."""
+    finders = [
+        module for name, module in sys.modules.copy().items() if name.startswith("__editable__")
+    ]
+    places = [Path(place) for each in finders for place in vars(each).get("MAPPING", {}).values()]
+    return [place if place.is_dir() else place.with_suffix(".py") for place in places]

@@ -4,7 +4,8 @@ from cnngrader.result import Result
 
 
 def for_student(result: Result) -> Result:
-    """Without the hidden criteria, whose points leave the totals too."""
+    """Without the notes for review, or the hidden criteria, whose points leave the totals too."""
+    result = result.model_copy(update={"review": []})
     hidden = [criterion for criterion in result.criteria if criterion.hidden]
     if not hidden:
         return result

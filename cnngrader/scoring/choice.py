@@ -6,7 +6,7 @@ from cnngrader.evidence import Model
 from cnngrader.facts.augmenting import excesses
 from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.facts.work import Work
-from cnngrader.rubric import FINAL_MODEL
+from cnngrader.rubric import FINAL_MODEL, Criterion
 
 
 def choose(work: Work) -> tuple[Work, str]:
@@ -31,12 +31,27 @@ def choose(work: Work) -> tuple[Work, str]:
     candidates = sorted(trained or classifiers, key=lambda model: _recency(model, trained))
     if not candidates:
         return work, ""
-    fitting = [model for model in candidates if _meets_rules(replace(work, chosen=model))]
+    fitting = [model for model in candidates if meets_rules(replace(work, chosen=model))]
     if fitting and fitting[-1] is not candidates[-1]:
         why = f"It is the last model that you {verb} which meets the architecture rules."
     else:
         why = f"It is the last model that you {verb}."
     return replace(work, chosen=(fitting or candidates)[-1]), why
+
+
+def work_for(row: Criterion, work: Work) -> Work:
+    """The work as one row sees it.
+
+    Where a comparison lacks a row's model, what holds for any of its models is judged on another.
+    """
+    if not row.model:
+        return work
+    about = work.about(row.model)
+    if about.chosen or not row.suits_any_model:
+        return about
+    models = [model for model in work.evidence.models if _classifies(model, work)]
+    stand_ins = work.graded_models or [m for m in models if m.fits][-1:] or models[-1:]
+    return replace(about, chosen=stand_ins[0]) if stand_ins else about
 
 
 def _with_roles_filled(work: Work) -> Work:
@@ -92,11 +107,11 @@ def _classifies(model: Model, work: Work) -> bool:
     )
 
 
-def _meets_rules(work: Work) -> bool:
+def meets_rules(work: Work) -> bool:
     for row in work.assignment.criteria:
         if row.is_architecture_rule:
             try:
-                if row.check(work, **row.options).credit < 1:
+                if row.check(work, **row.options).credit < vars(row.check).get("enough", 1):
                     return False
             except Missing:
                 return False

@@ -3,27 +3,34 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
+from cnngrader.common.phrases import counted, points
+from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.diagnoses.registry import for_review
 from cnngrader.evidence import Evidence
-from cnngrader.facts.causes import describe_halt
+from cnngrader.facts.causes import describe_error, describe_halt
 from cnngrader.facts.errors import explain
+from cnngrader.facts.strain import ran_out_of_time
 from cnngrader.facts.work import Work
 from cnngrader.result import CriterionResult, FailedStatement, Finding
+from cnngrader.scoring.choice import meets_rules
 
 NEXT_STEPS = 3
+COSTLY = 1 / 3  # of the points: an instructor should see why that much was lost
 
 
 def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list[str]:
     shown = [criterion for criterion in criteria if not criterion.hidden]
 
-    def at_stake(criterion: CriterionResult) -> float:
-        held_up = sum(other.max_score for other in shown if other.blocked_by == criterion.id)
-        return criterion.max_score - criterion.score + held_up
-
-    steps = [criterion.next_step for criterion in sorted(shown, key=at_stake, reverse=True)]
+    steps = [row.next_step for row in sorted(shown, key=lambda row: -_at_stake(row, shown))]
     steps += [finding.advice for finding in findings]
     return list(dict.fromkeys(filter(None, steps)))[:NEXT_STEPS]
+
+
+def _at_stake(criterion: CriterionResult, criteria: list[CriterionResult]) -> float:
+    held_up = sum(other.max_score for other in criteria if other.blocked_by == criterion.id)
+    return criterion.max_score - criterion.score + held_up
 
 
 def notices(work: Work) -> Iterator[str]:
@@ -35,6 +42,9 @@ def notices(work: Work) -> Iterator[str]:
         )
     if evidence.halt:
         yield f"{describe_halt(evidence.halt)} What was finished by then is graded."
+    for error in evidence.errors:
+        if error.halt:
+            yield f"{describe_error(error)} The notebook was run again without that statement."
     if data and data.stand_in:
         yield "The data set is not on this machine, so generated images stood in for it."
     if any(fit.ending == "quick" for fit in evidence.fits):
@@ -52,7 +62,13 @@ def notices(work: Work) -> Iterator[str]:
             )
     if work.chosen and work.chosen.fits and not work.role:
         trained_in = evidence.fits_of(work.chosen)[-1].cell
-        for error in [e for e in evidence.errors if e.would_train and e.cell > trained_in][:1]:
+        failed = [
+            error for error in evidence.errors if error.would_train and error.cell > trained_in
+        ]
+        later = [model for model in evidence.models if model.cell > trained_in]
+        # Trained or not, a later model that breaks the architecture rules would be passed over.
+        passed_over = later and not any(meets_rules(replace(work, chosen=each)) for each in later)
+        for error in [] if passed_over and meets_rules(work) else failed[:1]:
             yield (
                 f"The training in code cell {error.cell} failed, so an earlier model was graded: "
                 f"{work.chosen.label}. Fix the error in code cell {evidence.root(error).cell} "
@@ -78,7 +94,7 @@ def notices(work: Work) -> Iterator[str]:
     yield from evidence.notes
 
 
-def review(work: Work) -> list[str]:
+def review(work: Work, criteria: list[CriterionResult]) -> list[str]:
     graded = [model.examination for model in work.graded_models]
     notes = [finding.title + "." for finding in for_review(work.findings)]
     if any(examination.own_code for examination in graded):
@@ -86,6 +102,7 @@ def review(work: Work) -> list[str]:
             "The model or its preprocessing needs the student's own code, which ran in the "
             "examiner. Read that code before relying on the architecture and accuracy."
         )
+    notes += _costly_accident(work, criteria)
     if other := _other_assignment(work):
         notes.append(f"The notebook may have been written for `{other}`.")
     notes += [f"The grader failed to watch {fault}" for fault in work.evidence.faults]
@@ -94,11 +111,38 @@ def review(work: Work) -> list[str]:
     ]
 
 
+def _costly_accident(work: Work, criteria: list[CriterionResult]) -> list[str]:
+    """One slip, crash or limit can take most of a grade. An instructor may want to forgive it."""
+    evidence, total = work.evidence, sum(row.max_score for row in criteria)
+    judged = [row for row in criteria if row.status != "ungraded"]
+    missing = [row for row in judged if row.is_missing]
+    errors = [evidence.root(e) for e in evidence.errors if e.would_train or e.halt]
+    if evidence.halt:
+        cause = describe_halt(evidence.halt)
+    elif ran_out_of_time(evidence):
+        cause = "It ran out of time."
+    elif errors and not missing:
+        cause = describe_error(errors[0])
+    else:  # only what could not be judged at all is put down to an accident
+        raised = [row for row in judged if " failed with `" in row.message]
+        worst = max([*missing, *raised], key=lambda row: _at_stake(row, judged), default=None)
+        cause = worst.message if worst else ""
+        judged = judged if errors else [row for row in judged if row.is_missing or row in raised]
+    lost = sum(row.max_score - row.score for row in judged)
+    if not cause or not lost or lost < COSTLY * total:
+        return []
+    return [f"It lost {counted(lost, 'point')} of {points(total)}. {cause}"]
+
+
 def _other_assignment(work: Work) -> str | None:
     """A starter's last cell names its assignment."""
     code = "\n".join(cell.source for cell in work.evidence.cells if cell.kind == "code")
     named = re.findall(r"^cnngrader\.check\([\"'](?:\./)?([\w.-]{1,60})[\"']\)", code, re.M)
-    ours = {work.assignment.name, *(folder.name for folder in work.assignment.folders)}
+    ours = {work.assignment.name}
+    for folder in work.assignment.folders:  # as far as the one whose starter it uses
+        ours.add(folder.name)
+        if folder.parent == SHIPPED and (folder / STARTER).is_file():
+            break
     return named[-1] if named and ours.isdisjoint(named) else None
 
 

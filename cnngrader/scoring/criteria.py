@@ -12,6 +12,7 @@ from cnngrader.facts.verdict import LeftOut, Missing, Ungraded, Verdict
 from cnngrader.facts.work import Work
 from cnngrader.result import CriterionResult, Reason, Status
 from cnngrader.rubric import Criterion
+from cnngrader.scoring.choice import work_for
 
 SEE_DOCTOR = "Run `cnngrader doctor` on the grading machine, and grade again."
 WITHHELD = "This is not right yet. The expected value is withheld for this criterion."
@@ -22,7 +23,7 @@ def judge_all(work: Work) -> list[CriterionResult]:
     carriers: dict[str, CriterionResult] = {}  # the criterion that failed for each cause
     for row in work.assignment.criteria:
         try:
-            results[row.id] = _judge(row, work.about(row.model) if row.model else work, results)
+            results[row.id] = _judge(row, work_for(row, work), results)
         except LeftOut:
             continue
         except Ungraded as open_:
@@ -41,9 +42,12 @@ def judge_all(work: Work) -> list[CriterionResult]:
                     "blocked",
                     f"This cannot be judged either. {missing}",
                     blocked_by=carrier.id,
+                    is_missing=True,
                 )
             else:
-                results[row.id] = _result(row, "failed", str(missing), next_step=missing.next_step)
+                results[row.id] = _result(
+                    row, "failed", str(missing), next_step=missing.next_step, is_missing=True
+                )
                 if not row.hidden:
                     carriers[missing.cause] = results[row.id]
         except Exception as error:
@@ -55,6 +59,8 @@ def judge_all(work: Work) -> list[CriterionResult]:
     if fault := machine_fault(work.evidence):
         why = f"The grading machine failed, which is not your fault: `{fault.replace('`', '')}`."
         return reopened(results.values(), "grader", why, SEE_DOCTOR)
+    if fault := causes.probe_fault(work.evidence):
+        return reopened(results.values(), "grader", fault)
     return list(results.values())
 
 
@@ -63,7 +69,13 @@ def reopened(
 ) -> list[CriterionResult]:
     """What was earned in full stands. Any loss may come from the same cause, so it is left open."""
     open_: dict[str, Any] = {"status": "ungraded", "reason": reason, "score": 0, "message": why}
-    open_ |= {"expected": "", "found": "", "next_step": next_step, "blocked_by": None}
+    open_ |= {
+        "expected": "",
+        "found": "",
+        "next_step": next_step,
+        "blocked_by": None,
+        "is_missing": False,
+    }
     return [
         row if row.status == "passed" or row.is_open_as_asked else row.model_copy(update=open_)
         for row in criteria
@@ -77,8 +89,10 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
     if lacking := work.lacks(row):
         raise Ungraded("grader", f"`{lacking}` was not collected when this ran. Run it again.")
     verdict = row.check(work, **row.options)
-    if isinstance(verdict, bool):
-        verdict = Verdict(verdict, "This is right." if verdict else "This is not right yet.")
+    if not isinstance(verdict, Verdict):
+        if verdict not in (True, False):  # NumPy's are equal to these
+            raise TypeError(f"it returned {verdict!r:.40}, and not a Verdict, True or False")
+        verdict = Verdict(bool(verdict), "This is right." if verdict else "This is not right yet.")
     if not math.isfinite(verdict.credit):
         raise ValueError("its credit is not a number")
     for required in (earlier[id] for id in row.requires if id in earlier):
@@ -93,9 +107,13 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
     points = row.points if credit == 1 else math.floor(row.points * credit * 10 + 1e-9) / 10
     if row.withhold_expected:
         return _result(
-            row, status, "This is right." if credit == 1 else WITHHELD, points, found=verdict.found
+            row,
+            status,
+            "This is right." if credit == 1 else WITHHELD,
+            points,
+            found=str(verdict.found),
         )
-    details = {"expected": verdict.expected, "found": verdict.found}
+    details = {"expected": str(verdict.expected), "found": str(verdict.found)}
     return _result(
         row,
         status,
@@ -121,6 +139,7 @@ def _blocked(row: Criterion, cause: CriterionResult) -> CriterionResult:
         "blocked",
         f"This cannot count until “{cause.title}” is put right.",
         blocked_by=cause.id,
+        is_missing=cause.is_missing,
     )
 
 

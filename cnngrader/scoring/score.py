@@ -18,7 +18,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
     work, why = choose(Work(assignment, evidence))
     findings, faults = diagnose(work)
     work = replace(work, findings=findings, undiagnosed=faults)
-    measured = work.examination
+    measured, criteria = work.examination, judge_all(work)
     result = Result(
         assignment=assignment.name,
         title=assignment.title,
@@ -30,7 +30,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         findings=findings,
         metrics=Metrics(accuracy=measured.accuracy, training_accuracy=measured.training_accuracy),
         notices=list(commentary.notices(work)),
-        review=commentary.review(work),
+        review=commentary.review(work, criteria),
         errors=commentary.failed_statements(evidence),
         models=model_summaries(work, why),
         mode=evidence.mode,
@@ -40,7 +40,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         seconds=evidence.seconds,
         exhibits=exhibits(work),
     )
-    return with_criteria(result, judge_all(work))
+    return with_criteria(result, criteria)
 
 
 def with_criteria(result: Result, criteria: list[CriterionResult]) -> Result:

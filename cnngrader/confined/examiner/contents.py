@@ -26,6 +26,7 @@ RESCALINGS = [(1, 0), (1 / 255, 0), (1 / 127.5, -1), (1 / 255, -0.5), (2, -1), (
 class Sample:
     inputs: np.ndarray
     labels: np.ndarray | None
+    weights: np.ndarray | None = None
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -33,6 +34,7 @@ class Sample:
             with np.load(path) as saved:
                 inputs = np.nan_to_num(saved["images"].astype("float32"), posinf=1e18, neginf=-1e18)
                 labels = saved["labels"].reshape(len(inputs), -1) if "labels" in saved else None
+                weights = saved["weights"].reshape(len(inputs)) if "weights" in saved else None
         except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
             return None
         if labels is not None:
@@ -41,7 +43,8 @@ class Sample:
                 if labels.shape[1] > 1
                 else np.nan_to_num(labels[:, 0]).round()
             )
-        return cls(inputs, None if labels is None else labels.astype(int)) if inputs.size else None
+        labels = None if labels is None else labels.astype(int)
+        return cls(inputs, labels, weights) if inputs.size else None
 
 
 @dataclass

@@ -37,7 +37,13 @@ def describe_layer(operation: Any, weights: list[Any], **place: Any) -> Layer:
     """`weights` are those not counted yet, and `place` the fields that only its graph knows."""
     role, activation = _role(operation), _activation(operation)
     settings = {name: _setting(getattr(operation, name, None)) for name in SETTINGS}
-    penalties = (value for name, value in vars(operation).items() if name.endswith("regularizer"))
+    # One on biases or on a normalization's few numbers does not hold a network back.
+    penalties = [
+        _factor(value)
+        for name, value in vars(operation).items()
+        if name.endswith("regularizer") and value and not name.startswith(("bias", "beta", "gamma"))
+    ]
+    amounts = _amounts(operation) if role == "augmentation" else penalties
     return Layer(
         name=clip(operation.name),
         kind=clip(type(operation).__name__),
@@ -46,7 +52,8 @@ def describe_layer(operation: Any, weights: list[Any], **place: Any) -> Layer:
         parameters=sum(math.prod(weight.shape) for weight in weights),
         trainable_parameters=sum(math.prod(w.shape) for w in weights if w.trainable),
         activation=activation,
-        weight_penalty=any(map(_penalizes, penalties)),
+        weight_penalty=max(penalties, default=0) >= SMALLEST_PENALTY,
+        amount=max(amounts, default=None),
         settings={name: value for name, value in settings.items() if value is not None},
         **place,
     )
@@ -97,18 +104,20 @@ def _is_active(operation: Any, role: Role) -> bool:
     if role == "pooling":
         return bool(np.max(getattr(operation, "pool_size", 2)) > 1)
     if role == "augmentation":
-        config = operation.get_config()
-        amounts = [config[name] for name in config if name.endswith("factor") or name == "stddev"]
-        amounts = [amount for amount in keras.tree.flatten(amounts) if amount is not None]
-        return not amounts or any(amounts)
+        return not (amounts := _amounts(operation)) or any(amounts)
     return True
 
 
-def _penalizes(regularizer: Any) -> bool:
-    if regularizer is None:
-        return False
+def _amounts(random_layer: Any) -> list[float]:
+    config = random_layer.get_config()
+    amounts = [config[name] for name in config if name.endswith("factor") or name == "stddev"]
+    return [abs(float(amount)) for amount in keras.tree.flatten(amounts) if amount is not None]
+
+
+def _factor(regularizer: Any) -> float:
+    """One of the student's own is taken to be strong."""
     factors = [getattr(regularizer, name) for name in ("l1", "l2") if hasattr(regularizer, name)]
-    return not factors or bool(max(factors) >= SMALLEST_PENALTY)
+    return float(max(factors, default=1))
 
 
 def _setting(value: Any) -> JsonValue:

@@ -9,14 +9,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from cnngrader.confined.examiner.contents import Sample
+from cnngrader.confined.examiner.contents import Sample, match_file
 from cnngrader.confined.examiner.loading import load_model, outputs
 from cnngrader.confined.examiner.network import describe
 from cnngrader.confined.examiner.reading import choices, find_reading, in_chunks, preparation
 from cnngrader.confined.examiner.recipe import as_images
+from cnngrader.confined.examiner.training import counted_rows, trained_rows, training_accuracy
 from cnngrader.confined.probe.effects import measure_augmentation
 from cnngrader.confined.probe.failures import message_of
-from cnngrader.confined.probe.feeds import TRAINING_SAMPLE
 from cnngrader.datasets.images import ImageSet, Served
 from cnngrader.evidence import Examination, Network
 from cnngrader.handover.outputs import shorten
@@ -80,19 +80,25 @@ def _measure(task: Task, model: Any, operations: list[Any], reply: Reply) -> Non
         content = task.seen.content(reading.feed)
         known = content and content.preprocessing
         found.preprocessing = known.description if known else f"passed through `{PREPROCESS}`"
-        rows = np.arange(served.training_size, len(served.images))
-        if len(rows):
-            reply.predictions = _classifier(task, reading, model, network)(
-                served.images, rows
-            ).tolist()
+        classify = _classifier(task, reading, model, network)
+        if len(rows := np.arange(served.training_size, len(served.images))):
+            reply.predictions = classify(served.images, rows).tolist()
+        if fit and not task.file:
+            rows = trained_rows(task.seen.content(fit.training), served)
+            hits = classify(served.images, rows) == served.labels[rows]
+            found.plain_accuracy = float(hits.mean())
     if fit and sample and sample.labels is not None and not task.file:
         for layer, operation in zip(network.layers, operations, strict=True):
             if layer.role == "dropout" and not layer.active:
                 operation.rate = 0
-        in_training = _InTraining(model, eagerly=task.own_code)  # which may not compile
+        assert fit.training is not None
+        with np.load(match_file(task.contents, fit.training)) as match:
+            counted = counted_rows(
+                sample, dict(match), task.seen.content(fit.training), served, reading
+            )
         # Last, because training mode moves the statistics of batch normalization.
-        found.training_accuracy = _training_accuracy(
-            in_training, network, sample, fit.batch_size or 32
+        found.training_accuracy = training_accuracy(
+            model, network, counted, fit.batch_size or 32, eagerly=task.own_code
         )
         if (start := task.files.starting_weights(task.model.serial)).exists():
             with np.load(start) as arrays:
@@ -158,27 +164,3 @@ def _measure_front(model: Any, operations: list[Any], sample: Sample, found: Exa
             )
     finally:
         del vars(operations[first])["call"]
-
-
-class _InTraining(keras.Model):
-    """So that a pass in training mode is compiled as a prediction is."""
-
-    def __init__(self, model: Any, *, eagerly: bool) -> None:
-        super().__init__(name="in_training")
-        self.model, self.built, self.run_eagerly = model, True, eagerly
-
-    def call(self, inputs: Any) -> Any:
-        return self.model(inputs, training=True)
-
-
-def _training_accuracy(model: Any, network: Network, sample: Sample, batch_size: int) -> float:
-    """What `fit` would report now, with dropout and augmentation on."""
-    assert sample.labels is not None
-    size = min(max(batch_size, 32), len(sample.inputs))
-    # A small set is gone through again, for fresh draws of dropout and augmentation.
-    batches = min(TRAINING_SAMPLE, 3 * len(sample.inputs)) // size
-    rows = np.resize(np.arange(len(sample.inputs)), batches * size)
-    scores = outputs(model, sample.inputs[rows], size)
-    return float(
-        np.mean(choices(scores, network.output_activation).argmax(axis=1) == sample.labels[rows])
-    )

@@ -143,7 +143,17 @@ def infer(inputs: np.ndarray, served: ImageSet, rows: np.ndarray, *, crop: bool)
         _fit_colours(replace(base, method=method), served, rows[:24], fed[:24])
         for method in (["bilinear"] if native else METHODS)
     ]
-    best = min(candidates, key=miss)
+    misses = list(map(miss, candidates))
+    # The surest pairs may be images that needed no resizing, so others settle a tie.
+    tied = [each for each, by in zip(candidates, misses, strict=True) if by <= min(misses) + 1e-3]
+    wider = np.s_[::-8]
+    best = min(
+        tied,
+        key=lambda each: (
+            len(tied) > 1
+            and np.minimum(errors(each.apply(served, rows[wider]), fed[wider]), 1).mean()
+        ),
+    )
     if miss(best) > 1e-3:
         others = [_fit_colours(replace(best, per_image=True), served, rows[:24], fed[:24])]
         if native and fed.shape[3] == 3 and len(rows) >= 32:

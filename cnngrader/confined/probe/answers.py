@@ -1,5 +1,7 @@
 """Takes answers out of a notebook as plain values, and its functions as pickles."""
 
+import functools
+import io
 import math
 import sys
 from collections.abc import Iterator
@@ -14,6 +16,8 @@ from cnngrader.evidence import Answer
 
 MAX_VALUES = 2_000
 MAX_DEPTH = 6
+COMPILERS = {"tensorflow", "jax", "jaxlib", "numba"}
+_CACHED: Any = type(functools.cache(len))
 
 
 def to_answer(value: Any) -> Answer:
@@ -54,7 +58,28 @@ def pickled(value: Any, journal: Journal) -> bytes:
         is_helper = isinstance(file, str) and file.startswith(str(journal.scratch))
         if is_helper and module.__name__ in sys.modules:
             cloudpickle.register_pickle_by_value(module)
-    return bytes(cloudpickle.dumps(value))
+    _Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Decorators that only speed a function up refer to it by name, or hold compiled code."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _CACHED):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        package = type(value).__module__.partition(".")[0]
+        if package in COMPILERS and (plain := getattr(value, "__wrapped__", None)):
+            return _same, (plain,)
+        return super().reducer_override(value)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _same(function: Any) -> Any:
+    return function
 
 
 class AnswerWatch:
@@ -64,8 +89,9 @@ class AnswerWatch:
         self._functions: dict[str, Any] = {}
 
     def collect(self, *, final: bool = False) -> None:
+        answers = self._journal.seen.answers
         self._journal.seen.answers = {
-            name: to_answer(self._namespace[name])
+            name: self._follow(answers.get(name), to_answer(self._namespace[name]))
             for name in self._journal.plan.variables
             if name in self._namespace
         }
@@ -75,6 +101,15 @@ class AnswerWatch:
             if final or function is not self._functions.get(name):
                 self._functions[name] = function
                 self._save(name, function)
+
+    def _follow(self, before: Answer | None, now: Answer) -> Answer:
+        """Keep what earlier cells left in a variable, in case a later one has reused its name."""
+        if before and (before.plain, before.value) == (now.plain, now.value):
+            return before.model_copy(update={"type_name": now.type_name})
+        now.cell, now.overwrote = self._journal.cell, before.overwrote if before else []
+        if before and before.cell != now.cell:
+            now.overwrote = [*now.overwrote, before.model_copy(update={"overwrote": []})][-5:]
+        return now
 
     def _save(self, name: str, function: Any) -> None:
         path = self._journal.files.function(name)

@@ -5,7 +5,9 @@ import builtins
 import getpass
 import os
 import re
+import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +18,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from cnngrader.confined.probe import downloads
 from cnngrader.confined.probe.journal import Journal, clip
+from cnngrader.confined.probe.stand_ins import StandIns
 
 _HOSTED_PATH = re.compile(r"(?:^|(?<=[\s='\"]))(?=/(?:content|kaggle|tmp|root)(?:[/\s'\"]|$))")
 _INSTALLS = re.compile(r"\b(pip[\d.]*|conda|mamba|apt|apt-get) +(-\S+ +)*(\w*install|update)\b")
@@ -29,30 +32,38 @@ class NeedsAPerson(BaseException):
 
 
 class Rewriter(ast.NodeTransformer):
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
+    def __init__(self, journal: Journal) -> None:
+        self._scratch, self._stand_ins = journal.scratch, StandIns(journal)
 
     def visit_Constant(self, node: ast.Constant) -> ast.Constant:
         """`/content` and its like move into the scratch folder."""
-        if isinstance(node.value, str) and _HOSTED_PATH.match(node.value):
-            path = self._scratch / node.value[1:]
-            node.value = f"{self._scratch}{node.value}"
-            try:
+        if not isinstance(node.value, str):
+            return node
+        text = re.sub(r"^\.\./input(?=/|$)", "/kaggle/input", node.value)
+        if _HOSTED_PATH.match(text):
+            path, parts = self._scratch / text[1:], Path(text).parts
+            node.value = f"{self._scratch}{text}"
+            with suppress(OSError, ValueError):
+                if parts[1:3] == ("kaggle", "input"):
+                    self._stand_ins.fill_kaggle_input(path, parts[3:])
                 (path if path.parent == self._scratch else path.parent).mkdir(parents=True)
-            except (OSError, ValueError):
-                return node
         return node
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.JoinedStr:
-        """Only the start of an f-string is the start of a path."""
-        node.values[:1] = [self.visit(value) for value in node.values[:1]]
+        """Of an f-string's own text, only the start is the start of a path."""
+        node.values = [
+            part if at and isinstance(part, ast.Constant) else self.visit(part)
+            for at, part in enumerate(node.values)
+        ]
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.Call:
         """`int(y_train[i])` worked on the NumPy that notebooks were written for."""
         self.generic_visit(node)
         match node:
-            case ast.Call(ast.Name("int" | "float"), [ast.Subscript() | ast.Name() as value], []):
+            case ast.Call(ast.Name("int" | "float"), [value], []) if not isinstance(
+                value, ast.Starred | ast.Constant
+            ):
                 node.args = [ast.Call(ast.Name(_SCALAR, ast.Load()), [value], [])]
         return node
 
@@ -62,6 +73,15 @@ def _scalar(value: Any) -> Any:
 
 
 vars(builtins)[_SCALAR] = _scalar  # on import, as the examiner runs rewritten functions too
+
+
+class _Arguments(list[str]):
+    """`sys.argv`, as empty as a script's to a parser, but with a kernel's two items if asked."""
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int) and len(self) == 1 and index in (1, 2):
+            return ["-f", "kernel.json"][index - 1]
+        return super().__getitem__(index)
 
 
 def imitate_colab(shell: InteractiveShell, journal: Journal) -> None:
@@ -107,7 +127,20 @@ def imitate_colab(shell: InteractiveShell, journal: Journal) -> None:
     kernel.raw_input = kernel.getpass = getpass.getpass = ask
     vars(cv2).update(imshow=_nothing, waitKey=lambda *_: 27, destroyAllWindows=_nothing)
     os.environ.update(PIP_NO_INDEX="1", PIP_DRY_RUN="1")
-    sys.argv = ["submission.py"]
+    sys.argv = _Arguments(["ipykernel_launcher.py"])
+    kill = os.kill
+
+    def restart(*_: Any, **__: Any) -> None:
+        journal.note("A restart of the runtime was skipped: nothing had been installed.")
+
+    def kill_unless_restarting(pid: int, number: int, /) -> None:
+        ends_us = pid == own_pid == os.getpid() and number in (9, signal.SIGTERM)
+        restart() if ends_us else kill(pid, number)
+
+    os.kill, kernel.do_shutdown, own_pid = kill_unless_restarting, restart, os.getpid()
+    hub = sys.modules["kagglehub"] = ModuleType("kagglehub")
+    download = StandIns(journal).download_from_kaggle
+    vars(hub).update(dataset_download=download, competition_download=download, login=_nothing)
     _add_package(
         "google.colab",
         drive={"mount": mount, "flush_and_unmount": _nothing},

@@ -13,6 +13,7 @@ from urllib.error import URLError
 from urllib.parse import urlsplit
 from urllib.response import addinfourl
 
+from cnngrader.confined.probe import cifar_files
 from cnngrader.confined.probe.journal import Journal
 from cnngrader.datasets.images import Served
 
@@ -22,11 +23,14 @@ def file_name(url: str) -> str:
 
 
 def write_archive(url: str, target: Path, journal: Journal) -> bool:
-    """Write the served folder set as the archive that `url` names, if it names it."""
+    """Write the served data set as the archive that `url` names, if it names it."""
     served = journal.plan.served and Served(journal.plan.served)
-    if not served or served.kind != "folder" or file_name(url) not in served.archive_names:
+    if not served or file_name(url) not in served.archive_names:
         return False
     target.parent.mkdir(parents=True, exist_ok=True)
+    if served.kind != "folder":
+        cifar_files.write_archive(target, journal)
+        return True
     files = {path: path.relative_to(served.tree.parent) for path in served.tree.rglob("*.*")}
     if url.endswith(".zip"):
         with zipfile.ZipFile(target, "w", strict_timestamps=False) as zipped:

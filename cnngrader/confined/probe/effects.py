@@ -27,16 +27,22 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
     if images.ndim != 4 or images.shape[-1] != 3:
         return None
     shown = images[:PREVIEWS].astype("float32")
-    variants = _variants(augment, shown, VARIANTS)
+    variants = _variants(
+        augment, shown, VARIANTS + DRAWS // PREVIEWS
+    )  # a few can be alike by chance
     lost = _shades(variants.reshape(-1, *variants.shape[2:])) <= FEW_SHADES < _shades(shown)
-    # A few draws can be alike by chance, so more are taken before that costs any points.
-    if not lost and _alike(variants) and _alike(_variants(augment, shown, DRAWS // PREVIEWS)):
+    if not lost and _alike(variants):
         return None
     card = _card(images.shape[1:3], float(shown.min()), float(shown.max()))
     draws = np.asarray(augment(np.repeat(card[None], DRAWS, axis=0)), "float32")
     moves = np.array(
         [move for draw in draws if (move := _move(draw))] or [(0, 0, 0, False, False)], float
     )
+    # Flipping both ways is half a turn, and is that where no draw is flipped one way alone.
+    if (moves[:, 3] == moves[:, 4]).mean() > 0.95:
+        moves[:, 0] = np.where(moves[:, 3], 180 - moves[:, 0], moves[:, 0])
+        moves[:, 3:] = 0
+    change = variants.std(axis=1).mean() / (variants.std(axis=(2, 3, 4)).mean() + 1e-12)
     levels = np.median(draws, axis=(1, 2, 3)) - min(0, draws.min())
     rotation, shift, zoom = np.quantile(moves[:, :3], 0.97, axis=0)
     horizontal, vertical = moves[:, 3:].mean(axis=0) > 0.1
@@ -50,8 +56,10 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
         lighting=1
         if lost
         else round(float(np.ptp(levels) / (levels.max() + levels.min() + 1e-9)), 2),
+        change=round(float(np.nan_to_num(change)), 3),
         previews=[
-            _strip(image, row, shown, variants) for image, row in zip(shown, variants, strict=True)
+            _strip(image, row[:VARIANTS], shown, variants)
+            for image, row in zip(shown, variants, strict=True)
         ],
     )
 

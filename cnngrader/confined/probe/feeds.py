@@ -12,7 +12,8 @@ import numpy as np
 
 from cnngrader.confined.probe.augmenters import AugmenterWatch
 from cnngrader.confined.probe.journal import Journal
-from cnngrader.confined.probe.samples import capacity, save_sample, split_batch, spread
+from cnngrader.confined.probe.randomness import seed_everything
+from cnngrader.confined.probe.samples import capacity, row_weights, save_sample, split_batch, spread
 from cnngrader.confined.probe.taps import FlowTap, PyDatasetTap, Tap
 from cnngrader.evidence import MAX_FEEDS, Feed
 
@@ -43,14 +44,16 @@ class FeedWatch:
         self._augmenters = augmenters
         self._known: dict[object, int] = {}
 
-    def watch(self, x: Any, y: Any, *, training: bool = False) -> tuple[int | None, Any]:
+    def watch(
+        self, x: Any, y: Any, *, training: bool = False, weights: Any = None
+    ) -> tuple[int | None, Any]:
         """The feed's position, and what to give Keras in place of `x`."""
         # Some room is kept for training, whatever the number of evaluations.
         room = len(self._journal.seen.feeds) < MAX_FEEDS - (0 if training else 16)
         wanted = TRAINING_SAMPLE if training else OTHER_SAMPLE
         with self._journal.watching("a model's input"):
             if not is_stream(x):
-                return self._arrays(x, y, wanted, room), x
+                return self._arrays(x, y, weights, wanted, room), x
             if id(x) not in self._known and room:
                 self._stream(x, wanted)
             if (index := self._known.get(id(x))) is not None:
@@ -79,6 +82,12 @@ class FeedWatch:
             return tap.count(steps) if (tap := self._taps.get(index)) else None
         return len(x) if getattr(x, "ndim", 0) and not steps else None
 
+    def glance(self, index: int | None) -> None:
+        """Read one batch of a stream that Keras is not going to read."""
+        if (tap := self._taps.get(index)) and not len(tap.reservoir):
+            with suppress(Exception):  # the fit is failing anyway
+                tap.reservoir.offer(next(iter(tap.source)))
+
     def close(self, index: int | None) -> None:
         """Stop listening to a stream that has been through once."""
         if (tap := self._taps.get(index)) and len(tap.reservoir):
@@ -99,9 +108,8 @@ class FeedWatch:
         for index, feed in enumerate(self._journal.seen.feeds):
             if not (tap := self._taps.get(index)) or feed.size == 0:
                 continue
-            if any(fit.training == index for fit in self._journal.seen.fits):
-                with suppress(Exception):  # by now it may have lost a variable that it needs
-                    feed.repeats = tap.repeats()
+            is_trained_on = any(fit.training == index for fit in self._journal.seen.fits)
+            seed_everything(0)  # what is measured must not depend on what the notebook drew
             with self._journal.watching("an input pipeline"):
                 # A cut run measures no training accuracy, and a source says what a stream holds.
                 few = self._journal.was_cut and self._journal.files.source(index).exists()
@@ -113,25 +121,32 @@ class FeedWatch:
                 source, feed.augmentation = tap.inspect_augmenter()
                 if source:
                     save_sample(self._journal.files.source(index), *source)
+            if is_trained_on:
+                with suppress(Exception):  # by now it may have lost a variable that it needs
+                    feed.repeats = tap.repeats()
 
-    def _arrays(self, x: Any, y: Any, wanted: int, room: bool) -> int | None:
+    def _arrays(self, x: Any, y: Any, weights: Any, wanted: int, room: bool) -> int | None:
         try:
             images, labels = split_batch((x, y))
             rows = spread(len(images), capacity(wanted, images[0]))
             labels = None if labels is None else labels[rows].astype("float32")
+            weights = row_weights(weights)
+            weights = None if weights is None else weights[rows]
             glimpse = images[rows[:: len(rows) // 64 + 1]].astype("float32")
         except (TypeError, ValueError, IndexError):  # Keras will say what is wrong with it
             return None
-        digest = hashlib.blake2b(glimpse.tobytes() + (b"" if labels is None else labels.tobytes()))
+        parts = (part.tobytes() for part in (glimpse, labels, weights) if part is not None)
+        digest = hashlib.blake2b(b"".join(parts))
         key = images.shape, len(rows), digest.digest()
         if key not in self._known and room:
             index = self._add(key, Feed(kind="arrays", size=len(images)))
-            self._save(index, images[rows], labels)
+            self._save(index, images[rows], labels, weights)
         return self._known.get(key)
 
     def _stream(self, source: Any, wanted: int) -> None:
         kind = next(tap for base, tap in _TAPS if isinstance(source, base))
         tap = (FlowTap if hasattr(source, "image_data_generator") else kind)(source, wanted)
+        tap.in_order = self._journal.seen.device == "CPU"
         self._taps[self._add(id(source), tap.describe())] = tap
 
     def _add(self, key: object, feed: Feed) -> int:
@@ -142,14 +157,16 @@ class FeedWatch:
     def _save_stream(self, index: int, tap: Tap) -> None:
         feed = self._journal.seen.feeds[index]
         if len(tap.reservoir):
-            self._save(index, *tap.reservoir.sample())
+            self._save(index, *tap.reservoir.sample(), tap.reservoir.weights())
             if tap.batches and tap.reservoir.batch_size:
                 feed.size = feed.size or tap.batches * tap.reservoir.batch_size
 
-    def _save(self, index: int, images: np.ndarray, labels: np.ndarray | None) -> None:
+    def _save(
+        self, index: int, images: np.ndarray, labels: np.ndarray | None, weights: np.ndarray | None
+    ) -> None:
         feed = self._journal.seen.feeds[index]
         feed.image_shape = list(images.shape[1:9])
         if labels is not None:
             feed.label_width = labels[0].size
             feed.labels = "one-hot" if feed.label_width > 1 else "sparse"
-        save_sample(self._journal.files.sample(index), images, labels)
+        save_sample(self._journal.files.sample(index), images, labels, weights)

@@ -3,16 +3,24 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from IPython.display import publish_display_data
 
-from cnngrader.evidence import MAX_TEXT, Observations
+from cnngrader.evidence import MAX_TEXT, Halt, Observations, OldIdiom
 from cnngrader.handover.events import PROGRESS
 from cnngrader.handover.files import Handover
-from cnngrader.handover.plan import PLAN, Plan
+from cnngrader.handover.plan import PLAN, Plan, Position
+
+
+class KernelEnded(BaseException):
+    """Raised in place of what ended an earlier try. Nothing could catch that, either."""
+
+    def __init__(self, halt: Halt) -> None:
+        super().__init__(halt.detail)
+        self.halt = halt
 
 
 class Journal:
@@ -23,6 +31,7 @@ class Journal:
         self.files.folder.mkdir(exist_ok=True)
         self.seen = Observations()
         self.cell = 0
+        self.position = Position(statement=0, ends_cell=False)
         self.was_cut = False  # some training has been cut short
         self.asked_a_person = 0  # times that the running statement has
         self.busy = 0  # the probe's own code is running, and must not be interrupted
@@ -36,6 +45,19 @@ class Journal:
     def note(self, text: str) -> None:
         if text not in self.seen.notes and len(self.seen.notes) < 30:
             self.seen.notes.append(text[:MAX_TEXT])
+
+    def old_idiom(self, name: str, *values: object) -> None:
+        idiom = OldIdiom(cell=self.cell, name=name, values=list(map(clip, values)))
+        known = [(each.name, each.values) for each in self.seen.old_idioms]
+        if (idiom.name, idiom.values) not in known and len(known) < 50:
+            self.seen.old_idioms.append(idiom)
+
+    def move_to(self, **position: Any) -> Halt | None:
+        """Note where the kernel is. Returns what ended an earlier try there."""
+        self.position = self.position.model_copy(update=position)
+        with suppress(OSError):
+            self.files.position.write_text(self.position.model_dump_json())
+        return next((fatal.halt for fatal in self.plan.fatal if fatal.at == self.position), None)
 
     def announce(self, **progress: Any) -> None:
         publish_display_data({PROGRESS: progress})

@@ -5,13 +5,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import keras
-import numpy as np
-
 # First, so that the modules below find `tensorflow.keras` among the places to patch.
 if find_spec("tensorflow"):
-    for _module in ("", ".datasets.cifar10", ".preprocessing.image", ".utils", ".models"):
-        import_module(f"tensorflow.keras{_module}")
+    for _module in ("datasets.cifar10", "preprocessing.image", "utils", "models", "layers"):
+        import_module(f"tensorflow.keras.{_module}")
+    import_module("tensorflow.keras.optimizers.legacy")
     import_module("keras._tf_keras.keras")
 
 from cnngrader.confined.probe import models, private, serving, warping
@@ -20,7 +18,11 @@ from cnngrader.confined.probe.device import device_name
 from cnngrader.confined.probe.evaluating import EvaluationWatch
 from cnngrader.confined.probe.feeds import FeedWatch
 from cnngrader.confined.probe.journal import Journal
+from cnngrader.confined.probe.keras2 import Keras2
+from cnngrader.confined.probe.numbers import NumberWatch
+from cnngrader.confined.probe.repeating import make_repeatable
 from cnngrader.confined.probe.statements import StatementRunner
+from cnngrader.confined.probe.tfds import imitate_tfds
 from cnngrader.confined.probe.training import TrainingWatch
 from cnngrader.confined.probe.weights import WeightWatch
 
@@ -29,25 +31,24 @@ def watch_keras(
     journal: Journal, runner: StatementRunner, namespace: dict[str, Any]
 ) -> list[Callable[[], None]]:
     """Start watching. Returns the steps to take after the last cell."""
-    keras.utils.set_random_seed(journal.plan.seed)
     journal.seen.device = device_name()
+    augmenters = AugmenterWatch(journal)
+    on_cpu = journal.seen.device == "CPU"
+    make_repeatable(journal.plan.seed, on_cpu=on_cpu, is_fitting=lambda: augmenters.training)
     serving.Server(journal)
     private.replace_warp(warping.warp)
-    augmenters = AugmenterWatch(journal)
-    # A notebook that sets a seed of its own trains exactly as it does anywhere else.
-    seed_is_ours = private.seed_is_unchanged() if find_spec("tensorflow") else lambda: True
-    private.reshuffle_every_epoch(np.random.default_rng(journal.plan.seed), when=seed_is_ours)
     if find_spec("tensorflow"):
-        # A seeded `tf.random` in a pipeline's map would draw the same numbers in every epoch.
-        private.keep_seed_out_of_graphs(when=lambda: seed_is_ours() and not augmenters.training)
+        imitate_tfds(journal)
         # The tuner's thread can sleep through the end of an epoch, which then takes twice as long.
         private.stop_autotuning_keras_pipelines()
-    feeds = FeedWatch(journal, augmenters)
+    feeds, numbers = FeedWatch(journal, augmenters), NumberWatch(journal)
     model_watch = models.ModelWatch(journal, namespace, WeightWatch(journal))
-    TrainingWatch(journal, model_watch, feeds, augmenters)
+    TrainingWatch(journal, model_watch, feeds, augmenters, numbers)
     EvaluationWatch(journal, model_watch, feeds)
+    Keras2(journal)  # last, so that all of the above see only Keras 3's calls
     runner.half_built = model_watch.half_built
+    runner.before_statement.append(numbers.count_literals)
     runner.after_failure.append(model_watch.after_failure)
-    runner.after_statement.append(model_watch.after_statement)
+    runner.after_statement += [model_watch.after_statement, numbers.look_at_files]
     runner.after_cell.append(model_watch.survey)
     return [feeds.finish]

@@ -32,9 +32,9 @@ class Exported:
         ]
 
     def wrap(self, wrapper: Wrapper) -> None:
-        wrapped = _wrapped(self._function, wrapper)
+        self._function = _wrapped(self._function, wrapper)
         for module in self._modules:
-            setattr(module, self._function.__name__, wrapped)
+            setattr(module, self._function.__name__, self._function)
 
 
 def _wrapped(original: Callable[..., Any], wrapper: Wrapper) -> Callable[..., Any]:

@@ -1,5 +1,7 @@
 """The tap for tf.data. Only imported where TensorFlow is installed."""
 
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -7,16 +9,19 @@ import tensorflow as tf
 
 from cnngrader.confined.probe import private
 from cnngrader.confined.probe.effects import measure_augmentation
-from cnngrader.confined.probe.samples import Reservoir
-from cnngrader.confined.probe.taps import Sample, Tap
+from cnngrader.confined.probe.samples import Reservoir, split_batch
+from cnngrader.confined.probe.taps import LARGEST_EPOCH, Sample, Tap, checksums
 from cnngrader.evidence import Augmentation, Feed
 
 MOST_DRAWN = 8_000
 MOST_VALUES = 10**8
+COMPARED = 512  # images of a second pass
 _STEADY = {"tensor-slice", "map", "cache", "shuffle", "batch", "prefetch", "take", "skip", "repeat"}
 
 
 class PipelineTap(Tap):
+    _varies = True  # its random maps change one element differently each time, for all we know
+
     def __init__(self, source: Any, wanted: int) -> None:
         super().__init__(source, wanted)
         self._stages = private.stages(source)
@@ -41,7 +46,7 @@ class PipelineTap(Tap):
             return True
 
         def listen(*batch: Any) -> Any:
-            arrays = [tf.nest.flatten(part)[0] for part in batch[:2]]
+            arrays = [tf.nest.flatten(part)[0] for part in batch[:3] if part is not None]
             # A repeating pipeline outlasts the tap, and then no longer passes through Python.
             tf.cond(
                 self._listening, lambda: tf.numpy_function(offer, arrays, tf.bool), lambda: True
@@ -75,6 +80,15 @@ class PipelineTap(Tap):
         return self._draw(self.source, wanted, 512 if "random-map" in self._names else MOST_DRAWN)
 
     def repeats(self) -> bool:
+        random_maps = [stage for _, stage in self._random_maps()]
+        if random_maps:
+            if self._varies and not any(map(private.map_is_seeded, random_maps)):
+                return False
+            # With nothing but an image and its label to go by, an unchanging map has no new seed.
+            has_no_seed = all(
+                len(tf.nest.flatten(inputs.element_spec)) <= 2 for inputs, _ in self._random_maps()
+            )
+            return (not self._varies and has_no_seed) or self._second_pass_is_the_same()
         maps = (
             stage for stage, name in zip(self._stages, self._names, strict=True) if name == "map"
         )
@@ -82,12 +96,29 @@ class PipelineTap(Tap):
             private.map_uses(stage, "PyFunc") for stage in maps
         )
 
-    def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
-        random_maps = [
+    def _second_pass_is_the_same(self) -> bool:
+        def one_pass() -> Iterator[np.ndarray]:
+            return (split_batch(batch)[0] for batch in self.source.as_numpy_iterator())
+
+        first: set[int] = set()
+        values = 0
+        for images in one_pass():
+            first.update(checksums(images))
+            if (values := values + images.size) > LARGEST_EPOCH:
+                return False
+        second = islice(chain.from_iterable(map(checksums, one_pass())), COMPARED)
+        return bool(np.mean([mark in first for mark in second]) > 0.95)
+
+    def _random_maps(self) -> list[tuple[Any, Any]]:
+        """Each with the stage before it."""
+        return [
             (self._stages[at - 1], self._stages[at])
             for at, name in enumerate(self._names)
             if name == "random-map"
         ]
+
+    def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
+        random_maps = self._random_maps()
         if not random_maps or not (rank := _image_rank(random_maps[0][0])):
             return None, None
         before = random_maps[0][0]
@@ -99,7 +130,9 @@ class PipelineTap(Tap):
                 images = np.stack([_map_one(stage, element, image) for image in images])
             return images
 
-        return source, measure_augmentation(augment, source[0][:8])
+        effect = measure_augmentation(augment, source[0][:8])
+        self._varies = effect is not None or source[0].shape[-1] != 3  # grey ones are not measured
+        return source, effect
 
     def _draw(self, dataset: Any, wanted: int, most: int = MOST_DRAWN) -> Reservoir:
         """From a whole pass where that is quick, since a pipeline need not be shuffled."""

@@ -1,10 +1,9 @@
-"""Every private Keras or TensorFlow API that we rely on. A test pins each one."""
+"""The private Keras and TensorFlow APIs that watching relies on. A test pins each one."""
 
 import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from keras.src.trainers import data_adapters
 
 from cnngrader.confined.probe.patching import wrap_method
 
-ImageDataGenerator = legacy_images.ImageDataGenerator
+ImageDataGenerator, Flow = legacy_images.ImageDataGenerator, legacy_images.Iterator
 _STAGE_NAMES = {"parallel-map": "map", "parallel-batch": "batch"}
 
 
@@ -55,62 +54,19 @@ def map_uses(stage: Any, word: str) -> bool:
     return any(word in node.op for node in (*graph.node, *nested))
 
 
+def map_is_seeded(stage: Any) -> bool:
+    """Whether it draws from a global seed, which TensorFlow goes back to for every pass."""
+    graph = stage._map_func.function.graph
+    draws = (
+        operation for operation in graph.get_operations() if "seed2" in operation.node_def.attr
+    )
+    return any(operation.get_attr("seed") or operation.get_attr("seed2") for operation in draws)
+
+
 def traced_map(stage: Any) -> Callable[..., list[Any]]:
     """The map's function as it was traced, whatever its variables have been rebound to since."""
     function: Callable[..., list[Any]] = stage._map_func.function
     return function
-
-
-def seed_is_unchanged() -> Callable[[], bool]:
-    """A test of whether TensorFlow's global seed has been left alone since this call."""
-    from tensorflow.python.eager.context import context
-
-    seeding = context()._rng  # made anew whenever a seed is set
-    return lambda: context()._rng is seeding
-
-
-def keep_seed_out_of_graphs(when: Callable[[], bool]) -> None:
-    """TensorFlow's global seed will not reach what it traces."""
-    from tensorflow.python.framework.func_graph import FuncGraph
-
-    def make(init: Callable[..., None], graph: Any, *args: Any, **kwargs: Any) -> None:
-        init(graph, *args, **kwargs)
-        if when():
-            graph.seed = None
-
-    wrap_method(FuncGraph, "__init__", make)
-
-
-def reshuffle_every_epoch(seeds: np.random.Generator, when: Callable[[], bool]) -> None:
-    """Give each epoch of each `fit` an order of its own, drawn from `seeds`.
-
-    On TensorFlow, Keras repeats one order of an array in every epoch: up to 3.15 under any global
-    seed, and since 3.16 always. Elsewhere 3.16 seeds an order with the epoch's number alone.
-    """
-
-    def make(init: Callable[..., None], adapter: Any, *args: Any, **kwargs: Any) -> None:
-        init(adapter, *args, **kwargs)
-        if kwargs.get("shuffle") and when():
-            adapter._epoch = int(seeds.integers(2**30))
-
-    def get_tf_dataset(get: Callable[[Any], Any], adapter: Any) -> Any:
-        import tensorflow as tf
-
-        if not adapter._shuffle or not when():
-            return get(adapter)
-        orders = np.random.default_rng(adapter._epoch)
-
-        @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-        def shuffle(rows: Any) -> Any:
-            shuffled = tf.numpy_function(orders.permutation, [rows], rows.dtype)
-            return tf.ensure_shape(shuffled, rows.shape)
-
-        adapter._tf_shuffle = shuffle
-        with patch.object(tf.random, "shuffle", shuffle):
-            return get(adapter)
-
-    wrap_method((data_adapters.ArrayDataAdapter, data_adapters.PyDatasetAdapter), "__init__", make)
-    wrap_method(data_adapters.ArrayDataAdapter, "get_tf_dataset", get_tf_dataset)
 
 
 def stop_autotuning_keras_pipelines() -> None:
@@ -125,6 +81,14 @@ def stop_autotuning_keras_pipelines() -> None:
         data_adapters.PyDatasetAdapter,
     )
     wrap_method(adapters, "get_tf_dataset", lambda get, adapter: get(adapter).with_options(untuned))
+
+
+def scale_learning_rate(optimizer: Any, factor: Callable[[], Any]) -> None:
+    """In each step alone, so that a callback can still read and set the rate itself."""
+    update = optimizer._backend_update_step
+    optimizer._backend_update_step = lambda gradients, variables, rate: update(
+        gradients, variables, rate * factor()
+    )
 
 
 def replace_warp(warp: Callable[..., np.ndarray]) -> None:

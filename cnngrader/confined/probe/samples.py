@@ -37,13 +37,22 @@ def spread(total: int, count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(total)[:count]
 
 
-def save_sample(path: Path, images: np.ndarray, labels: np.ndarray | None) -> None:
-    arrays = {"images": images} if labels is None else {"images": images, "labels": labels}
+def row_weights(sample_weight: Any) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = to_array(sample_weight)
+    return np.asarray(weights.reshape(len(weights), -1).mean(axis=1), "float32")
+
+
+def save_sample(
+    path: Path, images: np.ndarray, labels: np.ndarray | None, weights: np.ndarray | None = None
+) -> None:
+    arrays = {"images": images, "labels": labels, "weights": weights}
     with replacing(path) as draft:
         np.savez(
             draft,
             allow_pickle=False,
-            **{key: np.asarray(a, "float32") for key, a in arrays.items()},
+            **{key: np.asarray(a, "float32") for key, a in arrays.items() if a is not None},
         )
 
 
@@ -55,6 +64,7 @@ class Reservoir:
         self.batch_size: int | None = None
         self._wanted = wanted
         self._batches: list[tuple[np.ndarray, np.ndarray | None]] = []
+        self._weights: list[np.ndarray] = []
         self._offered = self._images = 0
         self._random = random.Random(0)
         self._lock = threading.Lock()
@@ -77,6 +87,8 @@ class Reservoir:
                     images, labels = split_batch(batch)
                     self.batch_size = max(self.batch_size or 0, len(images))
                     images[0]
+                    is_weighted = isinstance(batch, tuple | list) and len(batch) > 2
+                    weights = row_weights(batch[2] if is_weighted else None)
                 except Exception:  # Keras will tell the student what is wrong with this batch
                     return
                 kept = images.copy(), None if labels is None else labels.copy()
@@ -84,10 +96,20 @@ class Reservoir:
                     len(old) for old, _ in self._batches[slot : slot + 1]
                 )
                 self._batches[slot : slot + 1] = [kept]
+                self._weights[slot : slot + 1] = [
+                    np.ones(len(images)) if weights is None else weights
+                ]
 
     def sample(self) -> tuple[np.ndarray, np.ndarray | None]:
         with self._lock:
             images = np.concatenate([images for images, _ in self._batches])
             labels = [labels for _, labels in self._batches if labels is not None]
-        rows = np.sort(spread(len(images), capacity(self._wanted, images[0])))
+        rows = self._rows()
         return images[rows], np.concatenate(labels)[rows] if labels else None
+
+    def weights(self) -> np.ndarray:
+        """How much each image of the sample counts in training."""
+        return np.asarray(np.concatenate(self._weights)[self._rows()])
+
+    def _rows(self) -> np.ndarray:
+        return np.sort(spread(len(self), capacity(self._wanted, self._batches[0][0][0])))

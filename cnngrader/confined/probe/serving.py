@@ -1,8 +1,6 @@
 """Serves the assignment's data and allowed weights through the usual Keras calls."""
 
 import inspect
-import re
-import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
@@ -13,10 +11,11 @@ import keras
 import numpy as np
 
 from cnngrader import datasets
-from cnngrader.confined.probe import downloads
+from cnngrader.confined.probe import cifar_files, downloads
 from cnngrader.confined.probe.journal import Journal, clip
 from cnngrader.confined.probe.patching import Exported, wrap_method
 from cnngrader.confined.probe.private import ImageDataGenerator
+from cnngrader.confined.probe.stand_ins import NotAllowed, NotAvailable, StandIns
 from cnngrader.datasets.images import SIDE, Arrays, Served
 from cnngrader.evidence import Folder
 
@@ -24,26 +23,14 @@ _LOAD_CIFAR = Exported(keras.datasets.cifar10.load_data)
 _GET_FILE = Exported(keras.utils.get_file)
 _FROM_DIRECTORY = Exported(keras.utils.image_dataset_from_directory)
 _PLOT_MODEL = Exported(keras.utils.plot_model)
-# Whole words, since `valerie` and `latest` are neither.
-_HELD_OUT = re.compile(
-    r"(?i:(?<![a-z])(e?val(id|idation|uation)?|test(ing)?|h[eo]ld(out)?|dev)(set|data|images|s)?"
-    r"(?![a-z]))|[a-z](Val|Test)"
-)
-
-
-class NotAllowed(Exception):
-    """The assignment does not offer these data or weights."""
-
-
-class NotAvailable(Exception):
-    """The assignment offers these weights, but the grader does not have them."""
 
 
 class Server:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._served = Served(journal.plan.served) if journal.plan.served else None
-        self._training_folder: Path | None = None  # the missing one that we stood in for
+        self._stand_ins = StandIns(journal)
+        self._old_folder: Path | None = None  # where Keras 2 would have unpacked the data set
         _PLOT_MODEL.wrap(_draw_if_possible)
         datasets.load = self._load
         _LOAD_CIFAR.wrap(lambda _: self._load("cifar10"))
@@ -82,7 +69,8 @@ class Server:
             raise NotAllowed(
                 f"this assignment allows these pretrained weights: {', '.join(allowed) or 'none'}"
             )
-        if "keras-datasets" in origin:
+        is_served = self._served and name in self._served.archive_names
+        if "keras-datasets" in origin and not is_served:
             raise self._other_data()
         if not origin.startswith("file:"):
             archive = self._journal.scratch / "downloads" / name
@@ -90,12 +78,42 @@ class Server:
                 raise ConnectionError(f"{clip(origin)} cannot be fetched: there is no network here")
             call["origin"] = archive.as_uri()
         # Keras itself unpacks it, so the folders lie exactly where they would in Colab.
-        return get_file(**call | {"file_hash": None, "md5_hash": None})
+        path = get_file(**call | {"file_hash": None, "md5_hash": None})
+        return self._as_in_keras_2(Path(path), call) if is_served and Path(path).is_dir() else path
+
+    def _as_in_keras_2(self, returned: Path, call: dict[str, Any]) -> str:
+        """Keras 2 unpacked an archive beside itself, and Keras 3 does so in a folder of its own."""
+        assert self._served
+        name = self._served.tree.name if self._served.kind == "folder" else cifar_files.FOLDER
+        unpacked, beside = returned / name, returned.with_name(name)
+        if not beside.exists():
+            beside.symlink_to(unpacked)
+            self._old_folder = beside
+        if self._journal.plan.names_unpacked_folder:
+            return str(returned)
+        if call.get("fname"):  # as Keras 2's tutorials do, which then use the path as it is
+            self._journal.old_idiom("get_file", name)
+            self._record(returned, [name], "unnested")
+            return str(unpacked)
+        if call.get("untar"):
+            self._record(returned, [name], "returned")
+        return str(returned)
+
+    def _record(self, path: Any, classes: list[str], use: Any = "loaded") -> None:
+        if len(self._journal.seen.folders) < 20:
+            self._journal.seen.folders.append(
+                Folder(
+                    cell=self._journal.cell,
+                    path=clip(str(path).removeprefix(str(self._journal.scratch))),
+                    classes=[clip(name) for name in classes[:1000]],
+                    use=use,
+                )
+            )
 
     def _open_folder(self, load: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         call = inspect.signature(load).bind(*arguments, **keywords)
         asked = call.arguments["directory"]
-        folder = call.arguments["directory"] = self._in_place_of(Path(asked))
+        folder = call.arguments["directory"] = self._stand_ins.in_place_of(Path(asked))
         if not folder.is_dir():
             raise FileNotFoundError(f"There is no folder {asked}")
         for option in ("classes", "class_names") if self._served and folder != Path(asked) else ():
@@ -107,45 +125,15 @@ class Server:
         with self._journal.watching("a folder of images"):
             first = loaded[0] if isinstance(loaded, list | tuple) else loaded
             classes = getattr(first, "class_names", None) or getattr(first, "class_indices", [])
-            if len(self._journal.seen.folders) < 20:
-                self._journal.seen.folders.append(
-                    Folder(
-                        cell=self._journal.cell,
-                        path=clip(str(asked).removeprefix(str(self._journal.scratch))),
-                        classes=[clip(name) for name in list(classes)[:1000]],
-                    )
-                )
+            self._record(asked, list(classes))
+            if self._old_folder and Path(asked).is_relative_to(self._old_folder):
+                self._journal.old_idiom("get_file", self._old_folder.name)
         return loaded
 
     def _served_name(self, name: str) -> str:
         """Their own folder may say `Cat` where ours says `cats`."""
         classes = self._served.classes if self._served else []
         return next(iter(get_close_matches(name.lower(), classes, 1, 0.7)), name)
-
-    def _in_place_of(self, folder: Path) -> Path:
-        """The served images stand in for a folder on the student's Drive or laptop."""
-        served = self._served
-        if not served or served.kind != "folder" or _holds_files(folder):
-            return folder
-        copy = self._journal.scratch / "served" / served.tree.name
-        if not copy.exists():
-            shutil.copytree(served.tree, copy, copy_function=shutil.copyfile)
-        parts = [part for part in copy.iterdir() if part.name not in served.classes]
-        held_out = [part for part in parts if _HELD_OUT.search(part.name)]
-        ending = re.split(r"[\\/]", str(folder))[-2:]
-        for_training = "train" in ending[-1].lower() or not any(map(_HELD_OUT.search, ending))
-        # Serving the training images for two different folders would be an overlap of our making.
-        if for_training and self._training_folder in (None, folder):
-            self._training_folder = folder
-            chosen = next((part for part in parts if part not in held_out), copy)
-        elif held_out:
-            chosen = held_out[0]
-        else:
-            return folder
-        self._journal.note(
-            f"Your own image folder is not here, so {served.name} was served for it."
-        )
-        return chosen
 
 
 def _draw_if_possible(plot_model: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -164,10 +152,3 @@ def _noise() -> Arrays:
         for size in (50_000, 10_000)
     )
     return training, test
-
-
-def _holds_files(folder: Path) -> bool:
-    try:
-        return any(path.is_file() for path in folder.rglob("*"))
-    except OSError:
-        return False

@@ -1,28 +1,31 @@
 """The probe's entry point. Keras is only watched, or imported, where the plan says so."""
 
-import random
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 from IPython.core.interactiveshell import InteractiveShell
 
 import cnngrader
 from cnngrader.confined.probe.answers import AnswerWatch
+from cnngrader.confined.probe.cifar_files import serve_cifar_files
 from cnngrader.confined.probe.colab import imitate_colab
 from cnngrader.confined.probe.downloads import answer_urllib
 from cnngrader.confined.probe.journal import Journal
+from cnngrader.confined.probe.randomness import replace_system_entropy, seed_everything
 from cnngrader.confined.probe.statements import StatementRunner
 
 
 def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
     """Start watching. Returns what to call after the last cell."""
     journal = Journal(scratch)
-    random.seed(journal.plan.seed)
-    np.random.seed(journal.plan.seed)
+    replace_system_entropy()
+    seed_everything(journal.plan.seed)
     vars(cnngrader)["check"] = lambda assignment: None
     imitate_colab(shell, journal)
     answer_urllib(journal)
+    serve_cifar_files(journal)
+    if "open" in shell.user_ns:  # IPython's own, which guards only its standard streams
+        del shell.user_ns["open"]
     runner = StatementRunner(shell, journal)
     answers = AnswerWatch(journal, shell.user_ns)
     runner.after_statement.append(answers.collect)

@@ -7,10 +7,12 @@ fails too, and is traced to the first error, instead of running on a stale or ha
 import __future__
 
 import ast
+import asyncio
+import inspect
 import linecache
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial, wraps
 from types import ModuleType
 from typing import Any
@@ -20,7 +22,7 @@ from IPython.display import display
 
 from cnngrader.confined.probe import failures
 from cnngrader.confined.probe.colab import Rewriter
-from cnngrader.confined.probe.journal import Journal, clip
+from cnngrader.confined.probe.journal import Journal, KernelEnded, clip
 from cnngrader.confined.probe.parsing import Statement, parse_cell
 from cnngrader.evidence import MAX_ERRORS, Error
 
@@ -44,12 +46,13 @@ class StatementRunner:
         self.after_failure: list[
             Callable[[Statement, BaseException, int, dict[str, Any]], None]
         ] = []
+        self.before_statement: list[Callable[[Statement], None]] = []
         self.after_statement: list[Callable[[], None]] = []
         self.after_cell: list[Callable[[], None]] = []
         self.half_built: Callable[[Statement], set[str]] = lambda statement: set()
         self._shell = shell
         self._journal = journal
-        self._rewriter = Rewriter(journal.scratch)
+        self._rewriter = Rewriter(journal)
         self._spoiled: dict[str, int] = {}
         self._failed_star_import: int | None = None
         self._running = False
@@ -76,23 +79,30 @@ class StatementRunner:
         with self._shell.builtin_trap:
             statements = parse_cell(source, self._shell.transform_cell)
             for statement in statements:
-                show = statement is statements[-1] and not source.rstrip().endswith(";")
-                self._run(statement, file, show)
+                is_last = statement is statements[-1]
+                show = is_last and not source.rstrip().endswith(";")
+                await self._run(statement, file, show, is_last)
                 self._checkpoint(self.after_statement)
         self._checkpoint(self.after_cell)
         result = ExecutionResult(None)
         result.execution_count = journal.cell
         return result
 
-    def _run(self, statement: Statement, file: str, show: bool) -> None:
+    async def _run(self, statement: Statement, file: str, show: bool, is_last: bool) -> None:
         namespace = self._shell.user_ns
         before = {name: namespace.get(name, _UNSET) for name in statement.assigns}
         self._fits_before = len(self._journal.seen.fits)
         self._journal.asked_a_person = 0
+        with self._journal.watching("a statement"):
+            for look in self.before_statement:
+                look(statement)
         try:
             try:
                 self._running = True
-                self._execute(statement, file, show)
+                number = self._journal.position.statement + 1
+                if halt := self._journal.move_to(statement=number, ends_cell=is_last, fit=None):
+                    raise KernelEnded(halt)
+                await self._execute(statement, file, show)
             finally:
                 self._running = False
         except SystemExit as exit:
@@ -101,19 +111,33 @@ class StatementRunner:
         except BaseException as error:
             self._failed(statement, error, before)
 
-    def _execute(self, statement: Statement, file: str, show: bool) -> None:
+    async def _execute(self, statement: Statement, file: str, show: bool) -> None:
         if isinstance(statement.code, SyntaxError):
             raise statement.code
         node = ast.fix_missing_locations(self._rewriter.visit(statement.code))
-        namespace = self._shell.user_ns
+        namespace, flags = self._shell.user_ns, self._future | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         if show and isinstance(node, ast.Expr):
-            value = eval(compile(ast.Expression(node.value), file, "eval"), namespace)
-            if value is not None:
-                display(value, include=["text/plain", "image/png", "image/jpeg"])
+            code = compile(ast.Expression(node.value), file, "eval", flags)
         else:
-            code = compile(ast.Module([node], []), file, "exec", self._future)
-            self._future |= code.co_flags & __future__.annotations.compiler_flag
-            exec(code, namespace)
+            code = compile(ast.Module([node], []), file, "exec", flags)
+        self._future |= code.co_flags & __future__.annotations.compiler_flag
+        value = eval(code, namespace)
+        if code.co_flags & inspect.CO_COROUTINE:
+            value = await self._within_limit(value)
+        if value is not None:
+            namespace["_"] = value
+            display(value, include=["text/plain", "image/png", "image/jpeg"])
+
+    async def _within_limit(self, waiting: Awaitable[Any]) -> Any:
+        """Our alarm would go off in the kernel's own loop, and not in the statement."""
+        limit = asyncio.timeout(self._journal.seconds_left)
+        try:
+            async with limit:
+                return await waiting
+        except TimeoutError:
+            if limit.expired():
+                self._time_is_up()
+            raise
 
     def _failed(
         self, statement: Statement, exception: BaseException, before: dict[str, Any]
@@ -146,6 +170,7 @@ class StatementRunner:
                 would_train=statement.trains(self._shell.user_ns),
                 after_training=len(journal.seen.fits) > self._fits_before,
                 after_cut=journal.was_cut,
+                halt=exception.halt.kind if isinstance(exception, KernelEnded) else None,
             )
         )
         if "*" in statement.assigns:

@@ -25,6 +25,8 @@ Sample = tuple[np.ndarray, np.ndarray | None]
 class Tap:
     """The tap for a Python generator, which can only be read once."""
 
+    in_order = False  # batches are made one at a time, since workers race for random numbers
+
     def __init__(self, source: Any, wanted: int) -> None:
         self.source = source
         self.wanted = wanted
@@ -77,7 +79,7 @@ class PyDatasetTap(Tap):
         return count
 
     def tapped(self) -> Any:
-        return _Listener(self.source, self.reservoir)
+        return _Listener(self.source, self.reservoir, 1 if self.in_order else self.source.workers)
 
     def count(self, steps: int | None) -> int | None:
         if not self.batches:
@@ -98,7 +100,7 @@ class PyDatasetTap(Tap):
     def repeats(self) -> bool:
         def draw(batches: int) -> list[int]:
             return [
-                mark for at in range(batches) for mark in _marks(split_batch(self.source[at])[0])
+                mark for at in range(batches) for mark in checksums(split_batch(self.source[at])[0])
             ]
 
         count = self.batches or 0
@@ -117,7 +119,7 @@ class PyDatasetTap(Tap):
             self.source.on_epoch_begin()
             return draw(some)
 
-        self._has_changed = not in_epoch(_marks(self.reservoir.sample()[0]))
+        self._has_changed = not in_epoch(checksums(self.reservoir.sample()[0]))
         # It may still augment the whole set between epochs, even on the toss of one coin.
         return not self._has_changed and all(in_epoch(next_epoch()) for _ in range(6))
 
@@ -143,13 +145,13 @@ class PyDatasetTap(Tap):
         return held[0][rows], labels[0] if len(labels) == 1 else None
 
 
-def _marks(images: np.ndarray) -> list[int]:
+def checksums(images: np.ndarray) -> list[int]:
     return [zlib.crc32(image.tobytes()) for image in images]
 
 
 class _Listener(keras.utils.PyDataset):
-    def __init__(self, source: Any, reservoir: Reservoir) -> None:
-        super().__init__(source.workers, source.use_multiprocessing, source.max_queue_size)
+    def __init__(self, source: Any, reservoir: Reservoir, workers: int) -> None:
+        super().__init__(workers, source.use_multiprocessing and workers > 1, source.max_queue_size)
         self._source = source
         self._reservoir = reservoir
 

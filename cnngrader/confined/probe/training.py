@@ -14,8 +14,9 @@ from cnngrader.confined.probe.augmenters import AugmenterWatch
 from cnngrader.confined.probe.compiling import describe_compilation, rate_spent_after
 from cnngrader.confined.probe.cutting import Arguments, Cutter, pad, whole
 from cnngrader.confined.probe.feeds import FeedWatch, is_stream
-from cnngrader.confined.probe.journal import Journal
+from cnngrader.confined.probe.journal import Journal, KernelEnded
 from cnngrader.confined.probe.models import ModelWatch, Watched
+from cnngrader.confined.probe.numbers import NumberWatch
 from cnngrader.confined.probe.pacing import Pacer
 from cnngrader.confined.probe.patching import wrap_method
 from cnngrader.confined.probe.samples import to_array
@@ -41,13 +42,20 @@ def bind(method: Callable[..., Any], model: Any, args: Any, kwargs: Any) -> Argu
 
 class TrainingWatch:
     def __init__(
-        self, journal: Journal, models: ModelWatch, feeds: FeedWatch, augmenters: AugmenterWatch
+        self,
+        journal: Journal,
+        models: ModelWatch,
+        feeds: FeedWatch,
+        augmenters: AugmenterWatch,
+        numbers: NumberWatch,
     ) -> None:
         self._journal = journal
         self._models = models
         self._feeds = feeds
         self._augmenters = augmenters
+        self._numbers = numbers
         self._cutter = Cutter(feeds)
+        self._fits = 0
         wrap_method(keras.Model, "fit", self._fit)
 
     def _fit(self, fit: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
@@ -83,7 +91,13 @@ class TrainingWatch:
         pacer = self._pacer(watched, record, arguments)
         if self._journal.was_cut:
             self._cutter.shorten_fit(record, arguments)
+        self._fits += 1
+        halt = self._journal.move_to(fit=self._fits)
         try:
+            if halt:  # the model and what it was to be fed can still be judged
+                self._feeds.glance(record.training)
+                self._feeds.glance(record.validation)
+                raise KernelEnded(halt)
             self._augmenters.training = True
             return fit(watched.model, **arguments)
         except BaseException as error:
@@ -91,10 +105,12 @@ class TrainingWatch:
             raise
         finally:
             self._augmenters.training = False
+            self._journal.move_to(fit=None)
             with self._journal.watching("the end of a fit"):
-                self._models.weights.end_fit(stepped=pacer.steps > 0)
+                record.moved = self._models.weights.end_fit(stepped=pacer.steps > 0)
+                record.outside_numbers = self._numbers.first_read()
                 self._end(watched.model, record)
-                self._keep(watched, record, position if pacer.steps or skipped else None)
+                self._keep(watched, record, position if pacer.steps or skipped or halt else None)
 
     def _begin(self, model: Any, arguments: Arguments) -> Fit:
         x, y, validation = arguments["x"], arguments["y"], arguments["validation_data"]
@@ -108,7 +124,9 @@ class TrainingWatch:
             held_out, arguments["validation_data"] = self._feeds.watch(validation, None)
         elif isinstance(validation, tuple | list) and validation:
             held_out, _ = self._feeds.watch(*(*validation, None)[:2])
-        training, tapped = self._feeds.watch(x, y, training=True)
+        training, tapped = self._feeds.watch(
+            x, y, training=True, weights=arguments["sample_weight"]
+        )
         if is_stream(x):
             arguments["x"] = tapped
         record = Fit(

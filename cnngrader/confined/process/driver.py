@@ -1,6 +1,7 @@
 """nbclient, in a thread beside the kernel, so that the grader never reads a ZMQ message."""
 
 import asyncio
+import json
 import os
 import threading
 import traceback
@@ -108,6 +109,7 @@ async def _execute(app: Any, sources: Sequence[str], report: Reporter) -> None:
     )
     client.kc = connection
     connection.session.key = b""
+    connection.session.pack, connection.session.unpack = app.session.pack, json.loads
     connection.allow_stdin = False
     connection.context.rcvhwm = 0
     connection.start_channels(stdin=False, hb=False, control=False)

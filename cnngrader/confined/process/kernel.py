@@ -3,6 +3,7 @@
 The private parts of IPython and ipykernel are used only here.
 """
 
+import json
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -14,6 +15,7 @@ import zmq
 from ipykernel import ipkernel, zmqshell
 from ipykernel.iostream import IOPubThread
 from ipykernel.kernelapp import IPKernelApp
+from jupyter_client.jsonutil import json_default
 from traitlets.config import Config
 
 from cnngrader.confined.process.streams import Printed, Stream
@@ -82,6 +84,8 @@ def start_kernel() -> Any:
     shell: Any = zmqshell.ZMQInteractiveShell.instance()
     app: Any = Kernel.instance(transport="ipc", profile_dir=shell.profile_dir, **ports)
     app.session.key = b""
+    # Escaped, since half of an emoji, as "\ud83d" gives, cannot be sent as UTF-8.
+    app.session.pack = lambda message: json.dumps(message, default=json_default).encode()
     # For its debugger a kernel looks at every module, which would copy most of the template.
     vars(ipkernel)["sys"] = SimpleNamespace(**vars(sys) | {"modules": {}})
     app.initialize([])
