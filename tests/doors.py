@@ -86,3 +86,20 @@ def grade_all(folder, name, submissions, *options, env=None):
     assert done.returncode in (0, 1), done.stdout + done.stderr
     assert "Traceback" not in done.stdout + done.stderr
     return {id: Graded(out / id) for id in submissions}
+
+
+def grade_class(folder, name, submissions, *options):
+    """As `grade_all`, through `cnngrader grade`. Each `review` holds the instructor's notes."""
+    paths = [
+        cells if isinstance(cells, Path) else notebook(folder / "inbox" / f"{id}.ipynb", *cells)
+        for id, cells in submissions.items()
+    ]
+    out = folder / "out"
+    done = run("cnngrader", "grade", name, *paths, "--out", out, *options, cwd=folder)
+    assert done.returncode in (0, 1), done.stdout + done.stderr
+    graded = {id: Graded(out / id) for id in submissions}
+    for row in json.loads((out / ".cnngrader" / "class.json").read_bytes())["rows"]:
+        result = graded[row["entry"]["id"]]
+        assert result["review"] == []
+        result["review"] = row["review"]
+    return graded

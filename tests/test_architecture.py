@@ -1,7 +1,7 @@
 """Equivalent designs get the same marks, and only what acts on the output counts."""
 
 import pytest
-from doors import grade_all
+from doors import grade_class
 
 IMPORTS = "import keras\nimport tensorflow as tf\nfrom keras import layers as L"
 COMPILE = "model.compile('adam', 'sparse_categorical_crossentropy')"
@@ -149,7 +149,7 @@ def graded(tmp_path_factory):
         | {"switched-off": SWITCHED_OFF}
     )
     submissions = {id: [IMPORTS, *code] for id, code in cells.items()}
-    return grade_all(tmp_path_factory.mktemp("architecture"), "regularized-cnn", submissions)
+    return grade_class(tmp_path_factory.mktemp("architecture"), "regularized-cnn", submissions)
 
 
 @pytest.mark.parametrize("id", SOUND)

@@ -16,7 +16,7 @@ from cnngrader.sandbox.watch import crash
 
 NEEDS_THE_MACHINE = f"""
 import os
-if os.environ.get("OMP_NUM_THREADS"):  # it has only a share of the cores
+if os.environ.get("TZ") == "crowded":
     raise MemoryError
 else:
     exec({RIGHT!r})
@@ -39,6 +39,7 @@ def test_a_failure_beside_others_counts_only_once_it_has_happened_alone(tmp_path
 
     with monkeypatch.context() as patch:
         patch.setattr(runners.Local, "begin", interrupt)
+        patch.setenv("TZ", "crowded")  # one of the few variables that reach a submission
         assert class_.grade("--time-limit", 1).status == 130
     assert meanwhile == {"hungry": "", "endless": ""}
     assert "That took 2 runs" in class_.grade("--time-limit", 1).text

@@ -114,17 +114,10 @@ NOBODYS_MODEL = {
         COMPILE,
     ],
 }
+# Those that are run with their old meaning are in test_keras2.py.
 OLD_KERAS = {
-    "from keras.preprocessing.image import ImageDataGenerator": "tensorflow.keras.preprocessing",
-    "from keras.utils import np_utils": "to_categorical",
-    "keras.optimizers.Adam(lr=0.01)": "learning_rate=",
-    "model.fit_generator([])": "model.fit(",
-    "model.predict_classes([])": "argmax",
-    "from keras.layers.convolutional import Conv2D": "from keras.layers import",
-    "L.experimental.preprocessing.RandomFlip()": "RandomFlip",
-    "model.save('no-extension')": "model.keras",
-    "model.layers[0].output_shape": "output.shape",
-    "model.fit(np.ones((4, 32, 32, 3)), np.ones(4), steps_per_epoch=4 / 2)": "//",
+    "model.fit(np.ones((4, 32, 32, 3)), np.ones(4), nb_epoch=2)": "epochs=",
+    "from keras.engine.topology import Layer": "from keras.layers import",
 }
 OTHERS = {
     "misspelt-layer": ["model = keras.Sequential([\n    L.Flatten(),\n    L.DropOut(0.4),\n])"],
@@ -134,7 +127,7 @@ OTHERS = {
         BUILD.replace("Dense(10", "Dense(units"),
     ],
     "for-another-assignment": [GOOD, "import cnngrader\ncnngrader.check('shapes')"],
-    "failed-compile": [BUILD, "model.compile(keras.optimizers.Adam(lr=0.1), 'mse')"],
+    "failed-compile": [BUILD, "model.compile(keras.optimizers.Adamm(0.1), 'mse')"],
     "allowed-package": [
         "import keras_tuner as kt",
         f"width = kt.HyperParameters().Int('width', 4, 8)\n{GOOD.replace('(4, 3', '(width, 3')}",
@@ -185,7 +178,7 @@ def test_a_model_that_nobody_wrote_is_not_graded_and_one_cause_gives_one_failure
 def test_a_failed_compile_costs_only_the_loss(graded):
     result = graded["failed-compile"]
     assert (result["score"], result.statuses["loss"]) == (85, "failed")
-    assert "learning_rate=" in result.criteria["loss"]["next_step"]
+    assert "Did you mean `Adam`" in result.criteria["loss"]["next_step"]
 
 
 @pytest.mark.parametrize(

@@ -35,16 +35,17 @@ QUIZ = """
 SWALLOWING = (
     "while True:\n    try:\n        while True: time.sleep(0.01)\n    except BaseException: pass"
 )
+WITHIN = QUIZ[QUIZ.index("    [criteria.after]") :].replace("after", "within").format()
 FATAL = {
     "exit": ("os._exit(0)", "exit"),
-    "segfault": ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
-    "memory": ("hoard = [bytearray(b'x') * 10**7 for _ in range(300)]; time.sleep(30)", "memory"),
+    "segfault": ("ctypes.string_at(0)", "Segmentation fault"),
+    "memory": ("[bytearray(b'x') * 10**7 for _ in range(300)], time.sleep(30)", "memory"),
     "disk": (
-        "[open(f'{n}', 'w').write('x' * 10**7) for n in range(9)]; time.sleep(30)",
+        "[open(f'{n}', 'w').write('x' * 10**7) for n in range(9)], time.sleep(30)",
         "GB of files",
     ),
     "processes": (
-        "[subprocess.Popen(['sleep', '99']) for _ in range(30)]; time.sleep(30)",
+        "[subprocess.Popen(['sleep', '99']) for _ in range(30)], time.sleep(30)",
         "processes",
     ),
 }
@@ -59,7 +60,7 @@ SURVIVED = {
 
 
 def around(fault):
-    return ["import os, subprocess, sys, time\nbefore = 16", fault, "after = 16"]
+    return ["import ctypes, os, subprocess, sys, time\nbefore = 16", fault, "after = 16"]
 
 
 def sleepers():
@@ -69,25 +70,26 @@ def sleepers():
 @pytest.fixture(scope="module")
 def graded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
-    faults = {id: code for id, (code, _) in FATAL.items()} | SURVIVED
-    quiz = assignment(folder / "quiz", QUIZ.format(seconds=60))
+    faults = {id: f"within = {code}" for id, (code, _) in FATAL.items()}
+    faults |= {id: f"within = 16\n{code}" for id, code in SURVIVED.items()}
+    quiz = assignment(folder / "quiz", QUIZ.format(seconds=60) + WITHIN)
     return grade_all(folder, quiz, {id: around(code) for id, code in faults.items()})
 
 
 @pytest.mark.parametrize("id", FATAL)
-def test_a_fatal_fault_costs_only_what_came_after_it(graded, id):
+def test_a_fatal_fault_costs_only_what_depends_on_it(graded, id):
     result = graded[id]
     assert (result["status"], result.statuses) == (
         "graded",
-        {"before": "passed", "after": "failed"},
+        {"before": "passed", "after": "passed", "within": "failed"},
     )
-    assert "code cell 2" in result.criteria["after"]["message"]
-    assert FATAL[id][1] in result.criteria["after"]["message"]
+    assert "code cell 2" in result.criteria["within"]["message"]
+    assert FATAL[id][1] in result.criteria["within"]["message"]
 
 
 @pytest.mark.parametrize("id", SURVIVED)
 def test_a_lesser_fault_costs_nothing(graded, id):
-    assert (graded[id]["status"], graded[id]["score"]) == ("graded", 2)
+    assert (graded[id]["status"], graded[id]["score"]) == ("graded", 3)
     assert len(graded[id].report) < 500_000
 
 

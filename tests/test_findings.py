@@ -1,7 +1,7 @@
 """Each finding has a submission that shows it, and a near neighbour that must not."""
 
 import pytest
-from doors import grade_all
+from doors import grade_class
 from snippets import GENERATOR, SCALED, START, TF_DATA
 
 from cnngrader.facts.terms import falling_rate
@@ -237,8 +237,8 @@ def graded(tmp_path_factory):
         with_file / "extra.npy",
         images.ImageSet(store.fetch("patterns").sealed_folder).thumbnails[:600],
     )
-    return grade_all(
-        folder, "overfitting-mini", submissions | {"extra-images": with_file}, "--cnn-quick"
+    return grade_class(
+        folder, "overfitting-mini", submissions | {"extra-images": with_file}, "--quick"
     )
 
 

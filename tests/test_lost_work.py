@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from doors import grade_all, notebook
+from doors import grade_all, grade_class, notebook
 from snippets import GENERATOR, SCALED, START
 
 from cnngrader.assignment.loader import load_assignment
@@ -44,7 +44,7 @@ def graded(tmp_path_factory):
             "optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))"
         ],
         "data-on-drive": ["x = np.load('/content/drive/MyDrive/x.npy')", "build().fit(x, y)"],
-        "last-fit-fails": ["build(dropout=0).fit(x, y)", "build().fit_generator(x)"],
+        "last-fit-fails": ["build(dropout=0).fit(x, y)", "build().fit(x, y, epoch=3)"],
     }
     submissions = {id: [START, SCALED, *cells] for id, cells in cases.items()}
     return grade_all(
@@ -71,7 +71,7 @@ def test_the_student_is_told_when_an_earlier_model_had_to_be_graded(graded):
 
 def test_folders_on_a_drive_are_served_apart_and_by_their_own_class_names(tmp_path):
     start = START.replace('(x, y), (x_test, y_test) = cnngrader.datasets.load("patterns")', "")
-    result = grade_all(tmp_path, "cats-dogs", {"ada": [start, GENERATOR, FOLDERS]}, "--cnn-quick")[
+    result = grade_class(tmp_path, "cats-dogs", {"ada": [start, GENERATOR, FOLDERS]}, "--quick")[
         "ada"
     ]
     assert (result["errors"], result["findings"], result["review"]) == ([], [], [])

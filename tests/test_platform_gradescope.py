@@ -91,10 +91,11 @@ def test_the_submission_cannot_reach_the_results_or_the_rubric(image):
 
 
 def test_a_run_that_the_container_kills_is_left_open(image):
-    results = submit(image, ["q1 = (26, 26, 32)", "import os; os.kill(os.getpid(), 9)"])
+    results = submit(image, ["q1 = (26, 26, 32)", "import signal; signal.raise_signal(9)"])
     assert "Not a final grade" in results["output"]
     assert "for want of memory" in results["output"]
-    assert [test.get("score") for test in results["tests"]] == [None, 6, None, None]
+    assert [test.get("status") for test in results["tests"]] == [None, None, "passed", None, None]
+    assert not any("score" in part for part in [results, *results["tests"]])
 
 
 def test_results_are_valid_when_the_grader_itself_dies(image, tmp_path):
@@ -110,4 +111,4 @@ def test_results_are_valid_when_the_grader_itself_dies(image, tmp_path):
         python.symlink_to(link)
     assert "Not a final grade" in results["output"]
     assert results["tests"][0]["visibility"] == "hidden"
-    assert not any("score" in test for test in results["tests"])
+    assert not any("score" in part for part in [results, *results["tests"]])

@@ -65,6 +65,10 @@ def test_gradescope_hides_the_total_and_scores_no_open_row(why):
     assert results["tests"][0]["visibility"] == "hidden"
     assert "**Not " in results["output"]
     assert {test.get("score") for test in results["tests"]} <= {None, 6}
+    assert results["tests"][1] == results["tests"][0] | {"visibility": "visible"}
+    # What nobody asked to leave open gives Gradescope no number to publish.
+    has_number = any("score" in part for part in [results, *results["tests"]])
+    assert has_number == (why not in ("review", "grader"))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from doors import grade_all
+from doors import grade_class
 from snippets import GENERATOR, SCALED, START, TF_DATA
 
 TRAIN = "model.fit(x, y, epochs=4, verbose=0)"
@@ -104,7 +104,7 @@ OTHERS = {
 @pytest.fixture(scope="module")
 def graded(tmp_path_factory):
     submissions = {id: [START, *cells] for id, cells in (MEASURED | OTHERS).items()}
-    return grade_all(tmp_path_factory.mktemp("preprocessing"), "overfitting-mini", submissions)
+    return grade_class(tmp_path_factory.mktemp("preprocessing"), "overfitting-mini", submissions)
 
 
 @pytest.mark.parametrize("id", MEASURED)

@@ -17,6 +17,7 @@ IDIOMS = {
     "decay": Idiom(
         "learning_rate=keras.optimizers.schedules.InverseTimeDecay({0}, 1, {1})  # for decay="
     ),
+    "epsilon": Idiom("epsilon={0}  # in place of None"),
     "optimizer-rate": Idiom("optimizer.learning_rate"),
     "moved": Idiom("from {0} import {1}"),
     "fit_generator": Idiom("model.fit(generator, epochs={0})"),

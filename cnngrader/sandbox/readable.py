@@ -41,13 +41,13 @@ def shared_grants(hidden: Iterable[Path]) -> Grants:
     added = _added_to(libraries)
     installed = [folder for folder in added if any(folder.glob("*.dist-info"))]
     importable = {Path(path).resolve() for path in libraries} | set(installed)
-    # A project that is installed in place may keep anything beside its code, solutions too.
-    projects = [folder for folder in added if folder not in installed]
-    code = [*_editable_packages(), *(entry for folder in projects for entry in _code_in(folder))]
     # An editable install leaves a copy of the rubrics among the packages too.
     copies = [library / PACKAGE.name for library in importable]
     closed = {path.resolve() for path in [*hidden, *checkout, PACKAGE, *copies, home()]}
     above_closed = {parent for path in closed for parent in path.parents}
+    # A project that is installed in place may keep anything beside its code, solutions too.
+    projects = [folder for folder in added if folder not in importable | closed]
+    code = [*_editable_packages(), *(entry for folder in projects for entry in _code_in(folder))]
     installation = [
         Path(prefix, name)
         for prefix in (sys.prefix, sys.base_prefix)
@@ -55,9 +55,7 @@ def shared_grants(hidden: Iterable[Path]) -> Grants:
     ]
     system = [Path(path) for pattern in SYSTEM.split() for path in glob(pattern)]  # noqa: PTH207
 
-    code = [path for path in map(Path.resolve, code) if closed.isdisjoint(path.parents)]
-    listed = [str(folder) for folder in projects if closed.isdisjoint([folder, *folder.parents])]
-    grants = Grants(read=[], listed=listed, landlock=landlock_version())
+    grants = Grants(read=[], listed=list(map(str, projects)), landlock=landlock_version())
     wanted = {path.resolve() for path in [*importable, *installation, *system, *code]}
     cuda = {path.resolve() for path in cuda_files()}
     pending = [*wanted, *(path for path in cuda if wanted.isdisjoint(path.parents))]

@@ -41,6 +41,7 @@ class Keras2:
         self._journal = journal
         self._restore_modules()
         wrap_method(keras.Optimizer, "__init__", self._optimizer)
+        wrap_method(keras.Optimizer, "build", self._epsilon)
         for name in OLD_ARGUMENTS:
             wrap_method(keras.Model, name, self._run)
             self._add(keras.Model, f"{name}_generator", partial(self._generator_method, name))
@@ -117,13 +118,17 @@ class Keras2:
             self._journal.old_idiom("lr", _shown(options["learning_rate"]))
         decay = options.pop("decay", 0)
         make(made, *args, **options)
-        if getattr(made, "epsilon", 0) is None:
-            made.epsilon = keras.config.epsilon()
         if decay:
             self._journal.old_idiom("decay", _shown(options.get("learning_rate")), _shown(decay))
             private.scale_learning_rate(
                 made, lambda: 1 / (1 + decay * keras.ops.cast(made.iterations, "float32"))
             )
+
+    def _epsilon(self, build: Callable[..., None], optimizer: Any, *a: Any, **k: Any) -> None:
+        if getattr(optimizer, "epsilon", 0) is None:
+            optimizer.epsilon = keras.config.epsilon()
+            self._journal.old_idiom("epsilon", optimizer.epsilon)
+        build(optimizer, *a, **k)
 
     def _rate(self, optimizer: Any) -> Any:
         self._journal.old_idiom("optimizer-rate")

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from difflib import get_close_matches
 from pathlib import Path
 
 from cnngrader.confined.probe import cifar_files
@@ -73,7 +72,7 @@ class StandIns:
             if len(inside) == 1:
                 _copy(served.tree, path / served.tree.name)
                 return
-            is_class = get_close_matches(path.name.lower(), served.classes, 1, 0.7)
+            is_class = path.name in served.classes
             folder = path.parent if is_class else path
             if (ours := self.in_place_of(folder)) != folder:
                 _copy(ours, folder)

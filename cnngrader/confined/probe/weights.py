@@ -17,7 +17,7 @@ from cnngrader.confined.probe.patching import Exported, wrap_method
 from cnngrader.evidence import Fit
 
 # Of random numbers, the largest singular value is within a few percent of a known size.
-LEAST_STRUCTURE = 1.25
+LEAST_STRUCTURE = 1.12
 MOST_COMPARED = 1_024  # rows or columns of a kernel
 LOAD_MODEL = Exported(keras.saving.load_model)
 Print = tuple[int, int]  # a kernel's size and checksum
