@@ -81,6 +81,7 @@ class Error(Record):
     would_train: bool = False  # it calls `fit`, itself or through a function
     after_training: bool = False  # and got as far as that before it failed
     after_cut: bool = False  # training had been cut short by then
+    fits_before: Count | None = None  # how many had begun by then
     halt: HaltKind | None = None  # it ended an earlier try at the notebook in this way
 
 

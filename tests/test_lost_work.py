@@ -44,6 +44,21 @@ def graded(tmp_path_factory):
             "optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))"
         ],
         "data-on-drive": ["x = np.load('/content/drive/MyDrive/x.npy')", "build().fit(x, y)"],
+        "nothing-unpacked": [
+            "import glob, zipfile\nzipfile.ZipFile('photos.zip').extractall()",
+            "x = np.stack([np.load(file) for file in glob.glob('photos/*')])",
+            "build().fit(x, y)",
+        ],
+        "base-on-drive": [
+            "model = build(dropout=0)",
+            "model.load_weights('base.weights.h5')",
+            "model.fit(x, y)",
+        ],
+        "own-schedule": [
+            "class Rate(keras.optimizers.schedules.LearningRateSchedule):\n"
+            "    def __call__(self, step): return 0.01",
+            "build(rate=Rate()).fit(x, y)",
+        ],
         "last-fit-fails": ["build(dropout=0).fit(x, y)", "build().fit(x, y, epoch=3)"],
     }
     submissions = {id: [START, SCALED, *cells] for id, cells in cases.items()}
@@ -58,11 +73,17 @@ def graded(tmp_path_factory):
         ("package-in-a-function", "regularized", "grader"),
         ("own-loop", "training-data", "review"),
         ("data-on-drive", "training-data", "review"),
+        ("nothing-unpacked", "training-data", "review"),
+        ("base-on-drive", "regularized", "review"),
     ],
 )
 def test_it_is_ungraded_with_the_reason(graded, id, criterion, reason):
     assert graded[id].criteria[criterion]["reason"] == reason
     assert not {"failed", "partial"} & set(graded[id].statuses.values())
+
+
+def test_a_schedule_that_cannot_be_saved_does_not_hide_its_model(graded):
+    assert graded["own-schedule"]["score"] == 45
 
 
 def test_the_student_is_told_when_an_earlier_model_had_to_be_graded(graded):

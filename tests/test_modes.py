@@ -118,7 +118,7 @@ class TestSubmittedModel:
         result, own_accuracy = graded[0]["honest"], graded[1]
         assert own_accuracy > 0.25
         assert result["metrics"]["accuracy"] == pytest.approx(own_accuracy, abs=0.055)
-        assert (result["status"], result["max_score"]) == ("graded", 80)
+        assert (result["status"], result["max_score"]) == ("graded", 75)
         assert any("not witnessed" in notice for notice in result["notices"])
 
     @pytest.mark.parametrize(

@@ -89,6 +89,10 @@ FLOWERS = {
         BY_HAND,
     ],
     "kaggle": ["root = pathlib.Path('/kaggle/input/flowers-recognition/flowers')", BY_HAND],
+    "kaggle-by-class": [
+        "assert len(os.listdir('/kaggle/input/flowers/all/rose')) > 30",
+        "assert len(os.listdir('../input/flowers/all/Daisy')) > 30",
+    ],
     "nested": ["root = pathlib.Path(keras.utils.get_file(origin=url, untar=True))", BY_HAND],
     "lacking-package": [
         "import keras_tuner\nroot = keras_tuner.folder",
@@ -108,6 +112,10 @@ def flowers(tmp_path_factory):
 @pytest.mark.parametrize("id", ["keras-2-layout", "beside-the-archive", "kaggle"])
 def test_a_folder_that_is_read_by_hand_is_there(flowers, id):
     assert (flowers[id]["errors"], flowers[id].statuses["classes"]) == ([], "passed")
+
+
+def test_kaggles_own_names_for_the_classes_are_understood(flowers):
+    assert flowers["kaggle-by-class"]["errors"] == []
 
 
 @pytest.mark.parametrize("id", ["keras-2-layout", "nested"])

@@ -74,7 +74,7 @@ def _criterion(
     )
     if unknown := set(criterion.requires) - set(earlier):
         raise tables.refusal(([*at, "requires"], f"no earlier criterion is {min(unknown)!r}"))
-    for low, high in ("floor", "target"), ("ceiling", "zero_at"):
+    for low, high in ("floor", "target"), ("ceiling", "zero_at"), ("gap", "gap_zero_at"):
         if {low, high} <= given.keys() and options[low] >= options[high]:
             problem = f"must be below `{high}`, which is {options[high]}"
             raise tables.refusal(([*at, low], problem), ([*at, high], f"must be above `{low}`"))

@@ -13,6 +13,8 @@ from cnngrader.facts.verdict import LeftOut, Ungraded, Verdict
 from cnngrader.facts.work import Work
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+LEARNED = 0.55  # what counts as having learned, where the rubric has no target to go by
+HARDER = "Make training harder with more dropout or stronger augmentation."
 
 
 def ramp(value: float, zero_at: float, full_at: float) -> float:
@@ -57,10 +59,12 @@ def training_accuracy(
     *,
     ceiling: Fraction,
     zero_at: Fraction,
-    learned: Fraction,
+    learned: Fraction | None = None,
     tolerance: Fraction = 0.01,
+    gap: Fraction | None = None,
+    gap_zero_at: Fraction = 0.2,
 ) -> Verdict:
-    """Full credit under the ceiling, for a model whose sealed accuracy reaches `learned`."""
+    """Credit for not memorizing, in proportion to what the model has learned."""
     if work.evidence.mode == "submitted-model":
         raise LeftOut
     examination = measured(work)
@@ -71,36 +75,51 @@ def training_accuracy(
         )
     below = ramp(-found, -zero_at, -(ceiling + tolerance))
     chance = 1 / len(examination.confusion or [0])
-    learning = ramp(sealed, (chance + learned) / 2, learned)
+    enough = _accuracy_for_full_marks(work) if learned is None else learned
+    halfway = (chance + enough) / 2
+    # The longer a slope, the less a lucky seed is worth.
+    learning = ramp(sealed, min(2 * chance, halfway) if learned is None else halfway, enough)
+    plain, narrow = examination.plain_accuracy, 1.0
+    if gap is not None and plain is not None:
+        # However well it knows its training images, a model that meets the target is cured.
+        narrow = ramp(sealed - min(plain, enough + gap), -gap_zero_at, -gap)
     message = (
         f"Measured as `fit` does it, your model scores {percent(found)} on its training images."
     )
     if below == 1 and found > ceiling:
         message += " That is over the ceiling, but within the allowance for chance."
-    overfitting = work.finding("overfitting")
-    next_step = (
-        overfitting.advice
-        if overfitting
-        else "Make training harder with more dropout or stronger augmentation."
-    )
-    if learning < 1:
+    overfitting, explanation = work.finding("overfitting"), most_harmful(work.findings)
+    next_step = overfitting.advice if overfitting else HARDER
+    if narrow < 1:
         message += (
-            f" Staying under the ceiling only counts in full once it reaches {percent(learned)} "
-            "on unseen images."
-        )
-        explanation = most_harmful(work.findings)
-        next_step = (
-            explanation.advice
-            if explanation
-            else "First get the model learning: train for longer, and check its scaling and loss."
+            f" With dropout and augmentation off it scores {percent(plain or 0)} on them, and "
+            f"{percent(sealed)} on unseen ones, so it is still memorizing. A gap of up to "
+            f"{percent(gap or 0)} costs nothing."
         )
     elif below < 1 and found - sealed > 0.1:
         message += (
             f" It scores {percent(sealed)} on unseen ones, so it has memorized rather than learned."
         )
+    if learning < 1:
+        goal = "the accuracy target" if learned is None else f"{percent(learned)} on new images"
+        message += f" Staying under the ceiling counts in full once it reaches {goal}."
+        if learning < min(below, narrow):
+            next_step = explanation.advice if explanation else _last_points(work)
     return Verdict(
-        below * learning, message, f"below {percent(ceiling)}", percent(found), next_step
+        min(below, narrow) * learning,
+        message,
+        f"below {percent(ceiling)}",
+        percent(found),
+        next_step,
     )
+
+
+def _accuracy_for_full_marks(work: Work) -> float:
+    for row in work.assignment.rows_using("accuracy"):
+        return float(row.options["target"] - row.options["tolerance"])
+    if work.assignment.rows_using("instructor_only"):  # a handout, whose target is secret
+        raise Ungraded("quick", "This depends on a target that only your instructor has.")
+    return LEARNED
 
 
 @check

@@ -10,11 +10,12 @@ from cnngrader.facts.verdict import Verdict
 from cnngrader.facts.work import Work
 
 # Each earns full credit by itself, and is at the mild end of what people really use.
-FULL_DROPOUT = 0.15  # of the activations, over all dropout layers
+FULL_DROPOUT = 0.1  # of the activations, over all dropout layers
 FULL_CHANGE = 0.15  # between draws of an image, as a share of its spread: a pixel's shift does it
 FULL_NOISE = 0.05  # the factor of a random layer whose effect cannot be seen on images
 FULL_PENALTY = 1e-4
 FULL_DECAY = 1e-5  # the share by which one step shrinks the weights
+TOKEN_DROPOUT = 0.01  # and this earns none
 NORMALIZATION = 0.5  # it steadies training, but by itself does little against overfitting
 # The height of a schedule, where only the optimizer is known.
 USUAL_RATES, OTHER_RATE = {"SGD": 0.05}, 0.003
@@ -25,7 +26,7 @@ USUAL_RATES, OTHER_RATE = {"SGD": 0.05}, 0.003
 def regularized(work: Work) -> Verdict:
     network, model = work.network, work.model
     strengths = {
-        "dropout": _dropped(network.having("dropout")) / FULL_DROPOUT,
+        "dropout": _dropout(network.having("dropout")),
         "augmentation": _augmentation(work),
         "weight penalties": _largest([one for one in network.layers if one.weight_penalty])
         / FULL_PENALTY,
@@ -56,9 +57,10 @@ def regularized(work: Work) -> Verdict:
 vars(regularized)["enough"] = NORMALIZATION + 0.05
 
 
-def _dropped(layers: list[Layer]) -> float:
+def _dropout(layers: list[Layer]) -> float:
     rates = [layer.settings.get("rate", 1) for layer in layers]
-    return 1 - math.prod(1 - rate for rate in rates if isinstance(rate, int | float))
+    dropped = 1 - math.prod(1 - rate for rate in rates if isinstance(rate, int | float))
+    return max(0, dropped - TOKEN_DROPOUT) / (FULL_DROPOUT - TOKEN_DROPOUT)
 
 
 def _largest(layers: list[Layer]) -> float:

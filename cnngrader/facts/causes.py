@@ -19,11 +19,15 @@ CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}
 OWN_LOOP = re.compile(r"^[^#\n]*\.(apply_gradients|stateless_apply|train_on_batch)\(", re.M)
 CHECKPOINT = re.compile(r"\.(keras|h5|hdf5)\b(?!/)")
 NEEDS_GPU = re.compile(r"^(Index|System|Runtime|Assertion)Error .*(?i:gpu|physical_dev)", re.S)
+NO_DATA = re.compile(r"has length 0|at least one array|n_samples=0|No images found|contains 0 sam")
 BUILDS = re.compile(r"\.(compile|add)\(|\b(Sequential|Model)\(")
 
 
 def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Missing | Ungraded:
     error = evidence.root(error)
+    if NO_DATA.search(error.message):  # so whatever should have brought the data is the cause
+        earlier = evidence.errors[: evidence.errors.index(error)]
+        error = next((each for each in earlier if each.needs_outside), error)
     summary = describe_error(error)
     if error.kind == "ModuleNotFoundError" and error.missing in {
         *USUAL_PACKAGES,
@@ -101,6 +105,9 @@ def rule_out_lost_training(
     if not graded:
         return
     fits = evidence.fits_of(graded)
+    for error in _left_training_short(evidence, graded):
+        if isinstance(cause := from_error(evidence, assignment, error), Ungraded):
+            raise cause
     if named and all(fit.ending != "error" for fit in fits):
         return
     last_cell = max([graded.cell, *(fit.cell for fit in fits)])
@@ -114,6 +121,21 @@ def rule_out_lost_training(
             cause = from_error(evidence, assignment, error)
             if isinstance(cause, Ungraded):
                 raise cause
+
+
+def _left_training_short(evidence: Evidence, model: Model) -> list[Error]:
+    """Missing files without which the model still trained, but on fewer classes or no base."""
+    if not (fit := evidence.main_fit(model)) or not evidence.data:
+        return []
+    content = evidence.content(fit.training)
+    lacks_classes = bool(content and 0 < content.classes_seen < len(evidence.data.classes))
+    return [
+        error
+        for error in evidence.errors
+        if error.needs_outside and error.fits_before is not None
+        if error.fits_before <= evidence.fits.index(fit)
+        if lacks_classes or "load_weights" in error.statement
+    ]
 
 
 def _first_line(message: str) -> str:

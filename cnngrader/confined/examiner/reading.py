@@ -72,7 +72,8 @@ def _feeds_by_trust(task: Task) -> list[int]:
     """What the model was scored on comes first, but no side experiment displaces the real thing."""
     assert task.model
     seen, model = task.seen, task.model
-    fits = sorted(reversed(seen.fits_of(model)), key=lambda fit: fit is not seen.main_fit(model))
+    fits = seen.fits_of(model)[::-1]
+    fits.sort(key=lambda fit: fit is not seen.main_fit(model))
     uses = [
         use
         for use in reversed(seen.evaluations)

@@ -85,8 +85,9 @@ class Keras2:
                     module.__path__ = []
                     self._forward(module, f"keras.{new}", getattr(keras, new))
                     setattr(sys.modules[parent], name, module)
-            if optimizers := sys.modules.get(f"{root}.optimizers"):
-                self._forward(optimizers, "keras.optimizers", keras.optimizers)
+            for name in ("optimizers", "constraints"):  # which had names in lower case
+                if current := sys.modules.get(f"{root}.{name}"):
+                    self._forward(current, f"keras.{name}", getattr(keras, name))
         for name in ONLY_IN_TENSORFLOW if full else ():
             complete = sys.modules[f"keras._tf_keras.keras.{name}"]
             self._forward(sys.modules[f"keras.{name}"], f"{full}.{name}", complete)

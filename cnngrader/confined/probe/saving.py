@@ -4,6 +4,7 @@ import json
 import types
 from contextlib import ExitStack
 from typing import Any
+from unittest.mock import patch
 
 import keras
 import numpy as np
@@ -32,8 +33,10 @@ def save_model(
 ) -> None:
     files = journal.files
     files.config(serial).unlink(missing_ok=True)  # a stale copy must not pass for this one
-    with ExitStack() as renamed:
-        own_code = _own_code(model, renamed)
+    with ExitStack() as undo:
+        own_code = _own_code(model, undo)
+        # Losses, optimizers and schedules may be the student's code, and predicting needs none.
+        undo.enter_context(patch.object(keras.Model, "get_compile_config", lambda _: None))
         config = keras.saving.serialize_keras_object(model)
     if weights:
         with replacing(files.weights(serial)) as draft:
@@ -45,17 +48,10 @@ def save_model(
             outputs = keras.ops.convert_to_numpy(model(inputs, training=False))
             np.savez(files.own_outputs(serial), inputs=inputs, outputs=outputs)
     with replacing(files.config(serial)) as draft:
-        draft.write_text(json.dumps({"model": _uncompiled(config), **details}))
+        draft.write_text(json.dumps({"model": config, **details}))
 
 
-def _uncompiled(config: Any) -> Any:
-    """Losses, optimizers and schedules may be the student's code, and predicting needs none."""
-    if isinstance(config, dict):
-        return {key: _uncompiled(value) for key, value in config.items() if key != "compile_config"}
-    return [_uncompiled(item) for item in config] if isinstance(config, list) else config
-
-
-def _own_code(model: Any, renamed: ExitStack) -> dict[str, Any]:
+def _own_code(model: Any, undo: ExitStack) -> dict[str, Any]:
     """The classes and functions in the model that are not Keras', by the names in its config."""
     found: dict[str, Any] = {}
     for layer in private.sublayers(model):
@@ -77,7 +73,7 @@ def _own_code(model: Any, renamed: ExitStack) -> dict[str, Any]:
                 continue
             # Keras would store a lambda's bytecode without the variables that it refers to.
             if code.__name__ == "<lambda>" or found.get(code.__name__, code) is not code:
-                renamed.callback(setattr, code, "__name__", code.__name__)
+                undo.callback(setattr, code, "__name__", code.__name__)
                 code.__name__ = f"own_code_{id(code)}"
             found[code.__name__] = found[keras.saving.get_registered_name(code)] = code
     return found

@@ -35,6 +35,7 @@ class StandIns:
         self._journal = journal
         self._served = Served(journal.plan.served) if journal.plan.served else None
         self._training_folder: Path | None = None  # the missing one that we stood in for
+        self._filled: dict[Path, Path] = {}  # folders on Kaggle, and what filled them
 
     def in_place_of(self, folder: Path) -> Path:
         """The folder to read, where the notebook asks for one of class folders."""
@@ -72,10 +73,14 @@ class StandIns:
             if len(inside) == 1:
                 _copy(served.tree, path / served.tree.name)
                 return
-            is_class = path.name in served.classes
-            folder = path.parent if is_class else path
-            if (ours := self.in_place_of(folder)) != folder:
-                _copy(ours, folder)
+            # Kaggle's copies say `rose` or `Cat`.
+            spelt = {name.removesuffix("s"): name for name in served.classes}
+            kind = spelt.get(path.name.lower().removesuffix("s"), "")
+            folder = path.parent if kind else path
+            ours = self._filled.get(folder) or self.in_place_of(folder)
+            if ours != folder:
+                self._filled[folder] = ours
+                _copy(ours / kind, path)
 
     def _fill_with_batches(self, path: Path) -> None:
         if path.name == cifar_files.ARCHIVE:

@@ -169,6 +169,7 @@ class StatementRunner:
                 needs_outside=bool(journal.asked_a_person) or failures.needs_outside(exception),
                 would_train=statement.trains(self._shell.user_ns),
                 after_training=len(journal.seen.fits) > self._fits_before,
+                fits_before=len(journal.seen.fits),
                 after_cut=journal.was_cut,
                 halt=exception.halt.kind if isinstance(exception, KernelEnded) else None,
             )
