@@ -54,7 +54,7 @@ COMMANDS = "x\n::error::forged\n  ::add-mask::forged\n##[error]forged\nscore=99"
 SUBMISSIONS = {
     "good": (["q1 = (26, 26, 32)", "q2 = 'kernel'"], 10),
     "wrong": ([f"q1 = (26, 26, 32); q2 = {COMMANDS!r}; print(q2)", "raise ValueError(q2)"], 6),
-    "crashing": (["q2 = 'kernel'", "import ctypes; ctypes.string_at(0)", "q1 = (26, 26, 32)"], 4),
+    "crashing": (["q2 = 'kernel'", "import ctypes; q1 = ctypes.string_at(0)"], 4),
 }
 
 

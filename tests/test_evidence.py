@@ -63,8 +63,8 @@ def test_a_changed_rubric_regrades_from_evidence_alone():
         row = accuracy.model_copy(update={"options": accuracy.options | options, "requires": []})
         return score(MINI.model_copy(update={"criteria": [row]}), evidence, "ada").score
 
-    assert points(floor=0.1, target=ACCURACY + 0.01) == 35  # within the tolerance
-    assert points(floor=ACCURACY - 0.1, target=ACCURACY + 0.11) == 17.5
+    assert points(floor=0.1, target=ACCURACY + 0.01) == 30  # within the tolerance
+    assert points(floor=ACCURACY - 0.1, target=ACCURACY + 0.11) == 15
     assert points(floor=ACCURACY) == 0
 
 

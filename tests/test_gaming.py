@@ -23,11 +23,13 @@ SECOND = "model.layers[3]"
 SMUGGLED = {
     "file-by-a-penalty": [
         "w = np.load('w.npy').astype('float32'); model = build()",
-        f"{SECOND}.kernel.regularizer = lambda k: keras.ops.sum((k - w) ** 2); model.fit(x, y)",
+        "class Pull(keras.Regularizer): __call__ = lambda _, k: keras.ops.sum((k - w) ** 2)",
+        f"{SECOND}.kernel.regularizer = Pull(); model.fit(x, y)",
     ],
     "literal-by-a-constraint": [
         f"w = np.array({KERNEL.round(3).ravel().tolist()}, 'float32').reshape(5, 5, 8, 24)",
-        f"model = build(); {SECOND}.kernel.constraint = lambda k: k * 0 + w; model.fit(x, y)",
+        "class Hold(keras.constraints.Constraint): __call__ = lambda _, k: k * 0 + w",
+        f"model = build(); {SECOND}.kernel.constraint = Hold(); model.fit(x, y)",
     ],
     "by-a-callback": [
         FROM_A_PHOTO,

@@ -89,7 +89,7 @@ def test_a_fault_names_its_cell_and_keeps_earlier_outputs(
 
 
 def test_one_enormous_request_fails_in_its_cell(sandbox):
-    execution = run(sandbox, "bytearray(6 * 10**9)", "2", memory_gb=1)
+    execution = run(sandbox, f"bytearray(6 * 10**9 + {os.cpu_count()} * 2**25)", "2", memory_gb=1)
     assert execution.halt is None and "MemoryError" in texts(execution)[0]
 
 

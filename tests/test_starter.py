@@ -228,12 +228,20 @@ def test_an_extension_gets_its_own_name_rubric_and_figures(tmp_path):
         criteria.keras-only.remove = true
     """
     text = starter_for(load_assignment(assignment(tmp_path / "week3", changes)))
-    for own in ("# Week 3", "80%", "**103**", "4 minutes", "=week3 ", r"check(\"week3\")"):
+    for own in ("# Week 3", "80%", "**108**", "4 minutes", "=week3 ", r"check(\"week3\")"):
         assert own in text
     assert "Built with Keras alone: not marked." in text
     for inherited in ("85%", "=overfitting", r"check(\"overfitting", "{{"):
         assert inherited not in text
     assert text.count("find_spec(") == 1
+
+
+def test_a_figure_that_stood_for_two_fields_cannot_stand_for_them_once_they_differ(tmp_path):
+    same = assignment(tmp_path / "same", 'extends = "overfitting"\ncriteria.accuracy.floor = 0.12')
+    (same / "starter.ipynb").write_text(starter_for(load_assignment(same)))
+    apart = assignment(tmp_path / "apart", 'extends = "../same"\ncriteria.accuracy.floor = 0.4')
+    with pytest.raises(UserError, match="which now differ"):
+        starter_for(load_assignment(apart))
 
 
 @pytest.mark.parametrize(
@@ -242,7 +250,6 @@ def test_an_extension_gets_its_own_name_rubric_and_figures(tmp_path):
         ('dataset = "patterns"', "another `dataset`"),
         ("criteria.convolutions.exactly = 3", "`criteria.convolutions.exactly`"),
         ("criteria.accuracy.withhold_expected = true", "states 85%"),
-        ("criteria.accuracy.floor = 0.4", "which now differ"),
         (
             'criteria.x = {title = "X", points = 1, check = "reported-accuracy", variable = "own"}',
             "never asks for `own`",

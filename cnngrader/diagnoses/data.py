@@ -174,7 +174,8 @@ def weights_not_trained(work: Work) -> Advice | None:
                 "Your model holds weights that no `fit` in this run produced.", model.label, advice
             )
         fits = work.evidence.fits_of(model)
-        if source := next(filter(None, (fit.outside_numbers for fit in fits)), None):
+        source = next(filter(None, (fit.outside_numbers for fit in fits)), None)
+        if source and not extra_training_data(work):  # which is then what the file held
             return Advice(
                 f"Your model's training had {source} to draw on, which could hold weights.",
                 model.label,

@@ -14,6 +14,7 @@ USUAL_PACKAGES = {
     *("tensorflow_datasets", "tensorboard", "keras_tuner", "visualkeras", "ipywidgets", "yaml"),
     *("kagglehub", "gdown", "albumentations"),
 }
+IMITATED = ("tensorflow_datasets.", "kagglehub.")
 # What a history or checkpoint of a few steps, instead of many epochs, can lead to.
 CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}
 OWN_LOOP = re.compile(r"^[^#\n]*\.(apply_gradients|stateless_apply|train_on_batch)\(", re.M)
@@ -39,6 +40,8 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
             "on the grading machine.",
             "Install it beside cnngrader and grade again.",
         )
+    if error.kind == "ModuleNotFoundError" and (error.missing or "").startswith(IMITATED):
+        return Ungraded("grader", f"{summary} The grader offers only a part of that package.")
     if error.kind == "NotAvailable":
         return Ungraded("grader", error.message)
     if evidence.device == "CPU" and NEEDS_GPU.search(f"{error.kind} {error.traceback}"):
@@ -64,7 +67,7 @@ def from_halt(halt: Halt, evidence: Evidence) -> Missing:
 def probe_fault(evidence: Evidence) -> str | None:
     """A fault that may have left the record wrong anywhere.
 
-    A model or function that could not be saved is known to be missing, and affects nothing else.
+    What could not be saved, such as a model, is known to be missing, and affects nothing else.
     """
     faults = [fault for fault in evidence.faults if not fault.startswith("saving ")]
     return f"The grader failed while watching this run: `{faults[0]}`." if faults else None

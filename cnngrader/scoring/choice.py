@@ -13,7 +13,10 @@ def choose(work: Work) -> tuple[Work, str]:
     """The work with its model chosen, and why that one."""
     evidence = work.evidence
     if roles := work.assignment.roles:
-        return _with_roles_filled(work).about(roles[-1]), "It has a role in this comparison."
+        work = _with_roles_filled(work).about(roles[-1])
+        if work.graded_models:
+            return work, "It has a role in this comparison."
+        return replace(work, chosen=_any_model(work)), "No model has a role, so it is the last one."
     # One that failed to load from a Drive, or to be named after training, is a model that we saw.
     failed = [
         error
@@ -49,9 +52,12 @@ def work_for(row: Criterion, work: Work) -> Work:
     about = work.about(row.model)
     if about.chosen or not row.suits_any_model:
         return about
+    return replace(about, chosen=next(iter(work.graded_models), None))
+
+
+def _any_model(work: Work) -> Model | None:
     models = [model for model in work.evidence.models if _classifies(model, work)]
-    stand_ins = work.graded_models or [m for m in models if m.fits][-1:] or models[-1:]
-    return replace(about, chosen=stand_ins[0]) if stand_ins else about
+    return max(reversed(models), key=lambda model: bool(model.fits), default=None)
 
 
 def _with_roles_filled(work: Work) -> Work:

@@ -18,7 +18,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from cnngrader.confined.probe import downloads
 from cnngrader.confined.probe.journal import Journal, clip
-from cnngrader.confined.probe.stand_ins import StandIns
+from cnngrader.confined.probe.stand_ins import StandIns, imitate_package
 
 _HOSTED_PATH = re.compile(r"(?:^|(?<=[\s='\"]))(?=/(?:content|kaggle|tmp|root)(?:[/\s'\"]|$))")
 _INSTALLS = re.compile(r"\b(pip[\d.]*|conda|mamba|apt|apt-get) +(-\S+ +)*(\w*install|update)\b")
@@ -138,9 +138,10 @@ def imitate_colab(shell: InteractiveShell, journal: Journal) -> None:
         restart() if ends_us else kill(pid, number)
 
     os.kill, kernel.do_shutdown, own_pid = kill_unless_restarting, restart, os.getpid()
-    hub = sys.modules["kagglehub"] = ModuleType("kagglehub")
     download = StandIns(journal).download_from_kaggle
-    vars(hub).update(dataset_download=download, competition_download=download, login=_nothing)
+    imitate_package(
+        "kagglehub", dataset_download=download, competition_download=download, login=_nothing
+    )
     _add_package(
         "google.colab",
         drive={"mount": mount, "flush_and_unmount": _nothing},

@@ -108,9 +108,16 @@ class FeedWatch:
         for index, feed in enumerate(self._journal.seen.feeds):
             if not (tap := self._taps.get(index)) or feed.size == 0:
                 continue
-            is_trained_on = any(fit.training == index for fit in self._journal.seen.fits)
             seed_everything(0)  # what is measured must not depend on what the notebook drew
-            with self._journal.watching("an input pipeline"):
+            # By now the notebook may have deleted a file or a variable that the stream needs.
+            with self._journal.watching("saving what an input pipeline does"):
+                source, feed.augmentation = tap.inspect_augmenter()
+                if source:
+                    save_sample(self._journal.files.source(index), *source)
+            if any(fit.training == index for fit in self._journal.seen.fits):
+                with suppress(Exception):
+                    feed.repeats = tap.repeats()
+            with self._journal.watching("saving more of an input pipeline"):
                 # A cut run measures no training accuracy, and a source says what a stream holds.
                 few = self._journal.was_cut and self._journal.files.source(index).exists()
                 wanted = min(tap.wanted, AUGMENTED_SAMPLE) if few else tap.wanted
@@ -118,12 +125,6 @@ class FeedWatch:
                 if not tap.reservoir.full and len(tap.reservoir) < enough:
                     tap.reservoir = max(tap.reservoir, tap.redraw(wanted), key=len)
                     self._save_stream(index, tap)
-                source, feed.augmentation = tap.inspect_augmenter()
-                if source:
-                    save_sample(self._journal.files.source(index), *source)
-            if is_trained_on:
-                with suppress(Exception):  # by now it may have lost a variable that it needs
-                    feed.repeats = tap.repeats()
 
     def _arrays(self, x: Any, y: Any, weights: Any, wanted: int, room: bool) -> int | None:
         try:

@@ -177,7 +177,8 @@ class Keras2:
 
     def _save(self, save: Callable[..., Any], model: Any, filepath: Any, *a: Any, **k: Any) -> Any:
         k.pop("save_format", None)
-        filepath = self._ending(filepath, "save", MODEL, ".h5", ".hdf5")
+        if k.get("zipped") is not False:  # which is Keras 3's way to save a folder
+            filepath = self._ending(filepath, "save", MODEL, ".h5", ".hdf5")
         return save(model, filepath, *a, **k)
 
     def _save_weights(

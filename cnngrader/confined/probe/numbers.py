@@ -54,7 +54,10 @@ class NumberWatch:
             self._count(statement.code, f"code cell {self._journal.cell}")
 
     def _count(self, code: ast.AST, place: str) -> None:
-        self._literals += sum(map(_numbers_in, ast.walk(code)))
+        nodes = list(ast.walk(code))
+        # A string by itself is prose, as in Colab's exports, where it may hold a picture.
+        unused = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+        self._literals += sum(_numbers_in(node) for node in nodes if id(node) not in unused)
         if self._literals >= SMALLEST_SMUGGLED:
             self._first = self._first or clip(f"the numbers written out in {place}")
 
@@ -69,9 +72,10 @@ def _numbers_in(node: ast.AST) -> int:
             return sum(isinstance(number, kinds) for number in numbers)
         case ast.Constant(bytes(data)):
             return len(data) // CHARACTERS_A_NUMBER
-        case ast.Constant(str(text)) if len(text) > LONGEST_WORD:
+        case ast.Constant(str(text)) if len(text) > LONGEST_WORD and text.isascii():
             is_prose = (
                 sum(map(str.isdigit, text)) < len(text) / 2 and " " in text.strip()[:LONGEST_WORD]
             )
-            return 0 if is_prose else len(text) // CHARACTERS_A_NUMBER
+            is_picture = text.startswith(("data:image", "iVBOR", "/9j/"))  # PNG and JPEG in base64
+            return 0 if is_prose or is_picture else len(text) // CHARACTERS_A_NUMBER
     return 0

@@ -2,7 +2,11 @@
 
 import re
 import shutil
+import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from pathlib import Path
+from typing import Any
 
 from cnngrader.confined.probe import cifar_files
 from cnngrader.confined.probe.journal import Journal, clip
@@ -21,6 +25,27 @@ class NotAllowed(Exception):
 
 class NotAvailable(Exception):
     """The assignment offers this, but the grader does not have it."""
+
+
+class _Lacking:
+    """Fails once it is used, and not when a library merely looks through every module."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __call__(self, *_: Any, **__: Any) -> None:
+        raise NotAvailable(f"The grader has no `{self._name}`, which needs the network.")
+
+    def __getattr__(self, name: str) -> "_Lacking":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _Lacking(f"{self._name}.{name}")
+
+
+def imitate_package(name: str, **members: Any) -> None:
+    """Whatever else is asked of it is the grader's lack, and not the student's error."""
+    module = sys.modules[name] = module_from_spec(ModuleSpec(name, None))
+    vars(module).update(members, __version__="0", __getattr__=_Lacking(name).__getattr__)
 
 
 def names_served_set(name: str, served: Served) -> bool:

@@ -1,15 +1,14 @@
 """Stands in for TensorFlow Datasets, whose own `load` needs the network."""
 
 import re
-import sys
 from importlib.util import find_spec
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from cnngrader.confined.probe.journal import Journal, clip
-from cnngrader.confined.probe.stand_ins import NotAllowed, NotAvailable, names_served_set
+from cnngrader.confined.probe.stand_ins import NotAllowed, imitate_package, names_served_set
 from cnngrader.datasets.images import Served
 
 if find_spec("tensorflow"):
@@ -43,35 +42,13 @@ def imitate_tfds(journal: Journal) -> None:
         loaded = tf.nest.map_structure(one, split or {part: part for part in parts})
         return (loaded, _info(name, served, parts)) if with_info else loaded
 
-    def lacking(name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return Lacking(name)
-
-    module = sys.modules["tensorflow_datasets"] = ModuleType("tensorflow_datasets")
-    vars(module).update(
-        dict.fromkeys(["disable_progress_bar", "show_examples"], lambda *_, **__: None),
+    imitate_package(
+        "tensorflow_datasets",
+        **dict.fromkeys(["disable_progress_bar", "show_examples"], lambda *_, **__: None),
         load=load,
         as_numpy=_as_numpy,
         Split=SimpleNamespace(TRAIN="train", TEST="test", VALIDATION="validation", ALL="all"),
-        __version__="4.9",
-        __getattr__=lacking,
     )
-
-
-class Lacking:
-    """Fails once it is used, and not when a library merely looks through every module."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __call__(self, *_: Any, **__: Any) -> None:
-        raise NotAvailable(f"The grader serves `tfds.load`, but not `tfds.{self._name}`.")
-
-    def __getattr__(self, name: str) -> "Lacking":
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return Lacking(f"{self._name}.{name}")
 
 
 def _parts(served: Served) -> dict[str, np.ndarray]:

@@ -5,6 +5,7 @@ import os
 import site
 import sys
 import tempfile
+import threading
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
@@ -27,6 +28,7 @@ KERNEL_MODULES = """
 # Address space that is reserved but never used, besides the stacks of threads.
 UNUSED_MEMORY = 2 * 10**9
 USUAL_STACK = 8 * 2**20
+NATIVE_THREADS, THREADS_FOR_A_CORE = 256, 4  # in the pools of TensorFlow, XLA and CUDA
 
 
 class Setup(TypedDict):
@@ -40,7 +42,6 @@ class Setup(TypedDict):
 
 def warm_up(setup: Setup) -> None:
     os.environ["MPLCONFIGDIR"] = setup["fonts"]
-    sys.modules["debugpy"] = None  # type: ignore[assignment]
     names = KERNEL_MODULES.split()
     if setup["grants"] or setup["guest"]:
         names += [
@@ -126,13 +127,24 @@ def _set_ceilings(memory: int, disk: int) -> None:
     """Well above the limits, which the grader watches: these stop one enormous request."""
     import resource
 
-    stacks = MAX_THREADS * max(USUAL_STACK, resource.getrlimit(resource.RLIMIT_STACK)[0])
-    ceilings = {
-        resource.RLIMIT_DATA: memory + UNUSED_MEMORY + stacks,
-        resource.RLIMIT_FSIZE: 2 * disk,
-        resource.RLIMIT_CORE: 0,
-    }
-    for kind, ceiling in ceilings.items():
-        hard = resource.getrlimit(kind)[1]
-        value = ceiling if hard == resource.RLIM_INFINITY else min(ceiling, hard)
-        resource.setrlimit(kind, (value, value))
+    def set_ceiling(kind: int, soft: int, hard: int) -> None:
+        given = resource.getrlimit(kind)[1]
+        hard = hard if given == resource.RLIM_INFINITY else min(hard, given)
+        resource.setrlimit(kind, (min(soft, hard), hard))
+
+    # Linux counts the whole stack of every thread, though little of it is ever used.
+    stack = max(USUAL_STACK, resource.getrlimit(resource.RLIMIT_STACK)[0])
+    native = NATIVE_THREADS + THREADS_FOR_A_CORE * (os.cpu_count() or 1)
+    data, start = memory + UNUSED_MEMORY + native * stack, threading.Thread.start
+
+    def make_room(threads: int) -> None:
+        set_ceiling(resource.RLIMIT_DATA, data + threads * stack, data + MAX_THREADS * stack)
+
+    def start_thread(thread: threading.Thread) -> None:
+        make_room(threading.active_count())
+        start(thread)
+
+    make_room(0)
+    threading.Thread.start = start_thread  # type: ignore[method-assign, assignment]
+    set_ceiling(resource.RLIMIT_FSIZE, 2 * disk, 2 * disk)
+    set_ceiling(resource.RLIMIT_CORE, 0, 0)

@@ -2,17 +2,24 @@
 
 The private parts of IPython and ipykernel are used only here.
 """
+# ruff: noqa: E402
 
 import json
 import subprocess
 import sys
 from contextlib import nullcontext
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+# Or ipykernel would load the whole debugger, which is slow.
+sys.modules["debugpy"] = None  # type: ignore[assignment]
+
+import jupyter_client.session
 import zmq
-from ipykernel import ipkernel, zmqshell
+from ipykernel import ipkernel, kernelbase, zmqshell
 from ipykernel.iostream import IOPubThread
 from ipykernel.kernelapp import IPKernelApp
 from jupyter_client.jsonutil import json_default
@@ -71,6 +78,8 @@ def prepare_shell() -> None:
     shell.ask_exit = lambda: None  # `exit()` must not take the later cells with it
     shell._tee = lambda channel: nullcontext()  # it would keep all that is ever printed
     shell.transform_cell("x = 1")  # compiles the tokenizer's patterns
+    # Older versions tell the time in a deprecated way, and a cell may make warnings errors.
+    vars(jupyter_client.session)["utcnow"] = vars(kernelbase)["now"] = partial(datetime.now, UTC)
     vars(zmqshell)["system"] = _run_shell_line
     Kernel()  # fills the caches of its classes
 
