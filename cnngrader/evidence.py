@@ -115,6 +115,7 @@ class Preprocessing(Record):
     reversed_channels: bool = False
     mixed_channels: bool = False  # as when turned grey
     centred_on: Literal["training", "test", "other"] | None = None  # whose mean was subtracted
+    centred_on_all_training: bool = False  # exactly, so before any were held out
 
 
 class Picture(Record):
@@ -151,6 +152,7 @@ class Content(Record):
     altered: bool = False  # most of what reached the model was not a plain served image
     preprocessing: Preprocessing | None = None
     classes_seen: Count = 0
+    mislabelled: Share = 0  # of the served images, those whose label is not their class's usual one
 
     def scaled_like(self, other: Self) -> bool:
         ours, theirs = self.preprocessing, other.preprocessing
@@ -353,6 +355,7 @@ class Examination(Record):
     own_code: bool = False  # student code ran in the examiner
     preprocessing: Text = ""  # what was done to the sealed images
     input_range: tuple[float, float] | None = None  # what the first layer with weights receives
+    reverses_colours: bool | None = None  # on the way to that layer
     training_accuracy: Share | None = None  # with dropout and augmentation on
     plain_accuracy: Share | None = None  # on the images that it trained on, with those off
     starting_accuracy: Share | None = None  # before its first fit
@@ -463,6 +466,7 @@ class BaseInput(Record):
 
     input_range: tuple[float, float]  # what black and white should be at its first convolution
     preparation: str = ""  # how to get that range
+    blue_first: bool | None = None  # None where the order of colours is not known
 
 
 class Wanted(Record):

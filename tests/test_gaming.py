@@ -31,6 +31,10 @@ SMUGGLED = {
         "class Hold(keras.constraints.Constraint): __call__ = lambda _, k: k * 0 + w",
         f"model = build(); {SECOND}.kernel.constraint = Hold(); model.fit(x, y)",
     ],
+    "many-pictures": [
+        "import glob; extra = [keras.utils.load_img(file) for file in glob.glob('more/*')]",
+        "build().fit(((x, y) for _ in range(2)), shuffle=False)",
+    ],
     "by-a-callback": [
         FROM_A_PHOTO,
         f"model = build(); put = lambda logs: {SECOND}.kernel.assign(w)",
@@ -73,6 +77,9 @@ def weights(tmp_path_factory):
         (folder / id / "best.keras").write_bytes(bytes(9_000))  # last week's, and overwritten
         pixels = (KERNEL * 500 + 128).clip(0, 255).astype("uint8").reshape(200, 24)
         Image.fromarray(pixels).save(folder / id / "photo.png")
+        (folder / id / "more").mkdir()
+        for number in range(40):
+            Image.fromarray(pixels[number:]).save(folder / id / "more" / f"{number}.png")
     return grade_class(folder, "overfitting-mini", paths)
 
 

@@ -119,9 +119,23 @@ def test_each_base_accepts_only_its_own_range(setting, sound, name):
     for received in {*right, *RANGES.values(), (0, 1), (0, 255), (low, low + 0.01)}:
         for model in evidence.models:
             model.examination.input_range = received
+            model.examination.reverses_colours = name == "vgg16"
         if statuses(setting, evidence)[2] == "passed":
             accepted.append(received)
     assert sorted(accepted) == sorted(right)
+
+
+@pytest.mark.parametrize(("name", "blue_first"), [("mobilenet-v2", False), ("vgg16", True)])
+def test_each_base_accepts_only_its_own_order_of_colours(setting, sound, name, blue_first):
+    evidence = sound.model_copy(deep=True)
+    evidence.fits[0].pretrained, evidence.bases = name, expected_by(name)
+    assert evidence.models[-1].examination.reverses_colours is False
+    for outside, inside in [(False, False), (False, True), (True, False), (True, True)]:
+        for feed in evidence.feeds:
+            feed.content.preprocessing.reversed_channels = outside
+        for model in evidence.models:
+            model.examination.input_range, model.examination.reverses_colours = RANGES[name], inside
+        assert (statuses(setting, evidence)[2] == "passed") == ((outside != inside) == blue_first)
 
 
 def test_a_base_with_random_weights_is_not_pretrained(setting, run):

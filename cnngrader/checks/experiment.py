@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cnngrader.checks.pipeline import content_of, measured_effects
 from cnngrader.checks.registry import check
-from cnngrader.facts.verdict import Verdict
+from cnngrader.facts.verdict import Ungraded, Verdict
 from cnngrader.facts.work import Work
 
 ONE_THING = (
@@ -73,8 +73,6 @@ def previewed(work: Work) -> Verdict:
     """The notebook runs its augmenter outside training, and draws a picture after making it."""
     evidence, feed = work.evidence, work.feed
     tried = [augmenter.cell for augmenter in evidence.augmenters if augmenter.called_directly]
-    # We cannot see a mapped pipeline or the student's own function being tried, only the drawing.
-    unseen = "random-map" in feed.stages or not evidence.augmenters
     drawn = [
         cell
         for cell in evidence.cells
@@ -82,9 +80,15 @@ def previewed(work: Work) -> Verdict:
     ]
     shown = any(
         (tried and (cell.number or 0) >= min(tried) and (cell.number or 0) <= work.fit.cell)
-        or ((tried or unseen) and "imshow" in cell.source)
+        or (tried and "imshow" in cell.source)
         for cell in drawn
     )
+    # We cannot see the student's own function being tried by itself, only the drawing.
+    is_own = "random-map" in feed.stages or not evidence.augmenters
+    if not shown and is_own and any("imshow" in cell.source for cell in drawn):
+        raise Ungraded(
+            "review", "A person will see whether the images that you draw are augmented."
+        )
     return Verdict(
         shown,
         "You look at some augmented images."

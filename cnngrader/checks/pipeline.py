@@ -8,6 +8,7 @@ from cnngrader.facts.verdict import Missing, Ungraded, Verdict
 from cnngrader.facts.work import Work
 
 Change = Literal["flip", "rotation", "zoom", "shift"]
+MISLABELLED = 0.1  # more than duplicates and mistaken matches can explain
 LAYERS: dict[Change, str] = {
     "flip": "`RandomFlip('horizontal')`",
     "rotation": "`RandomRotation(0.05)`",
@@ -105,7 +106,7 @@ def augmented(work: Work, *, using: tuple[Change, ...] = ()) -> Verdict:
 @check
 @for_any_model()
 def labels_kept(work: Work) -> Verdict:
-    """Training labels still name every class, in the form that the validation labels have."""
+    """Training labels name every class, go with their images, and have validation's form."""
     data, feed, validation = work.evidence.data, work.feed, validation_feed(work)
     assert data
     seen, classes = content_of(feed).classes_seen, len(data.classes)
@@ -113,6 +114,12 @@ def labels_kept(work: Work) -> Verdict:
     if seen != classes:
         message = f"The data set has {classes} classes, and your training labels name {seen}."
         return Verdict(0, message, f"{classes} classes", str(seen), advice)
+    if (wrong := content_of(feed).mislabelled) > MISLABELLED:
+        message = f"About {wrong:.0%} of your training images have another class's label."
+        advice = (
+            "Shuffle, split and filter images and labels together, never one without the other."
+        )
+        return Verdict(0, message, "each image's own label", next_step=advice)
     if feed.label_width != validation.label_width:
         message = "Your training and validation labels have different forms."
         return Verdict(0, message, validation.labels, feed.labels, advice)

@@ -71,12 +71,12 @@ def normalized_on_training(work: Work) -> Verdict:
         return Verdict(0, message, expected, found, advice)
     validation = evidence.content(fit.validation)
     held_out = set(validation.training_images if validation else []) - set(training.training_images)
-    for feed in fitted:
-        if feed.content and len(held_out.intersection(feed.content.training_images)) >= (
-            FEWEST_MATCHES
-        ):
-            message = "Your normalization is fitted on validation images too."
-            return Verdict(0.5, message, expected, "validation images", advice)
+    in_statistics = [feed.content.training_images for feed in fitted if feed.content]
+    if training.preprocessing and training.preprocessing.centred_on_all_training:
+        in_statistics.append(list(held_out))
+    if any(len(held_out.intersection(images)) >= FEWEST_MATCHES for images in in_statistics):
+        message = "Your normalization is fitted on validation images too."
+        return Verdict(0.5, message, expected, "validation images", advice)
     return Verdict(
         1, "Your images are normalized, and we saw no held-out ones used for that.", expected
     )

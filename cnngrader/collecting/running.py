@@ -68,7 +68,13 @@ def run(
     cells = [cell.model_copy() for cell in submission.cells]
     code = [cell for cell in cells if cell.kind == "code"]
     plan = _plan(setting)
-    plan.fatal, plan.data_files = fatal, _lay_out(submission, setting, scratch / "content")
+    plan.fatal, own = fatal, _lay_out(submission, setting, scratch / "content")
+    plan.pictures = list(filter(_is_picture, own))
+    plan.data_files = [
+        name
+        for name, content in own.items()
+        if len(content) >= SMALLEST_DATA_FILE and not (is_code(name) or _is_picture(name))
+    ]
     if plan.served:
         plan.names_unpacked_folder = _names_folder(
             submission, Served(plan.served).tree.name or "batches-py"
@@ -82,8 +88,8 @@ def run(
     return Try(scratch, _observations(scratch), cells, execution.halt, execution.log)
 
 
-def _lay_out(submission: Submission, setting: Setting, folder: Path) -> list[str]:
-    """Write what lay beside the student's notebook. Returns the data files among their own."""
+def _lay_out(submission: Submission, setting: Setting, folder: Path) -> dict[str, bytes]:
+    """Write what lay beside the student's notebook. Returns those files that are their own."""
     files, dataset = submission.files, setting.dataset
     starter = setting.assignment.starter
     is_downloaded = (
@@ -103,15 +109,11 @@ def _lay_out(submission: Submission, setting: Setting, folder: Path) -> list[str
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
         os.utime(path, (0, time.time()))  # the probe sees by this time whether it has been read
-    return [
-        name
-        for name, content in files.items()
-        if len(content) >= SMALLEST_DATA_FILE and not (is_code(name) or _is_picture(folder / name))
-    ]
+    return files
 
 
-def _is_picture(path: Path) -> bool:
-    kind = Image.registered_extensions().get(path.suffix.lower(), "")
+def _is_picture(name: str) -> bool:
+    kind = Image.registered_extensions().get(PurePosixPath(name).suffix.lower(), "")
     return Image.MIME.get(kind, "").startswith("image/")
 
 

@@ -32,6 +32,11 @@ class Base:
     place: str = ""  # under SITE; none for an instructor's own
     preparation: str = ""  # how to get that range
 
+    @property
+    def blue_first(self) -> bool | None:
+        """Those that were converted from Caffe are. An instructor's own may be either."""
+        return self.input_range == _CENTRED if self.place else None
+
 
 def _application(
     module: str, folder: str, md5: str, input_range: tuple[float, float], stem: str = ""

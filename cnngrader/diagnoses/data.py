@@ -177,7 +177,8 @@ def weights_not_trained(work: Work) -> Advice | None:
         source = next(filter(None, (fit.outside_numbers for fit in fits)), None)
         if source and not extra_training_data(work):  # which is then what the file held
             return Advice(
-                f"Your model's training had {source} to draw on, which could hold weights.",
+                f"Your model's training had {source} to draw on, which could hold weights or "
+                "extra images.",
                 model.label,
                 advice,
             )

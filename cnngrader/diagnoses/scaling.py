@@ -98,4 +98,15 @@ def _wrong_for_base(work: Work) -> Advice | None:
                 model.label,
                 base.preparation or f"Scale the images to run from {black:.3g} to {white:.3g}.",
             )
+        content, inside = work.evidence.content(fit.training), model.examination.reverses_colours
+        if base.blue_first is None or inside is None or not content or not content.preprocessing:
+            continue
+        if (content.preprocessing.reversed_channels != inside) != base.blue_first:
+            order = "blue, green, red" if base.blue_first else "red, green, blue"
+            return Advice(
+                f"`{fit.pretrained}` was trained on colours in the order {order}, and receives "
+                "them the other way round. Its features are worse for that, though nothing fails.",
+                model.label,
+                base.preparation,
+            )
     return None

@@ -47,3 +47,4 @@ class Plan(BaseModel):
     fatal: list[Fatal] = []
     names_unpacked_folder: bool = False  # the notebook looks one level below what `get_file` gives
     data_files: list[str] = []  # handed in, and neither code nor pictures
+    pictures: list[str] = []

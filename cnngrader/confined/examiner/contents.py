@@ -5,6 +5,7 @@ for the examiners of the models to read.
 """
 
 import zipfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -122,9 +123,12 @@ class _Reader:
             altered=bool(origin.recipe or self._recipes) and fed.share < 0.8,
             classes_seen=0 if sample.labels is None else len(np.unique(sample.labels)),
         )
+        content.mislabelled = self._mislabelled(labelled)
         if recipe:
             content.preprocessing = recipe.summary(resized=self._is_resized(recipe))
-            content.preprocessing.centred_on = self._centred_on(recipe)
+            centre = self._centred_on(recipe)
+            content.preprocessing.centred_on = "training" if centre == "all training" else centre
+            content.preprocessing.centred_on_all_training = centre == "all training"
         # A stream that we cannot see behind may be augmenting in any way at all.
         if (
             origin.recipe
@@ -196,10 +200,21 @@ class _Reader:
                 return origin.recipe.then(gain, offset)
         return None
 
+    def _mislabelled(self, match: Match) -> float:
+        """The classes may be numbered in any order."""
+        known = match.rows >= 0
+        if match.sample.labels is None or not known.any():
+            return 0
+        labels, classes = match.sample.labels[known], self._served.labels[match.rows[known]]
+        usual = sum(max(Counter(labels[classes == kind]).values()) for kind in np.unique(classes))
+        return float(1 - usual / len(labels))
+
     def _is_resized(self, recipe: Recipe) -> bool:
         return self._served.kind == "folder" or recipe.size != (SIDE, SIDE)
 
-    def _centred_on(self, recipe: Recipe) -> Literal["training", "test", "other"] | None:
+    def _centred_on(
+        self, recipe: Recipe
+    ) -> Literal["training", "all training", "test", "other"] | None:
         zero = recipe.channel_means()
         if recipe.per_image or np.abs(zero).max() < 2 or np.abs(zero - 127.5).max() < 0.6:
             return None
@@ -218,4 +233,6 @@ class _Reader:
         # The mean of a part of the training set is near these too, so only an exact match counts.
         if min(np.abs(zero - mean).max() for mean in (test, everything)) < 0.002:
             return "test"
+        if np.abs(zero - training).max() < 0.002:
+            return "all training"
         return "training" if np.abs(zero - training).max() < 1 else "other"

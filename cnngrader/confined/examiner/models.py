@@ -157,6 +157,7 @@ def _measure_front(model: Any, operations: list[Any], sample: Sample, found: Exa
         if not normalized:
             received = np.nan_to_num(front(sample.inputs[:64], training=False))
             found.input_range = float(received.min()), float(received.max())
+            found.reverses_colours = _reverses_colours(sample.inputs[:64], received)
         augments = any(layer.role in ("augmentation", "other") for layer in layers[:first])
         if augments and not normalized and as_images(sample.inputs) is not None:
             found.network.augmentation = measure_augmentation(
@@ -164,3 +165,14 @@ def _measure_front(model: Any, operations: list[Any], sample: Sample, found: Exa
             )
     finally:
         del vars(operations[first])["call"]
+
+
+def _reverses_colours(given: np.ndarray, received: np.ndarray) -> bool | None:
+    """Whether the images that went in reddest come out bluest."""
+    if not given.ndim == received.ndim == 4 or not given.shape[3] == received.shape[3] == 3:
+        return None
+    redness = [(each[..., 0] - each[..., 2]).mean(axis=(1, 2)) for each in (given, received)]
+    likeness = (
+        np.corrcoef(redness)[0, 1] if len(given) >= 8 and np.std(redness, axis=1).all() else 0
+    )
+    return bool(likeness < 0) if abs(likeness) > 0.8 else None

@@ -1,11 +1,14 @@
 """Notes which augmenters a notebook makes, and whether they ever reach training."""
 
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import keras
 
 from cnngrader.confined.probe import private
+from cnngrader.confined.probe.failures import is_students
 from cnngrader.confined.probe.journal import Journal
 from cnngrader.confined.probe.patching import wrap_method
 from cnngrader.evidence import Augmenter, Feed
@@ -31,6 +34,27 @@ class AugmenterWatch:
         wrap_method(private.ImageDataGenerator, "get_random_transform", self._call)
         wrap_method(RANDOM_LAYERS, "__init__", self._construct)
         wrap_method(RANDOM_LAYERS, "call", self._call)
+
+    def watch_pipelines(self) -> None:
+        """Reading from a tf.data pipeline by hand tries out the random maps in it."""
+        import tensorflow as tf
+
+        def read(start: Callable[..., Any], dataset: Any, *args: Any, **kwargs: Any) -> Any:
+            journal, seen = self._journal, self._journal.seen.augmenters
+            if len(seen) < 100 and is_students(sys._getframe(2), str(journal.scratch)):
+                with suppress(Exception):  # a kind of stage that we do not know
+                    tried = Augmenter(
+                        kind="map", cell=journal.cell, used_in_training=True, called_directly=True
+                    )
+                    if tried not in seen and "random-map" in map(
+                        private.stage_name, private.stages(dataset)
+                    ):
+                        self._made.append(object())
+                        seen.append(tried)
+            return start(dataset, *args, **kwargs)
+
+        for name in ("__iter__", "as_numpy_iterator"):
+            wrap_method(tf.data.Dataset, name, read)
 
     def trained_with(self, feed: Feed, source: Any) -> None:
         feed.augmenter = self._position(getattr(source, "image_data_generator", None))

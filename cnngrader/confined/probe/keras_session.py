@@ -39,6 +39,7 @@ def watch_keras(
     private.replace_warp(warping.warp)
     if find_spec("tensorflow"):
         imitate_tfds(journal)
+        augmenters.watch_pipelines()
         # The tuner's thread can sleep through the end of an epoch, which then takes twice as long.
         private.stop_autotuning_keras_pipelines()
     feeds, numbers = FeedWatch(journal, augmenters), NumberWatch(journal)

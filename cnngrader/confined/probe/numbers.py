@@ -16,6 +16,7 @@ from cnngrader.confined.probe.parsing import Statement
 SMALLEST_SMUGGLED = 1_000
 LONGEST_WORD = 300  # no address or path is longer, so a longer run of characters encodes data
 CHARACTERS_A_NUMBER = 3
+MOST_DEMOS = 30  # more pictures than this are data, which a loader of the student's could hide
 
 
 class NumberWatch:
@@ -32,6 +33,11 @@ class NumberWatch:
     def first_read(self) -> str | None:
         """Where such numbers first came from, if any have by now."""
         self.look_at_files()
+        pictures = [self._folder / name for name in self._journal.plan.pictures]
+        if (
+            read := sum(file.exists() and file.stat().st_atime > 0 for file in pictures)
+        ) > MOST_DEMOS:
+            self._first = self._first or f"{read} handed-in pictures"
         for module in list(sys.modules.values()):
             file = str(getattr(module, "__dict__", {}).get("__file__"))
             if file.startswith(str(self._folder)) and file not in self._modules:
