@@ -64,7 +64,7 @@ class Step:
         notebook = nbformat.read(ROOT / "solutions" / f"{self._size.assignment}.ipynb", 4)
         if self._size is TINY:
             for cell in notebook.cells:
-                cell.source = re.sub(r"(?m)^EPOCHS = \d+", "EPOCHS = 2", cell.source)
+                cell.source = re.sub(r"(?m)^EPOCHS = \d+", "EPOCHS = 3", cell.source)
         nbformat.write(notebook, path := self._folder / "solution.ipynb")
         assignment, out = self._assignment(seed), self._folder / "out"
         options = f"--cnn-assignment={assignment}", f"--cnn-out={out}"
