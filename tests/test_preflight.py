@@ -46,8 +46,7 @@ def test_a_pass_is_remembered_until_the_environment_changes(tmp_path, monkeypatc
     (tmp_path / "packages" / "newer-2.0.dist-info").mkdir(parents=True)
     monkeypatch.syspath_prepend(tmp_path / "packages")
     class_.hand_in("late")
-    class_.grade()
-    assert len(tries) == 2
+    assert (class_.grade().status, len(tries)) == (0, 2)
 
 
 def test_a_failure_gives_nobody_a_score_until_it_is_mended(tmp_path, monkeypatch, tries):

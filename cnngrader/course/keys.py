@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+from contextlib import suppress
 from importlib.metadata import distributions, packages_distributions
 
 from cnngrader.collecting.setting import Setting
@@ -33,9 +34,10 @@ def libraries(setting: Setting) -> dict[str, str]:
     wanted = {*ALWAYS_USED, backend, *map(str.lower, [*USUAL_PACKAGES, *extra])}
     found = {"python": ".".join(platform.python_version_tuple()[:2]), "backend": backend}
     for each in distributions():
-        name = _normalized(each.name or "")
-        if (name := imported_as.get(name, name)) in wanted:
-            found.setdefault(name, each.version)
+        with suppress(FileNotFoundError):  # an empty folder that an uninstall left behind
+            name = _normalized(each.name or "")
+            if (name := imported_as.get(name, name)) in wanted:
+                found.setdefault(name, each.version)
     return found | {"cnngrader": code_digest()}
 
 
