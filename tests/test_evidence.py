@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from cnngrader.assignment.loader import load_assignment
-from cnngrader.evidence import Evidence
+from cnngrader.evidence import Error, Evidence
 from cnngrader.reports.html import render_html
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.scoring.score import score
@@ -66,6 +66,20 @@ def test_a_changed_rubric_regrades_from_evidence_alone():
     assert points(floor=0.1, target=ACCURACY + 0.01) == 30  # within the tolerance
     assert points(floor=ACCURACY - 0.1, target=ACCURACY + 0.11) == 15
     assert points(floor=ACCURACY) == 0
+
+
+def test_a_later_fit_that_ends_the_kernel_does_not_displace_a_trained_model():
+    evidence = Evidence.model_validate_json(STORED.read_bytes())
+    untrained = {"cell": 9, "fits": [len(evidence.fits)]}
+    evidence.models.append(evidence.models[0].model_copy(update=untrained))
+    ended = {"cell": 9, "ending": "error", "epoch_steps": [], "history": {}}
+    evidence.fits.append(evidence.fits[0].model_copy(update=ended))
+    blank = dict.fromkeys(["statement", "kind", "message", "traceback"], "")
+    evidence.errors.append(Error(cell=9, line=1, halt="memory", would_train=True, **blank))
+    result = score(MINI, evidence, "ada")
+    assert (result.models[0].graded, result.models[-1].graded) == (True, False)
+    del evidence.models[:-1], evidence.evaluations[:]
+    assert "The run stopped" in score(MINI, evidence, "ada").criteria[4].message
 
 
 def test_a_rubric_that_asks_for_uncollected_evidence_is_ungraded():

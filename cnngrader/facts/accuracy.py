@@ -3,7 +3,7 @@
 import math
 
 from cnngrader.evidence import Examination
-from cnngrader.facts.causes import from_error
+from cnngrader.facts.causes import ended_its_training, from_error
 from cnngrader.facts.errors import explain
 from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.facts.work import Work
@@ -40,21 +40,13 @@ def measured(work: Work) -> Examination:
             f"{smuggled.message} A person will decide what its accuracy is worth.",
             smuggled.advice,
         )
-    _require_training(work)
+    elif error := ended_its_training(evidence, work.model):
+        raise from_error(evidence, work.assignment, error)
     if work.examination.confusion is None:
         raise Ungraded(
             "review", work.examination.problem or "Your model's accuracy could not be measured."
         )
     return work.examination
-
-
-def _require_training(work: Work) -> None:
-    """A model whose only training ended the kernel was judged without being trained."""
-    fits = work.evidence.fits_of(work.model)
-    if work.evidence.mode != "submitted-model" and not any(fit.epoch_steps for fit in fits):
-        for error in work.evidence.errors:
-            if error.halt and error.cell == fits[-1].cell:
-                raise from_error(work.evidence, work.assignment, error)
 
 
 def _require_matching_file(work: Work) -> None:

@@ -101,6 +101,14 @@ def what_prevented_training(evidence: Evidence, model: Model) -> list[Error]:
     return [error for error in errors if error.cell >= model.cell] or errors
 
 
+def ended_its_training(evidence: Evidence, model: Model) -> Error | None:
+    """Where a model's only `fit` ended the kernel, it is on record but was never run again."""
+    fits = evidence.fits_of(model)
+    if not fits or any(fit.epoch_steps for fit in fits):
+        return None
+    return next((e for e in evidence.errors if e.halt and e.cell == fits[-1].cell), None)
+
+
 def rule_out_lost_training(
     evidence: Evidence, assignment: Assignment, graded: Model | None, *, named: bool
 ) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cnngrader.evidence import Model
 from cnngrader.facts.augmenting import excesses
+from cnngrader.facts.causes import ended_its_training
 from cnngrader.facts.verdict import Missing, Ungraded
 from cnngrader.facts.work import Work
 from cnngrader.rubric import FINAL_MODEL, Criterion
@@ -30,6 +31,7 @@ def choose(work: Work) -> tuple[Work, str]:
         model for model in evidence.models if _classifies(model, work)
     ] or evidence.models
     trained = [model for model in classifiers if model.fits]
+    trained = [model for model in trained if not ended_its_training(evidence, model)] or trained
     verb = "trained" if trained else "built"
     candidates = sorted(trained or classifiers, key=lambda model: _recency(model, trained))
     if not candidates:
