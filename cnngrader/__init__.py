@@ -5,8 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cnngrader.facts.verdict import Ungraded, Verdict
-    from cnngrader.facts.work import Work
+    from cnngrader.grading.verdict import Ungraded, Verdict
+    from cnngrader.grading.work import Work
 
 __all__ = ["Ungraded", "Verdict", "Work", "check"]
 
@@ -17,7 +17,7 @@ def check(assignment: str | os.PathLike[str]) -> None:
     `assignment` is the name of a shipped assignment, or a folder. While the notebook is being
     graded, this does nothing.
     """
-    from cnngrader.inline.display import show_feedback
+    from cnngrader.commands.inline.display import show_feedback
 
     show_feedback(os.fspath(assignment))
 
@@ -27,5 +27,5 @@ def __getattr__(name: str) -> object:
         return import_module("cnngrader.datasets")
     if name in __all__:  # what an assignment's checks.py needs
         module = "work" if name == "Work" else "verdict"
-        return getattr(import_module(f"cnngrader.facts.{module}"), name)
+        return getattr(import_module(f"cnngrader.grading.{module}"), name)
     raise AttributeError(f"module 'cnngrader' has no attribute {name!r}")

@@ -45,6 +45,6 @@ def pytest_configure(config: pytest.Config) -> None:
         if option.cnn_quick or option.cnn_submitted_model or option.cnn_time_limit:
             raise pytest.UsageError("Name the assignment too, with --cnn-assignment=NAME.")
     elif not option.help:
-        from cnngrader.pytest_run import GradingRun
+        from cnngrader.commands.pytest_session import GradingRun
 
         config.pluginmanager.register(GradingRun(config), "cnngrader-run")

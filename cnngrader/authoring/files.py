@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from cnngrader.assignment import figures
-from cnngrader.assignment.loader import load_assignment
-from cnngrader.assignment.regions import is_marked
-from cnngrader.assignment.starter import find_solution, make_starter, solution_path, starter_for
-from cnngrader.assignment.tables import hint, read_tables
+from cnngrader.authoring import figures
+from cnngrader.authoring.loader import load_assignment
+from cnngrader.authoring.regions import is_marked
+from cnngrader.authoring.starter import find_solution, make_starter, solution_path, starter_for
+from cnngrader.authoring.tables import hint, read_tables
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import write_atomically
 from cnngrader.common.phrases import counted
 from cnngrader.common.places import STARTER
 from cnngrader.common.remarks import Remark
 from cnngrader.datasets import store, weights
-from cnngrader.rubric import Assignment
+from cnngrader.records.rubric import Assignment
 
 
 def check_rubric(assignment: Assignment) -> Remark:

@@ -5,19 +5,19 @@ import re
 import textwrap
 from pathlib import Path
 
-from cnngrader.assignment import figures
-from cnngrader.assignment.loader import load_assignment
-from cnngrader.assignment.regions import read_blocks
-from cnngrader.assignment.starter import find_solution, notebook_json, solution_path, starter_for
-from cnngrader.assignment.tables import shipped_names
+from cnngrader.authoring import figures
+from cnngrader.authoring.loader import load_assignment
+from cnngrader.authoring.regions import read_blocks
+from cnngrader.authoring.starter import find_solution, notebook_json, solution_path, starter_for
+from cnngrader.authoring.tables import shipped_names
 from cnngrader.common.boilerplate import render_file
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import Served
-from cnngrader.rubric import Assignment
-from cnngrader.submission.script import Block, script_blocks
+from cnngrader.records.rubric import Assignment
+from cnngrader.submissions.script import Block, script_blocks
 
 
 def scaffold(

@@ -5,11 +5,11 @@ from statistics import mean, stdev
 
 from cnngrader.common.phrases import percent
 from cnngrader.common.remarks import Remark
-from cnngrader.evidence import Evidence
-from cnngrader.facts.work import Work
-from cnngrader.result import Result
-from cnngrader.rubric import Assignment, Criterion
-from cnngrader.scoring.choice import choose
+from cnngrader.grading.choice import choose
+from cnngrader.grading.work import Work
+from cnngrader.records.evidence import Evidence
+from cnngrader.records.result import Result
+from cnngrader.records.rubric import Assignment, Criterion
 
 # For each check of a measured figure: the option that bounds it, and the side that passes.
 BOUNDS = {"accuracy": ("target", 1), "training_accuracy": ("ceiling", -1)}

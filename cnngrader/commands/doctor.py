@@ -8,8 +8,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cnngrader.assignment.loader import load_assignment
+    from cnngrader.authoring.loader import load_assignment
+    from cnngrader.commands.checkup import examine
     from cnngrader.common.remarks import report
-    from cnngrader.doctor import examine
 
     return report(examine(load_assignment(arguments.assignment) if arguments.assignment else None))

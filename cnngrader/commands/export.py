@@ -18,9 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from cnngrader.classroom.exporting import export_class
+    from cnngrader.classroom.folder import Folder
     from cnngrader.common.text import log_safe
-    from cnngrader.course.exporting import export_class
-    from cnngrader.course.folder import Folder
 
     folder = Folder(arguments.folder)
     if not folder.record.is_file():

@@ -25,9 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cnngrader.assignment.loader import load_assignment
-    from cnngrader.collecting.templates import Templates
-    from cnngrader.course.folder import Folder
+    from cnngrader.authoring.loader import load_assignment
+    from cnngrader.classroom.folder import Folder
+    from cnngrader.sandbox.fork_servers import ForkServers
 
     assignment, folder = load_assignment(arguments.assignment), Folder(arguments.out)
     confine = not arguments.no_sandbox
@@ -36,17 +36,17 @@ def run(arguments: Namespace) -> int:
         stack.enter_context(folder.locked())
 
         @cache
-        def templates() -> Templates:
+        def fork_servers() -> ForkServers:
             hidden = [folder.path, *arguments.paths]
-            return stack.enter_context(Templates(assignment, confine=confine, hidden=hidden))
+            return stack.enter_context(ForkServers(assignment, confine=confine, hidden=hidden))
 
         if not (arguments.scheduler or folder.evidence.exists()):  # a regrade may run nothing
-            templates()  # TensorFlow loads while the rest gets ready
-        from cnngrader.collecting.setting import prepare
-        from cnngrader.course.grading import grade_class
-        from cnngrader.course.runners import Local, Runner
+            fork_servers()  # TensorFlow loads while the rest gets ready
+        from cnngrader.classroom.grading import grade_class
+        from cnngrader.classroom.runners import Local, Runner
+        from cnngrader.sandbox.config import prepare
 
-        setting = prepare(
+        config = prepare(
             assignment,
             arguments.mode,
             confine=confine,
@@ -57,14 +57,14 @@ def run(arguments: Namespace) -> int:
         @cache
         def runner() -> Runner:
             if not arguments.scheduler:
-                return Local(setting, templates, arguments.jobs)
-            from cnngrader.course.cluster import Cluster
+                return Local(config, fork_servers, arguments.jobs)
+            from cnngrader.classroom.cluster import Cluster
 
-            cluster = Cluster(setting, arguments.scheduler, folder.path, arguments.jobs)
+            cluster = Cluster(config, arguments.scheduler, folder.path, arguments.jobs)
             return stack.enter_context(closing(cluster))
 
         record = grade_class(
-            setting,
+            config,
             runner,
             arguments.paths,
             folder,

@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cnngrader.assignment.loader import load_assignment
+    from cnngrader.authoring.loader import load_assignment
     from cnngrader.platforms import classroom50, github, gradescope
     from cnngrader.platforms.bundle import Bundle
     from cnngrader.platforms.cautions import cautions

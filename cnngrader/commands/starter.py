@@ -24,16 +24,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cnngrader.assignment.loader import load_assignment
-    from cnngrader.assignment.starter import starter_for
     from cnngrader.authoring.files import stale_figures
+    from cnngrader.authoring.loader import load_assignment
+    from cnngrader.authoring.starter import starter_for
     from cnngrader.common.remarks import report
 
     assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)
     starter = starter_for(assignment)
     report(stale_figures(assignment, starter))
     if arguments.handout:
-        from cnngrader.assignment.handout import write_handout
+        from cnngrader.authoring.handout import write_handout
 
         write_handout(assignment, starter, arguments.handout)
         print(f"Wrote {arguments.handout}. Give students all of it, and nothing else.")

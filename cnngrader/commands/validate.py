@@ -30,11 +30,11 @@ def run(arguments: Namespace) -> int:
 
 
 def _validate(arguments: Namespace) -> Iterator["Remark"]:
-    from cnngrader.assignment.loader import load_assignment
     from cnngrader.authoring.files import check_rubric, current_starter, solution_of, stale_figures
-    from cnngrader.authoring.proving import prove
-    from cnngrader.collecting.setting import prepare
-    from cnngrader.collecting.templates import Templates
+    from cnngrader.authoring.loader import load_assignment
+    from cnngrader.commands.proving import prove
+    from cnngrader.sandbox.config import prepare
+    from cnngrader.sandbox.fork_servers import ForkServers
     from cnngrader.sandbox.support import why_unavailable
 
     assignment = load_assignment(arguments.assignment)
@@ -44,11 +44,11 @@ def _validate(arguments: Namespace) -> Iterator["Remark"]:
     yield remark
     yield from stale_figures(assignment, starter)
     confine = why_unavailable() is None  # the notebooks are the instructor's own
-    with Templates(assignment, confine=confine, hidden=[solution]) as templates:
-        setting = prepare(
+    with ForkServers(assignment, confine=confine, hidden=[solution]) as fork_servers:
+        config = prepare(
             assignment,
             "quick" if arguments.quick else "full",
             confine=confine,
             announce_stand_in=print if arguments.quick else None,
         )
-        yield from prove(setting, templates, solution, starter, arguments.seeds)
+        yield from prove(config, fork_servers, solution, starter, arguments.seeds)

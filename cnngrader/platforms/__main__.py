@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from cnngrader.assignment.loader import load_assignment
-from cnngrader.assignment.tables import shipped_names
+from cnngrader.authoring.loader import load_assignment
+from cnngrader.authoring.tables import shipped_names
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import home
 from cnngrader.common.text import log_safe

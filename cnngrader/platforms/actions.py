@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from cnngrader.common.text import log_safe, one_line
+from cnngrader.records.result import Result
 from cnngrader.reports import wording
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
-from cnngrader.result import Result
 
 MAX_ANNOTATIONS = 9  # of each kind; a step may have ten
 MAX_MARKDOWN = 120_000  # characters: a release takes 125,000, and a job summary 1 MiB

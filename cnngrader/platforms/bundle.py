@@ -11,18 +11,18 @@ from pathlib import Path
 
 import tomli_w
 
-from cnngrader.assignment.loader import load_assignment
-from cnngrader.assignment.starter import find_solution, starter_for
-from cnngrader.assignment.tables import read_tables
-from cnngrader.collecting.setting import prepare, require_fitting_mode
+from cnngrader.authoring.loader import load_assignment
+from cnngrader.authoring.starter import find_solution, starter_for
+from cnngrader.authoring.tables import read_tables
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER, home
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.evidence import Mode
 from cnngrader.platforms.order import HOME, Order
 from cnngrader.platforms.wheel import write_wheel
-from cnngrader.rubric import Assignment
+from cnngrader.records.evidence import Mode
+from cnngrader.records.rubric import Assignment
+from cnngrader.sandbox.config import prepare, require_fitting_mode
 
 BUNDLE = "bundle"
 TEMPLATES = Path(__file__).with_name("templates")

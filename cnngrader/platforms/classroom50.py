@@ -17,9 +17,9 @@ from cnngrader.common.files import write_atomically
 from cnngrader.platforms import actions
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
 from cnngrader.platforms.runner import all_is_well, in_the_open, in_trouble
+from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
 from cnngrader.reports.html import render_html
-from cnngrader.result import CriterionResult, Result
 
 REPORT = "cnn-report.html"
 MAX_BUNDLE = 10 * 2**20

@@ -9,18 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cnngrader.assignment.handout import write_handout
+from cnngrader.authoring.handout import write_handout
 from cnngrader.common.boilerplate import render_file
 from cnngrader.common.errors import UserError
 from cnngrader.common.text import log_safe, one_line
-from cnngrader.grading import publish
+from cnngrader.pipeline import publish
 from cnngrader.platforms import actions
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
 from cnngrader.platforms.runner import all_is_well, in_the_open, in_trouble
 from cnngrader.platforms.wheel import TOP
+from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
 from cnngrader.reports.terminal import criterion_text
-from cnngrader.result import CriterionResult, Result
 
 LOCAL_ACTION = ".github/cnngrader"
 # Characters, for all rows together: the reporter gets them in one variable of at most 128 KiB.

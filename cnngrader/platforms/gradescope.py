@@ -10,14 +10,14 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from cnngrader.common.files import write_atomically
 from cnngrader.common.phrases import points
 from cnngrader.common.text import log_safe, printable
-from cnngrader.diagnoses.registry import for_review
+from cnngrader.grading.audience import for_student
+from cnngrader.grading.diagnoses.registry import for_review
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
 from cnngrader.platforms.runner import AFTER_THE_RUN, before_running
+from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
-from cnngrader.result import CriterionResult, Result
-from cnngrader.scoring.audience import for_student
 
 MAX_MINUTES = 40
 UNFINISHED = "it was ended early, perhaps for want of memory. Tell your instructor"

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from cnngrader.evidence import Mode
+from cnngrader.records.evidence import Mode
 
 FILE_NAME = "order.json"
 HOME = "home"  # a bundle's part of the instructor's data folder

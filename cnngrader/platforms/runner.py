@@ -7,23 +7,23 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from cnngrader.assignment.loader import load_assignment
-from cnngrader.collecting.setting import Setting, prepare
-from cnngrader.collecting.templates import Templates
+from cnngrader.authoring.loader import load_assignment
 from cnngrader.common.errors import UserError
 from cnngrader.common.text import log_safe
-from cnngrader.evidence import Evidence, Mode
-from cnngrader.facts import strain
-from cnngrader.grading import collect, read
+from cnngrader.grading import retry_policy
+from cnngrader.grading.audience import for_student
+from cnngrader.grading.criteria import reopened
+from cnngrader.grading.score import score, unreadable, with_criteria
+from cnngrader.pipeline import collect, read
 from cnngrader.platforms.order import Order
+from cnngrader.records.evidence import Evidence, Mode
+from cnngrader.records.result import Result
+from cnngrader.records.rubric import Assignment
 from cnngrader.reports.progress import EpochProgress
-from cnngrader.result import Result
-from cnngrader.rubric import Assignment
+from cnngrader.sandbox.config import RunConfig, prepare
+from cnngrader.sandbox.fork_servers import ForkServers
 from cnngrader.sandbox.support import why_unavailable
-from cnngrader.scoring.audience import for_student
-from cnngrader.scoring.criteria import reopened
-from cnngrader.scoring.score import score, unreadable, with_criteria
-from cnngrader.submission.unreadable import Unreadable
+from cnngrader.submissions.unreadable import Unreadable
 
 ID = "feedback"
 AFTER_THE_RUN = 180  # seconds kept for training to stop, the model to be examined, and reporting
@@ -67,7 +67,7 @@ def _grade(
         raise UserError(f"this runner cannot confine a submission: {reason}")
     confine = reason is None
     with (
-        Templates(assignment, confine=confine, hidden=hidden, guest=not confine) as templates,
+        ForkServers(assignment, confine=confine, hidden=hidden, guest=not confine) as fork_servers,
         closing(EpochProgress(sys.stdout)) as progress,
     ):
         asked = prepare(
@@ -77,15 +77,15 @@ def _grade(
             time_limit=order.time_limit,
             announce_stand_in=progress.notice if order.mode == "quick" else None,
         )
-        setting = _within(asked, deadline)
-        evidence = collect(submission, setting, templates, on_progress=progress)
+        config = _within(asked, deadline)
+        evidence = collect(submission, config, fork_servers, on_progress=progress)
     result = score(assignment, evidence, ID)
-    if strain.was_killed(evidence):
+    if retry_policy.was_killed(evidence):
         return _reopened(result, "The platform ended the run, most likely for want of memory.")
-    if setting.limits != asked.limits and strain.ran_out_of_time(evidence):
+    if config.limits != asked.limits and retry_policy.ran_out_of_time(evidence):
         return _reopened(
             result,
-            f"The platform had time for only {setting.limits.seconds:g} of the "
+            f"The platform had time for only {config.limits.seconds:g} of the "
             f"{asked.limits.seconds:g} seconds that you are allowed, and your notebook needed "
             "more.",
         )
@@ -123,12 +123,12 @@ def all_is_well(result: Result) -> bool:
     )
 
 
-def _within(setting: Setting, deadline: float | None) -> Setting:
+def _within(config: RunConfig, deadline: float | None) -> RunConfig:
     if deadline is None:
-        return setting
+        return config
     left = max(LEAST_SECONDS, round(deadline - time.time()) - AFTER_THE_RUN)
-    seconds = min(left, setting.limits.seconds)
-    return replace(setting, limits=setting.limits.model_copy(update={"seconds": seconds}))
+    seconds = min(left, config.limits.seconds)
+    return replace(config, limits=config.limits.model_copy(update={"seconds": seconds}))
 
 
 def _reopened(result: Result, why: str) -> Result:

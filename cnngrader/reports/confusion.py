@@ -3,7 +3,7 @@
 import heapq
 from dataclasses import dataclass
 
-from cnngrader.result import Exhibits
+from cnngrader.records.result import Exhibits
 
 SHADES = 8
 

@@ -10,8 +10,8 @@ from itertools import groupby
 from statistics import median
 
 from cnngrader.common.phrases import percent
-from cnngrader.evidence import Curve
-from cnngrader.result import Curves, Exhibits
+from cnngrader.records.evidence import Curve
+from cnngrader.records.result import Curves, Exhibits
 
 MAX_POINTS = 300  # on one line: about one a pixel
 _Label = tuple[float, str]

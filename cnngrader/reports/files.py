@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from cnngrader.common.files import write_atomically
+from cnngrader.records.result import Result
 from cnngrader.reports.html import render_html
 from cnngrader.reports.markdown import render_markdown
-from cnngrader.result import Result
 
 
 def write_reports(result: Result, folder: Path) -> None:

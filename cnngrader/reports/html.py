@@ -1,8 +1,8 @@
 """report.html: one self-contained page with no script."""
 
+from cnngrader.records.result import Result
 from cnngrader.reports import confusion, curves, network, notebook
 from cnngrader.reports.pages import TEMPLATES, render_page
-from cnngrader.result import Result
 
 
 def render_html(result: Result) -> str:

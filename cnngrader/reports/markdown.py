@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from cnngrader.common import phrases
 from cnngrader.common.text import abridged, markdown_block
 from cnngrader.common.text import markdown_safe as safe
+from cnngrader.records.result import Result
 from cnngrader.reports import wording
-from cnngrader.result import Result
 
 
 def render_markdown(result: Result) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from cnngrader.evidence import Layer, Network, Shape
+from cnngrader.records.evidence import Layer, Network, Shape
 
 MAX_UNFOLDED = 40  # layers of one nested model that the student wrote
 MAX_ROWS = 70

@@ -12,7 +12,7 @@ from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Number, Operator, String
 
 from cnngrader.common.text import abridged
-from cnngrader.evidence import Cell
+from cnngrader.records.evidence import Cell
 
 # Both parsers have patterns that slow down on long input, so past these it is shown plain.
 MAX_PARSED_NOTEBOOK = 200_000

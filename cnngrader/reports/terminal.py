@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterator
 
 from cnngrader.common.text import log_safe, one_line
+from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
-from cnngrader.result import CriterionResult, Result
 
 _BOLD = "1"
 _COLOURS = {"passed": "32", "partial": "33", "failed": "31", "blocked": "2", "ungraded": "36"}

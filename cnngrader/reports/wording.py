@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cnngrader.common.phrases import counted, percent, points
-from cnngrader.result import CriterionResult, Result
+from cnngrader.records.result import CriterionResult, Result
 
 _STATUSES = {
     "passed": "Passed",

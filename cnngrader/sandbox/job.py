@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cnngrader.evidence import Halt, Output
-from cnngrader.handover.limits import Limits
+from cnngrader.records.evidence import Halt, Output
+from cnngrader.records.limits import Limits
 
 OnProgress = Callable[[dict[str, Any]], None]
 

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from cnngrader.handover.events import read_events
+from cnngrader.records.events import read_events
 from cnngrader.sandbox.job import OnProgress, SandboxError
 from cnngrader.sandbox.launch import Child, PlainChild
 from cnngrader.sandbox.processes import in_group

@@ -12,10 +12,10 @@ from typing import Self
 
 from cnngrader.common.phrases import reason_in
 from cnngrader.common.places import home
-from cnngrader.evidence import MAX_TEXT, Halt
-from cnngrader.handover.files import ERROR_STREAM
-from cnngrader.handover.limits import GB
-from cnngrader.handover.outputs import as_shown
+from cnngrader.records.evidence import MAX_TEXT, Halt
+from cnngrader.records.files import ERROR_STREAM
+from cnngrader.records.limits import GB
+from cnngrader.records.outputs import as_shown
 from cnngrader.sandbox.guest import lent
 from cnngrader.sandbox.job import Execution, Job, OnProgress, SandboxError
 from cnngrader.sandbox.launch import Child, PlainChild, TemplateProcess

@@ -2,8 +2,8 @@
 
 import base64
 
-from cnngrader.evidence import Output
-from cnngrader.handover.outputs import LEFT_OUT, MAX_IMAGE, SIGNATURES, as_shown, shorten
+from cnngrader.records.evidence import Output
+from cnngrader.records.outputs import LEFT_OUT, MAX_IMAGE, SIGNATURES, as_shown, shorten
 
 MAX_CELL_OUTPUTS = 60
 

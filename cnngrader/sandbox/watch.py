@@ -4,8 +4,8 @@ import signal
 import threading
 import time
 
-from cnngrader.evidence import Halt
-from cnngrader.handover.limits import GB, MAX_THREADS
+from cnngrader.records.evidence import Halt
+from cnngrader.records.limits import GB, MAX_THREADS
 from cnngrader.sandbox import processes, scratch
 from cnngrader.sandbox.job import Job
 from cnngrader.sandbox.launch import Child

@@ -14,9 +14,9 @@ from typing import Any, TypedDict
 from cnngrader.confined.process.confinement import become_guest, confine
 from cnngrader.confined.process.driver import run_notebook
 from cnngrader.confined.process.kernel import forget_shell, prepare_shell
-from cnngrader.handover.events import Reporter
-from cnngrader.handover.files import ERROR_STREAM
-from cnngrader.handover.limits import MAX_THREADS
+from cnngrader.records.events import Reporter
+from cnngrader.records.files import ERROR_STREAM
+from cnngrader.records.limits import MAX_THREADS
 from cnngrader.sandbox.environment import THREAD_CAPS, homes
 from cnngrader.sandbox.readable import Grants
 

@@ -26,7 +26,7 @@ from jupyter_client.jsonutil import json_default
 from traitlets.config import Config
 
 from cnngrader.confined.process.streams import Printed, Stream
-from cnngrader.handover.outputs import MAX_TEXT
+from cnngrader.records.outputs import MAX_TEXT
 
 ADDRESS = "inproc://kernel-{}"
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from cnngrader.handover.outputs import MAX_TEXT, as_shown, shorten
+from cnngrader.records.outputs import MAX_TEXT, as_shown, shorten
 
 MAX_PENDING_WRITES = 50_000
 

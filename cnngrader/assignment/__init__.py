@@ -1,1 +1,0 @@
-"""Loads and validates assignments, and makes their starters."""

@@ -1,0 +1,110 @@
+"""Who is in the class, from a gradebook or a plain list."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from cnngrader.classroom.sheets import Sheet, fold, plain_id, read_sheet
+from cnngrader.common.errors import UserError
+from cnngrader.common.text import one_line
+from cnngrader.submissions.claim import Lms
+from cnngrader.submissions.names import safe_id
+
+IDS = ["id", "github username", "username", "login", "student id", "identifier", "id number"]
+OTHER_IDS = ["sis user id", "sis login id", "email", "email address"]
+NAMES = ["name", "full name", "student", "student name"]
+_PARTICIPANT = re.compile(r"(\D+?)\s*(\d+)")  # "Participant 12", in the site's language
+_LATE = re.compile(r"((?:\d+ (?:year|day|hour|min|sec)s?\s+)+)late\b")
+# In any language, lateness is the status's second part: a number with a unit, and no year.
+_SEEMS_LATE = re.compile(
+    r"(?:(?! - ).)+ - (?:(?! - )\D)*\d{1,3} ?[^\W\d](?:(?! - |\d{4}).)*(?: - |$)"
+)
+_IN_DAYS = {"year": 365, "day": 1, "hour": 1 / 24, "min": 1 / 1440, "sec": 1 / 86400}
+
+
+@dataclass(frozen=True)
+class Person:
+    row: int
+    id: str  # the one that their submission would have
+    name: str
+    lms: Lms | None = None
+    aliases: tuple[str, ...] = ()  # what a file or folder of theirs may be called
+    groups: tuple[str, ...] = ()  # what their group may be called
+    anonymous: str = ""  # what Moodle calls everyone under blind marking
+    days_late: float | None = None
+    seems_late: bool = False  # by a status in a language that we cannot read
+
+
+class Roster(NamedTuple):
+    sheet: Sheet
+    people: list[Person]
+    lms: Lms | None
+
+
+def read_roster(path: Path) -> Roster:
+    sheet = read_sheet(path, _is_header, "an id or name column, as in a gradebook or a roster")
+    lms = _lms_of(sheet.header, next(iter(sheet.rows.values()), []))
+    people: dict[str, Person] = {}
+    for at, row in sheet.rows.items():
+        person = None if row == sheet.header else _person(sheet, lms, at, row)
+        if person and (first := people.setdefault(person.id.casefold(), person)) is not person:
+            raise UserError(f"{path}: rows {first.row} and {at} are both {person.id}.")
+    if not people:
+        raise UserError(f"{path} lists no students.")
+    return Roster(sheet, list(people.values()), lms)
+
+
+def _lms_of(header: list[str], below: list[str]) -> Lms | None:
+    titles = list(map(fold, header))
+    if {"id", "section"} <= {*titles} and {"student", "lastname"} & {*titles[:2]}:
+        return "canvas"
+    if len(header) < 6 or not below or any(map(str.isdigit, header[0])):
+        return None
+    # Moodle translates the titles, but puts the two times in brackets in every language we know.
+    bracketed = sum(title.strip().endswith((")", "\uff09")) for title in header)
+    return "moodle" if bracketed and _PARTICIPANT.fullmatch(below[0].strip()) else None
+
+
+def _is_header(row: list[str], below: list[str]) -> bool:
+    titles = {*map(fold, [*IDS, *OTHER_IDS, *NAMES, "last name"])}
+    return bool(_lms_of(row, below) or titles & {*map(fold, row)})
+
+
+def _person(sheet: Sheet, lms: Lms | None, at: int, row: list[str]) -> Person | None:
+    ids = [cell for title in [*IDS, *OTHER_IDS] if (cell := sheet.cell(row, title))]
+    aliases = (*ids, *(id.partition("@")[0] for id in ids))
+    halves = [sheet.cell(row, "last name", "surname"), sheet.cell(row, "first name")]
+    name = one_line(sheet.cell(row, *NAMES) or ", ".join(filter(None, halves)))
+    groups: tuple[str, ...] = (sheet.cell(row, "group", "group name", "team"),)
+    if lms == "canvas":
+        id = plain_id(sheet.cell(row, "id"))
+        if not id or name == "Student, Test":  # Points Possible, posting policy, Student View
+            return None
+        if not id.isdigit():
+            raise UserError(
+                f"{sheet.path}, row {at}: {id.upper()!r} is not a Canvas id. Download it again."
+            )
+        return Person(at, f"canvas-{id}", name, lms, aliases, groups)
+    if lms == "moodle":
+        if not (participant := _PARTICIPANT.fullmatch(row[0].strip())):
+            raise UserError(f"{sheet.path}, row {at}: {row[0]!r} is not a Moodle participant.")
+        anonymous, id = participant[1], f"moodle-{participant[2]}"
+        name = anonymous if fold(sheet.header[1]) == "status" else one_line(row[1])
+        # Where the titles are translated, the group is among the cells that follow the name.
+        statuses = [sheet.cell(row, "status")]
+        if sheet.column("status") is None:
+            groups = tuple(cell for cell in row[2:8] if not fold(cell).isdigit())
+            statuses = row[1:8]
+        days = _days_late(statuses[0])
+        seems_late = days is None and any(map(_SEEMS_LATE.match, statuses))
+        return Person(at, id, name, lms, aliases, groups, anonymous, days, seems_late)
+    if not (ids or name):
+        raise UserError(f"{sheet.path}, row {at}: there is neither an id nor a name.")
+    return Person(at, safe_id(ids[0] if ids else name), name, None, aliases, groups)
+
+
+def _days_late(status: str) -> float | None:
+    late = _LATE.search(status)
+    spans = re.findall(r"(\d+) ([a-z]+?)s?\b", late[1] if late else "")
+    return sum(int(count) * _IN_DAYS[unit] for count, unit in spans) or None

@@ -1,0 +1,1 @@
+"""Keras' implementation of the framework interface, in `confined/framework.py`."""

@@ -1,0 +1,96 @@
+"""Notes which augmenters a notebook makes, and whether they ever reach training."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import keras
+
+from cnngrader.confined.keras import private
+from cnngrader.confined.keras.patching import wrap_method
+from cnngrader.confined.notebook.failures import is_students
+from cnngrader.confined.notebook.journal import Journal
+from cnngrader.records.evidence import Augmenter, Feed
+
+_OTHER_AUGMENTERS = {"RandAugment", "AugMix", "MixUp", "CutMix"}
+RANDOM_LAYERS = tuple(
+    layer
+    for name, layer in vars(keras.layers).items()
+    if name.startswith("Random") or name in _OTHER_AUGMENTERS
+)
+_GENERATOR_SETTINGS = (
+    *("rotation_range", "width_shift_range", "height_shift_range", "shear_range"),
+    *("channel_shift_range", "brightness_range", "horizontal_flip", "vertical_flip"),
+)
+
+
+class AugmenterWatch:
+    def __init__(self, journal: Journal) -> None:
+        self.training = False  # a fit is running
+        self._journal = journal
+        self._made: list[Any] = []
+        wrap_method(private.ImageDataGenerator, "__init__", self._construct)
+        wrap_method(private.ImageDataGenerator, "get_random_transform", self._call)
+        wrap_method(RANDOM_LAYERS, "__init__", self._construct)
+        wrap_method(RANDOM_LAYERS, "call", self._call)
+
+    def watch_pipelines(self) -> None:
+        """Reading from a tf.data pipeline by hand tries out the random maps in it."""
+        import tensorflow as tf
+
+        def read(start: Callable[..., Any], dataset: Any, *args: Any, **kwargs: Any) -> Any:
+            journal, seen = self._journal, self._journal.seen.augmenters
+            if len(seen) < 100 and is_students(sys._getframe(2), str(journal.scratch)):
+                with suppress(Exception):  # a kind of stage that we do not know
+                    tried = Augmenter(
+                        kind="map", cell=journal.cell, used_in_training=True, called_directly=True
+                    )
+                    if tried not in seen and "random-map" in map(
+                        private.stage_name, private.stages(dataset)
+                    ):
+                        self._made.append(object())
+                        seen.append(tried)
+            return start(dataset, *args, **kwargs)
+
+        for name in ("__iter__", "as_numpy_iterator"):
+            wrap_method(tf.data.Dataset, name, read)
+
+    def trained_with(self, feed: Feed, source: Any) -> None:
+        feed.augmenter = self._position(getattr(source, "image_data_generator", None))
+        if "random-map" in feed.stages:
+            # A traced function no longer says which layers it calls.
+            for record in self._journal.seen.augmenters:
+                record.used_in_training |= record.kind != "ImageDataGenerator"
+
+    def _construct(
+        self, construct: Callable[..., None], made: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        construct(made, *args, **kwargs)
+        only_scales = isinstance(made, private.ImageDataGenerator) and not (
+            any(getattr(made, setting) not in (None, 0) for setting in _GENERATOR_SETTINGS)
+            or list(made.zoom_range) != [1, 1]
+        )
+        if not only_scales and len(self._made) < 100 and self._position(made) is None:
+            self._made.append(made)
+            kind = type(made).__name__[:200]
+            self._journal.seen.augmenters.append(Augmenter(kind=kind, cell=self._journal.cell))
+
+    def _call(self, call: Callable[..., Any], augmenter: Any, *args: Any, **kwargs: Any) -> Any:
+        position = self._position(augmenter)
+        if position is not None and not self._journal.busy:
+            record = self._journal.seen.augmenters[position]
+            if self.training:
+                record.used_in_training = True
+            elif not args or isinstance(args[0], tuple) or _is_concrete(args[0]):
+                record.called_directly = True
+        return call(augmenter, *args, **kwargs)
+
+    def _position(self, augmenter: Any) -> int | None:
+        return next((at for at, made in enumerate(self._made) if made is augmenter), None)
+
+
+def _is_concrete(images: Any) -> bool:
+    """False while a model is being built or a function traced."""
+    name = type(images).__name__
+    return not any(word in name for word in ("Symbolic", "Tracer", "KerasTensor"))

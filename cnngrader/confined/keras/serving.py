@@ -1,0 +1,154 @@
+"""Serves the assignment's data and allowed weights through the usual Keras calls."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from cnngrader import datasets
+from cnngrader.confined.keras.patching import Exported, wrap_method
+from cnngrader.confined.keras.private import ImageDataGenerator
+from cnngrader.confined.notebook import cifar_files, downloads
+from cnngrader.confined.notebook.journal import Journal, clip
+from cnngrader.confined.notebook.stand_ins import NotAllowed, NotAvailable, StandIns
+from cnngrader.datasets.images import SIDE, Arrays, Served
+from cnngrader.records.evidence import Folder
+
+_LOAD_CIFAR = Exported(keras.datasets.cifar10.load_data)
+_GET_FILE = Exported(keras.utils.get_file)
+_FROM_DIRECTORY = Exported(keras.utils.image_dataset_from_directory)
+_PLOT_MODEL = Exported(keras.utils.plot_model)
+
+
+class Server:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._served = Served(journal.plan.served) if journal.plan.served else None
+        self._stand_ins = StandIns(journal)
+        self._old_folder: Path | None = None  # where Keras 2 would have unpacked the data set
+        _PLOT_MODEL.wrap(_draw_if_possible)
+        datasets.load = self._load
+        _LOAD_CIFAR.wrap(lambda _: self._load("cifar10"))
+        _GET_FILE.wrap(self._get_file)
+        _FROM_DIRECTORY.wrap(self._open_folder)
+        wrap_method(ImageDataGenerator, "flow_from_directory", self._open_folder)
+
+    def _load(self, name: str) -> Arrays:
+        if not self._served:
+            self._journal.note(
+                "This assignment needs no data, so noise of the usual shapes was served."
+            )
+            return _noise()
+        if self._served.name != name:
+            raise self._other_data()
+        return self._served.arrays()
+
+    def _other_data(self) -> NotAllowed:
+        if not self._served:
+            return NotAllowed("this assignment serves no data set")
+        return NotAllowed(f"only the {self._served.name} data set is served for this assignment")
+
+    def _get_file(self, get_file: Callable[..., str], *arguments: Any, **keywords: Any) -> str:
+        call = inspect.signature(get_file).bind(*arguments, **keywords).arguments
+        origin = str(call.get("origin", ""))
+        name = downloads.file_name(origin)
+        if weights := self._journal.plan.weights.get(name):
+            if weights.path is None:
+                raise NotAvailable(
+                    f"The grading machine lacks the `{weights.name}` weights. "
+                    f"Run `cnngrader data fetch {weights.name}` there."
+                )
+            return str(weights.path)
+        if call.get("cache_subdir") == "models":
+            allowed = sorted({weights.name for weights in self._journal.plan.weights.values()})
+            raise NotAllowed(
+                f"this assignment allows these pretrained weights: {', '.join(allowed) or 'none'}"
+            )
+        is_served = self._served and name in self._served.archive_names
+        if "keras-datasets" in origin and not is_served:
+            raise self._other_data()
+        if not origin.startswith("file:"):
+            archive = self._journal.scratch / "downloads" / name
+            if not downloads.write_archive(origin, archive, self._journal):
+                raise ConnectionError(f"{clip(origin)} cannot be fetched: there is no network here")
+            call["origin"] = archive.as_uri()
+        # Keras itself unpacks it, so the folders lie exactly where they would in Colab.
+        path = get_file(**call | {"file_hash": None, "md5_hash": None})
+        return self._as_in_keras_2(Path(path), call) if is_served and Path(path).is_dir() else path
+
+    def _as_in_keras_2(self, returned: Path, call: dict[str, Any]) -> str:
+        """Keras 2 unpacked an archive beside itself, and Keras 3 does so in a folder of its own."""
+        assert self._served
+        name = self._served.tree.name if self._served.kind == "folder" else cifar_files.FOLDER
+        unpacked, beside = returned / name, returned.with_name(name)
+        if not beside.exists():
+            beside.symlink_to(unpacked)
+            self._old_folder = beside
+        if self._journal.plan.names_unpacked_folder:
+            return str(returned)
+        if call.get("fname"):  # as Keras 2's tutorials do, which then use the path as it is
+            self._journal.old_idiom("get_file", name)
+            self._record(returned, [name], "unnested")
+            return str(unpacked)
+        if call.get("untar"):
+            self._record(returned, [name], "returned")
+        return str(returned)
+
+    def _record(self, path: Any, classes: list[str], use: Any = "loaded") -> None:
+        if len(self._journal.seen.folders) < 20:
+            self._journal.seen.folders.append(
+                Folder(
+                    cell=self._journal.cell,
+                    path=clip(str(path).removeprefix(str(self._journal.scratch))),
+                    classes=[clip(name) for name in classes[:1000]],
+                    use=use,
+                )
+            )
+
+    def _open_folder(self, load: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        call = inspect.signature(load).bind(*arguments, **keywords)
+        asked = call.arguments["directory"]
+        folder = call.arguments["directory"] = self._stand_ins.in_place_of(Path(asked))
+        if not folder.is_dir():
+            raise FileNotFoundError(f"There is no folder {asked}")
+        for option in ("classes", "class_names") if self._served and folder != Path(asked) else ():
+            if call.arguments.get(option):
+                call.arguments[option] = [
+                    self._served_name(name) for name in call.arguments[option]
+                ]
+        loaded = load(*call.args, **call.kwargs)
+        with self._journal.watching("a folder of images"):
+            first = loaded[0] if isinstance(loaded, list | tuple) else loaded
+            classes = getattr(first, "class_names", None) or getattr(first, "class_indices", [])
+            self._record(asked, list(classes))
+            if self._old_folder and Path(asked).is_relative_to(self._old_folder):
+                self._journal.old_idiom("get_file", self._old_folder.name)
+        return loaded
+
+    def _served_name(self, name: str) -> str:
+        """Their own folder may say `Cat` where ours says `cats`."""
+        classes = self._served.classes if self._served else []
+        return next(iter(get_close_matches(name.lower(), classes, 1, 0.7)), name)
+
+
+def _draw_if_possible(plot_model: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Colab has Graphviz and we may not. The report draws the network anyway."""
+    with suppress(ImportError):
+        return plot_model(*arguments, **keywords)
+    return None
+
+
+def _noise() -> Arrays:
+    """For a notebook that loads CIFAR-10 only to read its shape, or to try its model out."""
+    images = np.random.default_rng(0).integers(256, size=(100, SIDE, SIDE, 3), dtype="uint8")
+    labels = np.arange(10, dtype="uint8")[:, None]
+    training, test = (
+        (np.tile(images, (size // 100, 1, 1, 1)), np.tile(labels, (size // 10, 1)))
+        for size in (50_000, 10_000)
+    )
+    return training, test

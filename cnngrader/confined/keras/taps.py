@@ -1,0 +1,203 @@
+"""Listens to a stream of batches on its way to Keras.
+
+A tap draws nothing itself while the notebook runs, so it consumes no iterator, fills no cache and
+shifts no random number. It may draw more once the last cell has ended.
+"""
+
+import copy
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from cnngrader.confined.keras import private
+from cnngrader.confined.keras.samples import LOOKED_UP, Reservoir, capacity, split_batch, spread
+from cnngrader.confined.measure.augmentation import measure_augmentation
+from cnngrader.confined.notebook.randomness import random_state_kept
+from cnngrader.records.evidence import Augmentation, Feed
+
+LARGEST_EPOCH = 2 * 10**8  # values: a larger one is not read to see whether it repeats
+Sample = tuple[np.ndarray, np.ndarray | None]
+
+
+class Tap:
+    """The tap for a Python generator, which can only be read once."""
+
+    in_order = False  # batches are made one at a time, since workers race for random numbers
+
+    def __init__(self, source: Any, wanted: int) -> None:
+        self.source = source
+        self.wanted = wanted
+        self.reservoir = Reservoir(wanted)
+
+    def describe(self) -> Feed:
+        return Feed(kind="generator")
+
+    @property
+    def batches(self) -> int | None:
+        return None
+
+    def tapped(self) -> Any:
+        def listen() -> Iterator[Any]:
+            for batch in self.source:
+                self.reservoir.offer(batch)
+                yield batch
+
+        return listen()
+
+    def close(self) -> None:
+        self.reservoir.open = False
+
+    def source_now(self) -> Sample | None:
+        """Images before augmentation, where they can be read without side effects."""
+        return None
+
+    def count(self, steps: int | None) -> int | None:
+        return None
+
+    def redraw(self, wanted: int) -> Reservoir:
+        """After the last cell: a fuller sample, for when training was too short to give one."""
+        return self.reservoir
+
+    def repeats(self) -> bool:
+        """After the last cell: whether every epoch is seen to give the same images."""
+        return False
+
+    def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
+        """After the last cell: images before augmentation, and what is then done to them."""
+        return None, None
+
+
+class PyDatasetTap(Tap):
+    _has_changed = False  # since training, as when its augmentation was switched off
+
+    @property
+    def batches(self) -> int | None:
+        count: int | None = self.source.num_batches
+        return count
+
+    def tapped(self) -> Any:
+        return _Listener(self.source, self.reservoir, 1 if self.in_order else self.source.workers)
+
+    def count(self, steps: int | None) -> int | None:
+        if not self.batches:
+            return None
+        last = min(steps or self.batches, self.batches) - 1
+        full, final = (len(split_batch(self.source[index])[0]) for index in (0, last))
+        return full * last + final
+
+    def redraw(self, wanted: int) -> Reservoir:
+        if self._has_changed:
+            return self.reservoir
+        reservoir = Reservoir(wanted)
+        for index in spread(self.batches or 1_000, 1_000):
+            if not reservoir.full:
+                reservoir.offer(self.source[int(index)])
+        return reservoir
+
+    def repeats(self) -> bool:
+        def draw(batches: int) -> list[int]:
+            return [
+                mark for at in range(batches) for mark in checksums(split_batch(self.source[at])[0])
+            ]
+
+        count = self.batches or 0
+        if not 0 < count * split_batch(self.source[0])[0].size <= LARGEST_EPOCH:
+            return False
+        some = min(count, 4)
+        if draw(some) != draw(some):
+            return False
+        epoch = set(draw(count))
+
+        def in_epoch(marks: list[int]) -> bool:
+            return bool(np.mean([mark in epoch for mark in marks]) > 0.85)
+
+        def next_epoch() -> list[int]:
+            self.source.on_epoch_end()
+            self.source.on_epoch_begin()
+            return draw(some)
+
+        self._has_changed = not in_epoch(checksums(self.reservoir.sample()[0]))
+        # It may still augment the whole set between epochs, even on the toss of one coin.
+        return not self._has_changed and all(in_epoch(next_epoch()) for _ in range(6))
+
+    def source_now(self) -> Sample | None:
+        """A hand-written loader usually keeps the array that it augments."""
+        size = self.reservoir.batch_size or 0
+        held = [
+            value
+            for value in vars(self.source).values()
+            if isinstance(value, np.ndarray) and value.ndim == 4
+        ]
+        if len(held) != 1 or abs(len(held[0]) - (self.batches or 0) * size) >= size:
+            return None
+        rows = spread(len(held[0]), capacity(min(self.wanted, LOOKED_UP), held[0][0]))
+        labels = [
+            value[rows]
+            for value in vars(self.source).values()
+            if isinstance(value, np.ndarray)
+            and value.ndim < 3
+            and value.shape[:1] == held[0].shape[:1]
+            if value.max() < len(value) - 1  # not a list of positions
+        ]
+        return held[0][rows], labels[0] if len(labels) == 1 else None
+
+
+def checksums(images: np.ndarray) -> list[int]:
+    return [zlib.crc32(image.tobytes()) for image in images]
+
+
+class _Listener(keras.utils.PyDataset):
+    def __init__(self, source: Any, reservoir: Reservoir, workers: int) -> None:
+        super().__init__(workers, source.use_multiprocessing and workers > 1, source.max_queue_size)
+        self._source = source
+        self._reservoir = reservoir
+
+    def __getitem__(self, index: int) -> Any:
+        batch = self._source[index]
+        self._reservoir.offer(batch)
+        return batch
+
+    @property
+    def num_batches(self) -> Any:
+        return self._source.num_batches
+
+    def on_epoch_begin(self) -> None:
+        self._source.on_epoch_begin()
+
+    def on_epoch_end(self) -> None:
+        self._source.on_epoch_end()
+
+
+class FlowTap(PyDatasetTap):
+    """For what ImageDataGenerator's `flow` methods return."""
+
+    def describe(self) -> Feed:
+        return Feed(kind="image-generator", size=self.source.n)
+
+    def repeats(self) -> bool:
+        return False  # what it does is measured instead
+
+    def source_now(self) -> Sample:
+        return self._plain(min(self.wanted, LOOKED_UP), standardize=True)
+
+    def inspect_augmenter(self) -> tuple[None, Augmentation | None]:
+        generator = self.source.image_data_generator
+        images, _ = self._plain(8, standardize=False)
+        return None, measure_augmentation(
+            lambda batch: np.stack([generator.random_transform(image.copy()) for image in batch]),
+            images,
+        )
+
+    def _plain(self, wanted: int, *, standardize: bool) -> Sample:
+        flow = copy.copy(self.source)
+        flow.save_to_dir = None
+        generator = flow.image_data_generator = copy.copy(flow.image_data_generator)
+        generator.get_random_transform = lambda *_: {}
+        if not standardize:
+            generator.standardize = lambda image: image
+        with random_state_kept():
+            first, _ = split_batch(private.rows_of(flow, np.zeros(1, int)))
+            return split_batch(private.rows_of(flow, spread(flow.n, capacity(wanted, first[0]))))

@@ -1,0 +1,238 @@
+"""Works out which served images each feed holds, and what was done to them.
+
+No code of the student's runs here. The recipes and matches stay in this examiner's scratch folder,
+for the examiners of the models to read.
+"""
+
+import zipfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from cnngrader.confined.keras.samples import LOOKED_UP
+from cnngrader.confined.measure.lookup import Index, Library
+from cnngrader.confined.measure.recipe import SAME, Recipe, as_images, errors, infer
+from cnngrader.datasets.images import SIDE, Served
+from cnngrader.records.evidence import Content, Feed
+from cnngrader.records.task import Reply, Task, read_task, send
+
+# What a map or loader that augments may also do to the scale, as a gain and an offset.
+RESCALINGS = [(1, 0), (1 / 255, 0), (1 / 127.5, -1), (1 / 255, -0.5), (2, -1), (255, 0)]
+
+
+@dataclass
+class Sample:
+    inputs: np.ndarray
+    labels: np.ndarray | None
+    weights: np.ndarray | None = None
+
+    @classmethod
+    def load(cls, path: Path) -> Self | None:
+        try:
+            with np.load(path) as saved:
+                inputs = np.nan_to_num(saved["images"].astype("float32"), posinf=1e18, neginf=-1e18)
+                labels = saved["labels"].reshape(len(inputs), -1) if "labels" in saved else None
+                weights = saved["weights"].reshape(len(inputs)) if "weights" in saved else None
+        except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
+            return None
+        if labels is not None:
+            labels = (
+                labels.argmax(axis=1)
+                if labels.shape[1] > 1
+                else np.nan_to_num(labels[:, 0]).round()
+            )
+        labels = None if labels is None else labels.astype(int)
+        return cls(inputs, labels, weights) if inputs.size else None
+
+
+@dataclass
+class Match:
+    sample: Sample
+    recipe: Recipe | None
+    rows: np.ndarray  # the served image behind each input, or -1
+
+    @property
+    def share(self) -> float:
+        return float(np.mean(self.rows >= 0))
+
+
+def recipe_file(folder: Path, feed: int) -> Path:
+    return folder / f"recipe-{feed}.npz"
+
+
+def match_file(folder: Path, feed: int) -> Path:
+    return folder / f"match-{feed}.npz"
+
+
+def read_feeds(scratch: Path) -> None:
+    task = read_task(scratch)
+    assert task.served
+    reader = _Reader(Library(Served(task.served)), task, scratch)
+    # Plain feeds first: their recipes explain the served images in feeds that are mostly others.
+    order = sorted(
+        range(len(task.seen.feeds)),
+        key=lambda at: any(fit.training == at for fit in task.seen.fits),
+    )
+    contents = {index: reader.read(index, task.seen.feeds[index]) for index in order}
+    send(Reply(contents=[contents[index] for index in sorted(contents)]), scratch)
+
+
+class _Reader:
+    def __init__(self, library: Library, task: Task, scratch: Path) -> None:
+        self._library = library
+        self._served = library.served
+        self._files = task.files
+        self._scratch = scratch
+        self._recipes: list[Recipe] = []
+
+    def read(self, index: int, feed: Feed) -> Content | None:
+        sample = Sample.load(self._files.sample(index))
+        if sample is None:
+            return None
+        source = Sample.load(self._files.source(index))
+        origin = fed = self._match(source or sample, LOOKED_UP)
+        if source:  # the images before augmentation, so a few of those after it will do
+            is_whole = origin.recipe and not origin.recipe.crop and origin.share > 0.5
+            same_size = source.inputs.shape[1:] == sample.inputs.shape[1:]
+            fed = self._match(sample, 256, may_be_cropped=not (is_whole and same_size))
+        if fed.share > origin.share + 0.2:
+            origin = fed
+        exact = fed.recipe is not None and fed.share >= 0.25
+        recipe = fed.recipe if exact else self._carried_over(origin, sample)
+        if recipe:
+            recipe.save(recipe_file(self._scratch, index))
+        labelled = origin if origin.sample.labels is not None else fed
+        np.savez(
+            match_file(self._scratch, index),
+            inputs=fed.rows if exact else np.array([], int),
+            rows=labelled.rows,
+            labels=np.array([], int) if labelled.sample.labels is None else labelled.sample.labels,
+        )
+        found, first_test = origin.rows[origin.rows >= 0], self._served.training_size
+        content = Content(
+            sampled=len(origin.rows),
+            minimum=sample.inputs.min(),
+            maximum=sample.inputs.max(),
+            mean=sample.inputs.mean(dtype="float64"),
+            deviation=sample.inputs.std(dtype="float64"),
+            training_images=found[found < first_test].tolist(),
+            test_images=(found[found >= first_test] - first_test).tolist(),
+            altered=bool(origin.recipe or self._recipes) and fed.share < 0.8,
+            classes_seen=0 if sample.labels is None else len(np.unique(sample.labels)),
+        )
+        content.mislabelled = self._mislabelled(labelled)
+        if recipe:
+            content.preprocessing = recipe.summary(resized=self._is_resized(recipe))
+            centre = self._centred_on(recipe)
+            content.preprocessing.centred_on = "training" if centre == "all training" else centre
+            content.preprocessing.centred_on_all_training = centre == "all training"
+        # A stream that we cannot see behind may be augmenting in any way at all.
+        if (
+            origin.recipe
+            and origin.share < 0.99
+            and (origin is not fed or feed.kind in ("arrays", "tf.data"))
+        ):
+            others = as_images(origin.sample.inputs[origin.rows < 0])
+            assert others is not None
+            if ("random-map" in feed.stages and origin is fed) or self._library.are_variants(
+                others, origin.recipe
+            ):
+                content.variants = len(others)
+            else:
+                content.foreign = len(others)
+        return content
+
+    def _match(self, sample: Sample, most: int, *, may_be_cropped: bool = True) -> Match:
+        step = -(-len(sample.inputs) // most)
+        sample = Sample(
+            sample.inputs[::step], None if sample.labels is None else sample.labels[::step]
+        )
+        images = as_images(sample.inputs)
+        if images is None:
+            return Match(sample, None, np.full(len(sample.inputs), -1))
+        best, likeness = self._search(sample, images, self._library.whole, crop=False)
+        unexplained = best.share < 0.5 and np.median(likeness) < 0.99
+        if may_be_cropped and unexplained and self._served.kind == "folder":
+            cropped, _ = self._search(
+                sample, images, self._library.cropped(*images.shape[1:3]), crop=True
+            )
+            best = max(best, cropped, key=lambda match: match.share)
+        # Scaling pixel by pixel, or turning grey, changes the outlines that we search by.
+        recipe = best.recipe
+        reshapes = (
+            recipe and not recipe.crop and (np.ndim(recipe.gain) == 3 or images.shape[3] == 1)
+        )
+        if recipe and reshapes and best.share < 0.999:
+            rows, _ = self._library.through(recipe).nearest(images)
+            best = self._verified(sample, recipe, rows)
+        if best.recipe and best.share >= 0.25:
+            self._recipes.append(best.recipe)
+        return best
+
+    def _search(
+        self, sample: Sample, images: np.ndarray, index: Index, *, crop: bool
+    ) -> tuple[Match, np.ndarray]:
+        rows, likeness = index.nearest(images)
+        surest = np.argsort(-likeness)[:256]
+        recipe = infer(sample.inputs[surest], self._served.images, rows[surest], crop=crop)
+        known = [known for known in self._recipes if known.shape == sample.inputs.shape[1:]]
+        if recipe or known:
+            return self._verified(sample, recipe or known[-1], rows), likeness
+        # With preprocessing that we cannot follow, only all but perfect likeness names an image.
+        certain = np.median(likeness) > 0.995
+        return Match(sample, None, np.where(certain & (likeness > 0.995), rows, -1)), likeness
+
+    def _verified(self, sample: Sample, recipe: Recipe, rows: np.ndarray) -> Match:
+        same = errors(recipe.apply(self._served.images, rows), sample.inputs) < SAME
+        return Match(sample, recipe, np.where(same, rows, -1))
+
+    def _carried_over(self, origin: Match, fed: Sample) -> Recipe | None:
+        """The recipe from before augmentation, with any usual rescaling that came with it."""
+        before, after = origin.sample.inputs, fed.inputs
+        if origin.recipe is None or origin.share < 0.25 or before.shape[1:] != after.shape[1:]:
+            return None
+        for gain, offset in RESCALINGS:
+            mean, deviation = before.mean() * gain + offset, before.std() * gain
+            if abs(after.mean() - mean) < 0.5 * deviation and 0.7 < after.std() / deviation < 1.4:
+                return origin.recipe.then(gain, offset)
+        return None
+
+    def _mislabelled(self, match: Match) -> float:
+        """The classes may be numbered in any order."""
+        known = match.rows >= 0
+        if match.sample.labels is None or not known.any():
+            return 0
+        labels, classes = match.sample.labels[known], self._served.labels[match.rows[known]]
+        usual = sum(max(Counter(labels[classes == kind]).values()) for kind in np.unique(classes))
+        return float(1 - usual / len(labels))
+
+    def _is_resized(self, recipe: Recipe) -> bool:
+        return self._served.kind == "folder" or recipe.size != (SIDE, SIDE)
+
+    def _centred_on(
+        self, recipe: Recipe
+    ) -> Literal["training", "all training", "test", "other"] | None:
+        zero = recipe.channel_means()
+        if recipe.per_image or np.abs(zero).max() < 2 or np.abs(zero - 127.5).max() < 0.6:
+            return None
+        thumbnails, cut = self._served.images.thumbnails, self._served.training_size
+        if self._is_resized(recipe) or len(thumbnails) == cut:
+            return "other"
+        parts = thumbnails[:cut], thumbnails[cut:]
+        training, test = (
+            part.reshape(len(part), -1).sum(axis=0, dtype="uint32").reshape(-1, 3).mean(axis=0)
+            / len(part)
+            for part in parts
+        )
+        if np.ptp(zero) < 1e-3:  # one mean for all channels
+            training, test = training.mean(), test.mean()
+        everything = np.average([training, test], axis=0, weights=[len(part) for part in parts])
+        # The mean of a part of the training set is near these too, so only an exact match counts.
+        if min(np.abs(zero - mean).max() for mean in (test, everything)) < 0.002:
+            return "test"
+        if np.abs(zero - training).max() < 0.002:
+            return "all training"
+        return "training" if np.abs(zero - training).max() < 1 else "other"

@@ -1,0 +1,137 @@
+"""Finds the served image behind a model's input, whatever its size and scale."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from cnngrader.confined.measure.recipe import Recipe
+from cnngrader.confined.measure.resizing import resize
+from cnngrader.datasets.images import SIDE, Served
+
+CHUNK = 2_048
+ALIGNED = 0.9  # the correlation of a variant with its original, once the two are lined up
+
+
+def shrink(images: np.ndarray) -> np.ndarray:
+    if images.shape[1:3] == (SIDE, SIDE):
+        return images
+    small = [cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA) for image in images]
+    return np.stack(small).reshape(len(images), SIDE, SIDE, -1)
+
+
+def outlines(images: np.ndarray) -> np.ndarray:
+    """8x8 grey versions of unit length: equal for an image and any rescaling of it."""
+    column = np.ascontiguousarray(shrink(images)).reshape(-1, SIDE, images.shape[3])
+    small = cv2.resize(column, (8, len(column) // 4), interpolation=cv2.INTER_AREA)
+    grey = small.reshape(len(images), 64, -1) @ np.ones(images.shape[3], "float32")
+    grey -= grey.mean(axis=1, keepdims=True)
+    return np.asarray(grey / (np.linalg.norm(grey, axis=1, keepdims=True) + 1e-12))
+
+
+class Index:
+    def __init__(self, chunks: Iterable[np.ndarray]) -> None:
+        self._outlines = np.concatenate([outlines(chunk) for chunk in chunks])
+
+    def nearest(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each image, the served row that is most like it, and their correlation."""
+        rows, scores = [], []
+        for part in np.array_split(outlines(images), len(images) // 128 + 1):
+            likeness = part @ self._outlines.T
+            rows.append(likeness.argmax(axis=1))
+            scores.append(likeness[np.arange(len(part)), rows[-1]])
+        return np.concatenate(rows), np.concatenate(scores)
+
+
+class Library:
+    """The served images, indexed."""
+
+    def __init__(self, served: Served) -> None:
+        self.served = served
+        self.chunks = np.array_split(served.images.thumbnails, len(served.images) // CHUNK + 1)
+
+    @cached_property
+    def whole(self) -> Index:
+        return Index(self.chunks)
+
+    def cropped(self, height: int, width: int) -> Index:
+        images, tall = self.served.images, round(SIDE * height / width)
+        return Index(
+            resize(images.image(row), tall, SIDE, "area", crop=True)[None]
+            for row in range(len(images))
+        )
+
+    def through(self, recipe: Recipe) -> Index:
+        return Index(recipe.scale(chunk.astype("float32")) for chunk in self.chunks)
+
+    def are_variants(self, images: np.ndarray, recipe: Recipe) -> bool:
+        """Whether images are turned, shifted or noisy copies of served ones, rather than new."""
+        if recipe.per_image or images.shape[3] != 3 or recipe.mix is None:
+            return True  # they cannot be brought back to pixels, so they get the benefit of doubt
+        tried = shrink((images[:24] - recipe.offset) / recipe.gain) @ np.linalg.pinv(recipe.mix)
+        found = 0
+        for image, palette in zip(tried.astype("float32"), _palettes(tried), strict=True):
+            by_colour = np.argsort(np.abs(self._palettes - palette).sum(axis=1))[:12]
+            by_outline, _ = self.whole.nearest(np.stack([image, image[:, ::-1]]))
+            originals = self.served.images.thumbnails[[*by_outline, *by_colour]].astype("float32")
+            noisy = _looks_alike(image, originals[0]) or _looks_alike(image[:, ::-1], originals[1])
+            found += noisy or any(_lines_up(image, original) for original in originals)
+        return found >= len(tried) / 4
+
+    @cached_property
+    def _palettes(self) -> np.ndarray:
+        return np.concatenate([_palettes(chunk) for chunk in self.chunks])
+
+
+def _palettes(images: np.ndarray) -> np.ndarray:
+    """Colour quantiles, which turning and shifting change little."""
+    pixels = images[:, 1::2, 1::2].reshape(len(images), -1, 3).transpose(0, 2, 1)
+    return np.sort(pixels.astype("float32"), axis=2)[:, :, 16::32].reshape(len(images), -1)
+
+
+def _looks_alike(image: np.ndarray, original: np.ndarray) -> bool:
+    """In place and in colour, once noise is averaged away."""
+    a, b = (
+        cv2.resize(one.copy(), (8, 8), interpolation=cv2.INTER_AREA) for one in (image, original)
+    )
+    a, b = (a - a.mean(axis=(0, 1))).ravel(), (b - b.mean(axis=(0, 1))).ravel()
+    return bool(a @ b > ALIGNED * np.linalg.norm(a) * np.linalg.norm(b))
+
+
+def _lines_up(image: np.ndarray, original: np.ndarray) -> bool:
+    criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 25, 1e-3)
+    middle = np.s_[5:-5, 5:-5]
+    for turned in (
+        original,
+        original[:, ::-1],
+        original[::-1],
+        *(np.rot90(original, k) for k in (1, 2, 3)),
+    ):
+        try:
+            _, warp = cv2.findTransformECC(
+                image.mean(axis=2),
+                turned.mean(axis=2),
+                np.eye(2, 3, dtype="float32"),
+                cv2.MOTION_AFFINE,
+                criteria,
+            )
+        except cv2.error:  # how OpenCV says that they do not line up
+            continue
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        moved = cv2.warpAffine(
+            np.ascontiguousarray(turned),
+            warp,
+            (SIDE, SIDE),
+            flags=flags,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        # Fine detail tells a copy from another picture of a similar thing.
+        a, b = (_detail(picture)[middle].ravel() for picture in (image, moved))
+        if a @ b > ALIGNED * np.linalg.norm(a) * np.linalg.norm(b):
+            return True
+    return False
+
+
+def _detail(image: np.ndarray) -> np.ndarray:
+    return np.asarray(cv2.GaussianBlur(image, (0, 0), 0.7) - cv2.GaussianBlur(image, (0, 0), 1.5))

@@ -1,0 +1,174 @@
+"""Decides how to put images to a model, and confirms it on the student's own predictions."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from cnngrader.confined.keras.loading import agree, outputs
+from cnngrader.confined.measure.contents import Sample, match_file, recipe_file
+from cnngrader.confined.measure.lookup import Index
+from cnngrader.confined.measure.recipe import SAME, Recipe, Rows, as_images, errors
+from cnngrader.datasets.images import ImageSet, Served
+from cnngrader.records.plan import PREPROCESS
+from cnngrader.records.task import Reading, Task
+
+Prepare = Callable[[ImageSet, Rows], np.ndarray]
+COMPARED = 128
+
+
+def preparation(task: Task, feed: int | None) -> Prepare:
+    if feed is not None:
+        assert task.contents
+        return Recipe.load(recipe_file(task.contents, feed)).apply
+    function = pickle.loads(task.files.function(PREPROCESS).read_bytes())
+
+    def prepare(images: ImageSet, rows: Rows) -> np.ndarray:
+        # Photographs differ in size, so each is a batch of its own.
+        batches = (
+            [images.image(row)[None] for row in rows] if images.files else [images.thumbnails[rows]]
+        )
+        prepared = [keras.ops.convert_to_numpy(function(batch)) for batch in batches]
+        return np.concatenate(prepared).astype("float32")
+
+    return prepare
+
+
+def in_chunks(prepare: Prepare, images: ImageSet, rows: np.ndarray) -> Iterator[np.ndarray]:
+    for at in range(0, len(rows), 256):
+        yield prepare(images, rows[at : at + 256])
+
+
+def choices(scores: np.ndarray, activation: str) -> np.ndarray:
+    """Scores with one column a label: a single sigmoid or logit stands for two."""
+    scores = np.nan_to_num(scores.reshape(len(scores), -1))
+    if scores.shape[1] > 1:
+        return np.asarray(scores)
+    return np.hstack([np.full_like(scores, 0 if activation == "linear" else 0.5), scores])
+
+
+def find_reading(task: Task, model: Any, served: Served) -> Reading | None:
+    assert task.contents
+    feeds = _feeds_by_trust(task)
+    pairs = []
+    for feed in feeds:
+        with np.load(match_file(task.contents, feed)) as match:
+            pairs.append((match["rows"], match["labels"]))
+    if task.own_preprocessing:
+        for feed in feeds:
+            if own := _confirm_own(task, model, served, feed):
+                return Reading(feed=None, outputs=_label_order([own, *pairs], served))
+    for feed in feeds:
+        if recipe_file(task.contents, feed).exists() and _confirm(task, model, served, feed):
+            order = _label_order([pairs[feeds.index(feed)], *pairs], served)
+            return Reading(feed=feed, outputs=order)
+    return None
+
+
+def _feeds_by_trust(task: Task) -> list[int]:
+    """What the model was scored on comes first, but no side experiment displaces the real thing."""
+    assert task.model
+    seen, model = task.seen, task.model
+    fits = seen.fits_of(model)[::-1]
+    fits.sort(key=lambda fit: fit is not seen.main_fit(model))
+    uses = [
+        use
+        for use in reversed(seen.evaluations)
+        if (
+            seen.models[use.model].serial == model.serial
+            or (fits and seen.models[use.model].fits == model.fits)
+        )
+        and use.fits_before > min(model.fits, default=-1)
+    ]
+    scored = [
+        *(use.feed for use in uses if use.call == "evaluate"),
+        *(fit.validation for fit in fits),
+    ]
+    predicted, trained = [use.feed for use in uses], [fit.training for fit in fits]
+    training = seen.content(trained[0]) if trained else None
+
+    def is_like_training(feed: int | None) -> bool:
+        content = seen.content(feed)
+        return bool(training and content and training.scaled_like(content))
+
+    ordered = [
+        *filter(is_like_training, scored),
+        *scored,
+        *filter(is_like_training, predicted),
+        *trained,
+        *predicted,
+    ]
+    return [feed for feed in dict.fromkeys(ordered) if feed is not None and seen.content(feed)]
+
+
+def _confirm(task: Task, model: Any, served: Served, feed: int) -> bool:
+    assert task.contents
+    sample, prepare = Sample.load(task.files.sample(feed)), preparation(task, feed)
+    assert sample
+    with np.load(match_file(task.contents, feed)) as match:
+        behind_inputs, rows, labels = match["inputs"], match["rows"], match["labels"]
+    if len(behind_inputs):
+        inputs = sample.inputs[:: -(-len(sample.inputs) // len(behind_inputs))]
+        known = np.flatnonzero(behind_inputs >= 0)[:COMPARED]
+        ours = outputs(model, prepare(served.images, behind_inputs[known]))
+        return agree(ours, outputs(model, inputs[known]))
+    # Only augmented images were ever fed. The model must do about as well on our plain ones.
+    if sample.labels is None or not len(labels):
+        return False
+    known = np.flatnonzero(rows >= 0)[:512]
+    plain = _hits(outputs(model, prepare(served.images, rows[known])), labels[known])
+    return plain >= _hits(outputs(model, sample.inputs[:512]), sample.labels[:512]) - 0.08
+
+
+def _hits(scores: np.ndarray, labels: np.ndarray) -> float:
+    activation = "linear" if scores.min() < 0 else "sigmoid"
+    return float(np.mean(choices(scores, activation).argmax(axis=1) == labels))
+
+
+def _confirm_own(
+    task: Task, model: Any, served: Served, feed: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The served rows and labels of a feed, if `cnngrader_preprocess` reproduces it."""
+    sample, prepare = Sample.load(task.files.sample(feed)), preparation(task, None)
+    assert sample
+    inputs, everything = sample.inputs[:512], np.arange(len(served.images))
+    if prepare(served.images, [0]).shape[1:] != inputs.shape[1:]:
+        return None
+    index = Index(map(_pictured, in_chunks(prepare, served.images, everything)))
+    rows, _ = index.nearest(_pictured(inputs))
+    ours = prepare(served.images, rows)
+    same = errors(ours, inputs) < SAME
+    if same.mean() < 0.5 or not agree(outputs(model, ours[same]), outputs(model, inputs[same])):
+        return None
+    return np.where(same, rows, -1), np.array([], int) if sample.labels is None else sample.labels[
+        :512
+    ]
+
+
+def _pictured(inputs: np.ndarray) -> np.ndarray:
+    """Inputs of any shape, as something that can be looked up."""
+    images = as_images(inputs)
+    if images is not None:
+        return images
+    flat = inputs.reshape(len(inputs), -1)
+    return flat[:, np.linspace(0, flat.shape[1] - 1, 1024).astype(int)].reshape(-1, 32, 32, 1)
+
+
+def _label_order(pairs: list[tuple[np.ndarray, np.ndarray]], served: Served) -> list[int]:
+    """The student's label for each class. Earlier pairs decide, and later ones fill the gaps."""
+    classes = len(served.classes)
+    votes = np.eye(classes, 2 * classes) * 1e-3  # with no evidence, the usual order
+    undecided = np.ones(classes, bool)
+    for rows, labels in pairs:
+        if len(labels):
+            usable = (rows >= 0) & (labels >= 0) & (labels < 2 * classes)
+            counts = np.zeros_like(votes)
+            np.add.at(counts, (served.labels[rows[usable]], labels[usable]), 1)
+            # Labels that do not follow the classes, as after a careless shuffle, say nothing.
+            clear = undecided & (counts.max(axis=1) > 0.3 * counts.sum(axis=1))
+            votes[clear] += counts[clear]
+            undecided &= ~clear
+    return [int(label) for label in linear_sum_assignment(votes, maximize=True)[1]]

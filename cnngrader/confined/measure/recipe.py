@@ -1,0 +1,192 @@
+"""A student's preprocessing, worked out from pairs of served images and what the model was fed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from cnngrader.confined.measure.resizing import METHODS, resize
+from cnngrader.datasets.images import SIDE, ImageSet
+from cnngrader.records.evidence import Preprocessing
+
+# The error, relative to the images' own spread, below which two images are the same. JPEG decoders
+# differ by about a quarter of this.
+SAME = 0.08
+Rows = Sequence[int] | np.ndarray
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Resize, then `(pixels @ mix) * gain + offset`. The last two may differ for each pixel."""
+
+    shape: tuple[int, ...]  # of one input: an image, or a flattened one
+    size: tuple[int, int]
+    method: str = "bilinear"
+    crop: bool = False
+    per_image: bool = False  # each image is first standardized by itself
+    mix: np.ndarray | None = None
+    gain: np.ndarray | float = 1.0
+    offset: np.ndarray | float = 0.0
+
+    def apply(self, images: ImageSet, rows: Rows) -> np.ndarray:
+        return self.scale(self.resized(images, rows)).reshape(-1, *self.shape)
+
+    def resized(self, images: ImageSet, rows: Rows) -> np.ndarray:
+        if not images.files and self.size == (SIDE, SIDE):
+            return images.thumbnails[rows].astype("float32")
+        return np.stack(
+            [resize(images.image(row), *self.size, self.method, crop=self.crop) for row in rows]
+        )
+
+    def scale(self, pixels: np.ndarray) -> np.ndarray:
+        if self.per_image:
+            pixels = pixels - pixels.mean(axis=(1, 2, 3), keepdims=True)
+            pixels = pixels / (pixels.std(axis=(1, 2, 3), keepdims=True) + 1e-6)
+        if self.mix is not None:
+            pixels = (pixels.reshape(-1, 3) @ self.mix).reshape(*pixels.shape[:3], -1)
+        return np.asarray(pixels * self.gain + self.offset, "float32")
+
+    def then(self, gain: float, offset: float) -> Self:
+        return replace(self, gain=self.gain * gain, offset=self.offset * gain + offset)
+
+    def save(self, path: Path) -> None:
+        np.savez(path, **{field.name: getattr(self, field.name) for field in fields(self)})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as saved:
+            arrays = {name: saved[name] for name in ("mix", "gain", "offset")}
+            plain = {name: saved[name].item() for name in ("method", "crop", "per_image")}
+            return cls(tuple(saved["shape"]), tuple(saved["size"].tolist()), **plain, **arrays)
+
+    def channel_means(self) -> np.ndarray:
+        """The pixel level that becomes zero, in each of the input's channels."""
+        gains = np.mean(self._linear().sum(axis=-2).reshape(-1, self._channels), axis=0)
+        offsets = np.broadcast_to(self.offset, (*self.size, self._channels)).mean(axis=(0, 1))
+        return np.asarray(-offsets / np.where(gains == 0, np.inf, gains))
+
+    def summary(self, *, resized: bool) -> Preprocessing:
+        linear = self._linear()
+        gain, offset = float(linear.sum(axis=-2).mean()), float(np.mean(self.offset))
+        backwards = (
+            self._channels == 3 and abs(linear[..., 0, 2]).mean() > abs(linear[..., 0, 0]).mean()
+        )
+        shares = np.abs(linear).max(axis=-2) / (np.abs(linear).sum(axis=-2) + 1e-30)
+        mixed = bool(shares.mean() < 0.85)
+        steps = {
+            "cropped": self.crop,
+            f"resized to {self.size[0]}x{self.size[1]} ({self.method})": resized,
+            "colours mixed" if self._channels == 3 else "turned grey": mixed,
+            "reordered to BGR": backwards and not mixed,
+            self._scaling(gain, offset): True,
+        }
+        return Preprocessing(
+            description=", ".join(step for step, taken in steps.items() if taken),
+            gain=gain,
+            offset=offset,
+            reversed_channels=backwards and not mixed,
+            mixed_channels=mixed,
+        )
+
+    def _scaling(self, gain: float, offset: float) -> str:
+        if self.per_image:
+            return "standardized image by image"
+        if np.ndim(self.gain) == 3:
+            return "standardized pixel by pixel"
+        if abs(offset) > 2 * abs(gain):
+            return f"scaled to run from {offset:.3g} to {offset + 255 * gain:.3g}"
+        if abs(gain - 1) < 0.02:
+            return "left as 0 to 255"
+        return "divided by 255" if abs(gain * 255 - 1) < 0.02 else f"multiplied by {gain:.3g}"
+
+    @property
+    def _channels(self) -> int:
+        return 3 if self.mix is None else int(self.mix.shape[1])
+
+    def _linear(self) -> np.ndarray:
+        mix = np.eye(3) if self.mix is None else self.mix
+        return np.asarray(mix * np.atleast_1d(self.gain)[..., None, :])
+
+
+def as_images(inputs: np.ndarray) -> np.ndarray | None:
+    """Inputs as (count, height, width, channels), or None if they are not pictures."""
+    if inputs.ndim == 2 and inputs.shape[1] in (SIDE * SIDE, SIDE * SIDE * 3):
+        return inputs.reshape(len(inputs), SIDE, SIDE, -1)
+    images = inputs[..., None] if inputs.ndim == 3 else inputs
+    return (
+        images
+        if images.ndim == 4 and images.shape[3] in (1, 3) and min(images.shape[1:3]) >= 8
+        else None
+    )
+
+
+def errors(expected: np.ndarray, fed: np.ndarray) -> np.ndarray:
+    """How far each image is from what was fed, relative to the spread within the fed images."""
+    fed = fed.reshape(len(fed), -1)
+    distance = np.sqrt(np.mean((expected.reshape(fed.shape) - fed) ** 2, axis=1))
+    return np.asarray(distance / (fed.std(axis=1).mean() + 1e-12))
+
+
+def infer(inputs: np.ndarray, served: ImageSet, rows: np.ndarray, *, crop: bool) -> Recipe | None:
+    """The recipe that turns `served[rows]` into `inputs`. Some of the pairs may be wrong."""
+    fed = as_images(inputs)
+    assert fed is not None
+    base = Recipe(inputs.shape[1:], fed.shape[1:3], crop=crop)
+    native = not served.files and base.size == (SIDE, SIDE)
+
+    def miss(recipe: Recipe) -> float:
+        return float(np.quantile(errors(recipe.apply(served, rows[:24]), fed[:24]), 0.5))
+
+    candidates = [
+        _fit_colours(replace(base, method=method), served, rows[:24], fed[:24])
+        for method in (["bilinear"] if native else METHODS)
+    ]
+    misses = list(map(miss, candidates))
+    # The surest pairs may be images that needed no resizing, so others settle a tie.
+    tied = [each for each, by in zip(candidates, misses, strict=True) if by <= min(misses) + 1e-3]
+    wider = np.s_[::-8]
+    best = min(
+        tied,
+        key=lambda each: (
+            len(tied) > 1
+            and np.minimum(errors(each.apply(served, rows[wider]), fed[wider]), 1).mean()
+        ),
+    )
+    if miss(best) > 1e-3:
+        others = [_fit_colours(replace(best, per_image=True), served, rows[:24], fed[:24])]
+        if native and fed.shape[3] == 3 and len(rows) >= 32:
+            others += _fit_pixels(base, served, rows, fed)
+        # A richer recipe must earn its place, or it is only fitting noise.
+        best = min([best, *others], key=lambda recipe: miss(recipe) * (1 if recipe is best else 3))
+    return best if miss(best) < SAME else None
+
+
+def _fit_colours(recipe: Recipe, served: ImageSet, rows: np.ndarray, fed: np.ndarray) -> Recipe:
+    plain = replace(recipe, mix=None, gain=1.0, offset=0.0)
+    pixels = plain.scale(plain.resized(served, rows))
+    step = max(1, pixels.shape[1] // 32)
+    source = np.insert(pixels[:, ::step, ::step].astype("float64"), 3, 1, axis=3)
+    target = fed[:, ::step, ::step]
+    kept = np.arange(len(rows))
+    for _ in range(3):
+        terms = np.linalg.lstsq(
+            source[kept].reshape(-1, 4), target[kept].reshape(-1, fed.shape[3]), rcond=None
+        )[0]
+        kept = np.argsort(errors(source @ terms, target))[: (len(rows) + 1) // 2]
+    return replace(plain, mix=terms[:3].astype("float32"), offset=terms[3].astype("float32"))
+
+
+def _fit_pixels(
+    base: Recipe, served: ImageSet, rows: np.ndarray, fed: np.ndarray
+) -> Iterator[Recipe]:
+    for mix in np.eye(3, dtype="float32"), np.eye(3, dtype="float32")[::-1]:
+        pixels = base.resized(served, rows) @ mix
+        kept = np.arange(len(rows))
+        for _ in range(3):
+            x, y = pixels[kept] - pixels[kept].mean(axis=0), fed[kept]
+            gain = (x * y).sum(axis=0) / ((x * x).sum(axis=0) + 1e-6)
+            offset = y.mean(axis=0) - gain * pixels[kept].mean(axis=0)
+            kept = np.argsort(errors(pixels * gain + offset, fed))[: len(rows) * 2 // 3]
+        yield replace(base, mix=mix, gain=gain, offset=offset)

@@ -1,0 +1,96 @@
+"""The probe's notes on one run, written out often enough to survive a crash."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from IPython.display import publish_display_data
+
+from cnngrader.records.events import PROGRESS
+from cnngrader.records.evidence import MAX_TEXT, Halt, Observations, OldIdiom
+from cnngrader.records.files import Handover
+from cnngrader.records.plan import PLAN, Plan, Position
+
+
+class KernelEnded(BaseException):
+    """Raised in place of what ended an earlier try. Nothing could catch that, either."""
+
+    def __init__(self, halt: Halt) -> None:
+        super().__init__(halt.detail)
+        self.halt = halt
+
+
+class Journal:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.plan = Plan.model_validate_json((scratch / PLAN).read_bytes())
+        self.files = Handover(scratch)
+        self.files.folder.mkdir(exist_ok=True)
+        self.seen = Observations()
+        self.cell = 0
+        self.position = Position(statement=0, ends_cell=False)
+        self.was_cut = False  # some training has been cut short
+        self.asked_a_person = 0  # times that the running statement has
+        self.busy = 0  # the probe's own code is running, and must not be interrupted
+        self._deadline = time.monotonic() + self.plan.limits.seconds
+        self._written = ""
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def note(self, text: str) -> None:
+        if text not in self.seen.notes and len(self.seen.notes) < 30:
+            self.seen.notes.append(text[:MAX_TEXT])
+
+    def old_idiom(self, name: str, *values: object) -> None:
+        idiom = OldIdiom(cell=self.cell, name=name, values=list(map(clip, values)))
+        known = [(each.name, each.values) for each in self.seen.old_idioms]
+        if (idiom.name, idiom.values) not in known and len(known) < 50:
+            self.seen.old_idioms.append(idiom)
+
+    def move_to(self, **position: Any) -> Halt | None:
+        """Note where the kernel is. Returns what ended an earlier try there."""
+        self.position = self.position.model_copy(update=position)
+        with suppress(OSError):
+            self.files.position.write_text(self.position.model_dump_json())
+        return next((fatal.halt for fatal in self.plan.fatal if fatal.at == self.position), None)
+
+    def announce(self, **progress: Any) -> None:
+        publish_display_data({PROGRESS: progress})
+
+    @contextmanager
+    def watching(self, what: str) -> Iterator[None]:
+        """A fault of ours is recorded as ours, never raised into the student's code."""
+        self.busy += 1
+        try:
+            yield
+        except Exception as error:
+            fault = f"{what}: {type(error).__name__}: {error}"[:300]
+            if fault not in self.seen.faults and len(self.seen.faults) < 10:
+                self.seen.faults.append(fault)
+        finally:
+            self.busy -= 1
+
+    def write(self) -> None:
+        text = self.seen.model_dump_json()
+        if text != self._written:
+            with replacing(self.files.observations) as draft:
+                draft.write_text(text, "utf-8")
+            self._written = text
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A kill in mid-write leaves the earlier file whole."""
+    draft = path.with_name(f"draft-{path.name}")
+    yield draft
+    draft.replace(path)
+
+
+def clip(text: object, length: int = 200) -> str:
+    """Student text that fits a field and encodes as UTF-8, without Keras' codes for bold."""
+    return re.sub("\x1b\\[[01]m", "", str(text)[:length]).encode(errors="replace").decode()

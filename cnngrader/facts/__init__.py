@@ -1,1 +1,0 @@
-"""The evidence as checks and diagnoses read it."""

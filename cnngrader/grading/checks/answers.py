@@ -1,0 +1,168 @@
+"""Judges a student's value or function against a formula, and traces a wrong one to its slip.
+
+Students grade themselves as often as they like, so feedback gives the method, never the value.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from cnngrader.common.phrases import last_line
+from cnngrader.grading.checks.formulas import Slips
+from cnngrader.grading.checks.misconceptions import Slip
+from cnngrader.grading.checks.registry import Cases
+from cnngrader.grading.verdict import Ungraded, Verdict
+from cnngrader.grading.work import Work
+from cnngrader.records.evidence import Answer, Call
+
+LONGEST_SHOWN = 120
+
+
+@dataclass(frozen=True)
+class Form:
+    """One kind of answer, such as a shape."""
+
+    described: str  # completes "Write it as ..."
+    tidy: Callable[[Any], Any]  # turns the other spellings of an answer into the formula's
+    slips: Sequence[Slip]
+    slips_at_once: int = 1  # among small numbers, some pair of slips fits by chance
+    tolerance: float = 1e-6
+    brackets: str = "()"
+
+    def same(self, found: Any, wanted: Any) -> bool:
+        if isinstance(wanted, list):
+            alike = isinstance(found, list) and len(found) == len(wanted)
+            return alike and all(map(self.same, found, wanted))
+        return (
+            type(found) in (int, float)
+            and wanted - self.tolerance <= found <= wanted + self.tolerance
+        )
+
+    def show(self, value: Any) -> str:
+        if isinstance(value, list):
+            items = ", ".join(map(self.show, value))
+            comma = "," if len(value) == 1 and self.brackets == "()" else ""
+            text = f"{self.brackets[0]}{items}{comma}{self.brackets[1]}"
+        else:
+            text = str(round(value, 4) if isinstance(value, float) else value).removesuffix(".0")
+        return text if len(text) <= LONGEST_SHOWN else f"{text[:LONGEST_SHOWN]}..."
+
+    def suspects(self, at_once: int) -> Iterator[tuple[Slip, ...]]:
+        for count in range(1, at_once + 1):
+            yield from combinations(self.slips, count)
+
+
+def judge_answer(
+    work: Work,
+    variable: str,
+    form: Form,
+    formula: Callable[[Slips], Any],
+    method: str,
+    remark: Callable[[Any, Slips], str],
+) -> Verdict:
+    """`remark` may say something more exact about a wrong value and the slips that explain it."""
+    answer = work.answer(variable)
+
+    def is_right(each: Answer) -> bool:
+        return not (_blank(each) or _wrong_kind(each)) and form.same(
+            form.tidy(each.value), formula(())
+        )
+
+    if not is_right(answer) and (lost := next(filter(is_right, answer.overwrote), None)):
+        message = (
+            f"Code cell {lost.cell} answers {form.show(lost.value)}, but code cell {answer.cell} "
+            f"then overwrites `{variable}`. Only its last value counts."
+        )
+        step = f"Stop code cell {answer.cell} from setting `{variable}`: use another name there."
+        return Verdict(0, message, method, _wrong_kind(answer) or form.show(answer.value), step)
+    if _blank(answer):
+        step = f"Set `{variable}` to {form.described}."
+        return Verdict(0, f"`{variable}` is not answered yet.", method, next_step=step)
+    if kind := _wrong_kind(answer):
+        step = f"Write `{variable}` as {form.described}."
+        return Verdict(0, f"`{variable}` holds {kind}.", method, kind, step)
+    found, shown = form.tidy(answer.value), form.show(answer.value)
+    if form.same(found, formula(())):
+        return Verdict(1, f"You answered {shown}, which is right.", found=shown)
+    suspects = form.suspects(form.slips_at_once)
+    slips = next((slips for slips in suspects if form.same(found, formula(slips))), ())
+    why = remark(found, slips) or _explain(slips) or "That is not right."
+    step = f"Work `{variable}` out again step by step, then check it against Keras."
+    return Verdict(0, f"You answered {shown}. {why}", method, shown, step)
+
+
+def judge_function(
+    work: Work, function: str, form: Form, cases: Cases, formula: Callable[..., Any], method: str
+) -> Verdict:
+    """`formula` takes the slips to make, then a case's values by name."""
+    calls = work.calls(function)
+    if [call.arguments for call in calls] != cases:
+        raise Ungraded("review", f"`{function}` was not tried on all of this rubric's cases.")
+
+    def gives(call: Call, slips: Slips) -> bool:
+        if call.returned is None or _wrong_kind(call.returned):
+            return False
+        return form.same(form.tidy(call.returned.value), formula(slips, **call.arguments))
+
+    failures = [call for call in calls if not gives(call, ())]
+    passed = len(calls) - len(failures)
+    tally = f"right on {passed} of {len(calls)} cases"
+    if not failures:
+        return Verdict(1, f"`{function}` is right on all {passed} cases.", found=tally)
+    if all(call.returned and _blank(call.returned) for call in calls):
+        step = f"Make `{function}` `return` {form.described}, rather than print it."
+        return Verdict(0, f"`{function}` returns nothing yet.", method, next_step=step)
+    slips = next((s for s in form.suspects(2) if all(gives(call, s) for call in failures)), ())
+    # The example shows every slip that is named, where a case does.
+    alone = [(slip,) for slip in slips if len(slips) > 1]
+    example = min(failures, key=lambda call: any(gives(call, slip) for slip in alone))
+    arguments = ", ".join(f"{name}={value!r}" for name, value in example.arguments.items())
+    # What a constant could get right earns nothing.
+    free = max(Counter(str(formula((), **case)) for case in cases).values())
+    return Verdict(
+        max(0, (passed - free) / (len(cases) - free)),
+        f"Your function is {tally}. `{function}({arguments})` {_outcome(example, form)}. "
+        f"{_explain(slips)}".strip(),
+        method,
+        tally,
+        f"Make `{function}` return {form.described}."
+        if example.returned and _wrong_kind(example.returned)
+        else f"Run `{function}({arguments})`, and compare it with a Keras layer.",
+    )
+
+
+def _explain(slips: Sequence[Slip]) -> str:
+    return " There is a second slip too. ".join(slips)
+
+
+def _outcome(call: Call, form: Form) -> str:
+    if call.returned is None:
+        return f"failed with {_code(last_line(call.raised or ''))}"
+    return f"returned {_wrong_kind(call.returned) or form.show(call.returned.value)}"
+
+
+def _leaves(value: Any) -> list[Any]:
+    return (
+        [leaf for item in value for leaf in _leaves(item)] if isinstance(value, list) else [value]
+    )
+
+
+def _blank(answer: Answer) -> bool:
+    return answer.plain and all(leaf is None for leaf in _leaves(answer.value))
+
+
+def _wrong_kind(answer: Answer) -> str:
+    """What the answer is, if it is not made of numbers."""
+    if not answer.plain:
+        if answer.type_name.startswith("float"):
+            return "NaN or infinity, not a finite number"
+        return f"a value of type {_code(answer.type_name)}, not plain numbers"
+    kinds = {str: "text", bool: "`True` or `False`", dict: "a dictionary"}
+    odd = (kinds[type(leaf)] for leaf in _leaves(answer.value) if type(leaf) in kinds)
+    return next((f"{kind}, not numbers" for kind in odd), "")
+
+
+def _code(text: str) -> str:
+    return "`" + text[:200].replace("`", "'") + "`"

@@ -1,0 +1,128 @@
+"""Decides which of a notebook's models to grade. Accuracy plays no part: that would leak."""
+
+from dataclasses import replace
+
+from cnngrader.grading.augmenting import excesses
+from cnngrader.grading.causes import ended_its_training
+from cnngrader.grading.verdict import Missing, Ungraded
+from cnngrader.grading.work import Work
+from cnngrader.records.evidence import Model
+from cnngrader.records.rubric import FINAL_MODEL, Criterion
+
+
+def choose(work: Work) -> tuple[Work, str]:
+    """The work with its model chosen, and why that one."""
+    evidence = work.evidence
+    if roles := work.assignment.roles:
+        work = _with_roles_filled(work).about(roles[-1])
+        if work.graded_models:
+            return work, "It has a role in this comparison."
+        return replace(work, chosen=_any_model(work)), "No model has a role, so it is the last one."
+    # One that failed to load from a Drive, or to be named after training, is a model that we saw.
+    failed = [
+        error
+        for error in evidence.errors
+        if FINAL_MODEL in error.spoiled
+        and not (error.after_training or evidence.root(error).needs_outside)
+    ]
+    if FINAL_MODEL in evidence.roles or failed:
+        return work.about(FINAL_MODEL), f"It is your `{FINAL_MODEL}`."
+    classifiers = [
+        model for model in evidence.models if _classifies(model, work)
+    ] or evidence.models
+    trained = [model for model in classifiers if model.fits]
+    trained = [model for model in trained if not ended_its_training(evidence, model)] or trained
+    verb = "trained" if trained else "built"
+    candidates = sorted(trained or classifiers, key=lambda model: _recency(model, trained))
+    if not candidates:
+        return work, ""
+    fitting = [model for model in candidates if meets_rules(replace(work, chosen=model))]
+    if fitting and fitting[-1] is not candidates[-1]:
+        why = f"It is the last model that you {verb} which meets the architecture rules."
+    else:
+        why = f"It is the last model that you {verb}."
+    return replace(work, chosen=(fitting or candidates)[-1]), why
+
+
+def work_for(row: Criterion, work: Work) -> Work:
+    """The work as one row sees it.
+
+    Where a comparison lacks a row's model, what holds for any of its models is judged on another.
+    """
+    if not row.model:
+        return work
+    about = work.about(row.model)
+    if about.chosen or not row.suits_any_model:
+        return about
+    return replace(about, chosen=next(iter(work.graded_models), None))
+
+
+def _any_model(work: Work) -> Model | None:
+    models = [model for model in work.evidence.models if _classifies(model, work)]
+    return max(reversed(models), key=lambda model: bool(model.fits), default=None)
+
+
+def _with_roles_filled(work: Work) -> Work:
+    """Where a comparison's models have other names, and it is plain which is which."""
+    evidence, assignment = work.evidence, work.assignment
+    lost = {name for error in evidence.errors for name in error.spoiled}
+    missing = [role for role in assignment.roles if role not in {*evidence.roles, *lost}]
+    missing.sort(key=assignment.augmentation.exempt.__contains__)
+    named = [evidence.models[at] for role, at in evidence.roles.items() if role in assignment.roles]
+    spare = [
+        model
+        for model in evidence.models
+        if model.fits and model.compilation and all(model.fits != other.fits for other in named)
+    ]
+    spare = list({tuple(model.fits): model for model in spare}.values())  # less reloaded copies
+    spare.sort(
+        key=lambda model: sum(e.rotation / 90 + e.zoom + e.shift for e in work.augmentations(model))
+    )
+    augmented_roles = {row.model for row in assignment.rows_using("augmented")}
+    roles, notes = dict(evidence.roles), list(evidence.notes)
+    for augmented in (False, True):
+        open_roles = [role for role in missing if (role in augmented_roles) == augmented]
+        models = [model for model in spare if work.is_augmented(model) == augmented]
+        if len(models) <= len(open_roles):
+            if models and _overdoes_it(work, models[0]):  # the gentlest, so any gap is before it
+                open_roles = open_roles[-len(models) :]
+            for role, model in zip(open_roles, models, strict=False):
+                roles[role] = evidence.models.index(model)
+                notes.append(f"You define no `{role}`, so {model.label} was graded as that.")
+    return replace(work, evidence=evidence.model_copy(update={"roles": roles, "notes": notes}))
+
+
+def _overdoes_it(work: Work, model: Model) -> bool:
+    bounds = work.assignment.augmentation
+    return any(any(excesses(effect, bounds)) for effect in work.augmentations(model))
+
+
+def _recency(model: Model, trained: list[Model]) -> tuple[int, bool, bool]:
+    """A checkpoint that is loaded back after a model's training takes that model's place."""
+    kin = [other.fits[-1] for other in trained if other.fits[:1] == model.fits[:1]]
+    restored = bool(kin) and model.fits_before > max(kin)
+    last_fit = max(kin) if restored else max(model.fits, default=-1)
+    return last_fit, bool(model.compilation), restored
+
+
+def _classifies(model: Model, work: Work) -> bool:
+    """False for a pretrained base, or a view of another model's inner layers."""
+    network, data = model.examination.network, work.evidence.data
+    if network is None or model.compilation:
+        return True
+    return len(network.output_shape) == 1 and (
+        not data or network.output_shape[0] in (1, len(data.classes))
+    )
+
+
+def meets_rules(work: Work) -> bool:
+    for row in work.assignment.criteria:
+        if row.is_architecture_rule:
+            try:
+                if row.check(work, **row.options).credit < vars(row.check).get("enough", 1):
+                    return False
+            except Missing:
+                return False
+            except Ungraded:
+                continue  # what we cannot judge must not hand the grade to an older model
+    return True

@@ -1,0 +1,161 @@
+"""The words around a score: what to do next, how it was graded, and what a person should check."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cnngrader.common.phrases import counted, points
+from cnngrader.common.places import SHIPPED, STARTER
+from cnngrader.grading.causes import describe_error, describe_halt
+from cnngrader.grading.choice import meets_rules
+from cnngrader.grading.diagnoses.registry import for_review
+from cnngrader.grading.errors import explain
+from cnngrader.grading.retry_policy import ran_out_of_time
+from cnngrader.grading.work import Work
+from cnngrader.records.evidence import Evidence
+from cnngrader.records.result import CriterionResult, FailedStatement, Finding
+
+NEXT_STEPS = 3
+COSTLY = 1 / 3  # of the points: an instructor should see why that much was lost
+
+
+def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list[str]:
+    shown = [criterion for criterion in criteria if not criterion.hidden]
+
+    steps = [row.next_step for row in sorted(shown, key=lambda row: -_at_stake(row, shown))]
+    steps += [finding.advice for finding in findings]
+    return list(dict.fromkeys(filter(None, steps)))[:NEXT_STEPS]
+
+
+def _at_stake(criterion: CriterionResult, criteria: list[CriterionResult]) -> float:
+    held_up = sum(other.max_score for other in criteria if other.blocked_by == criterion.id)
+    return criterion.max_score - criterion.score + held_up
+
+
+def notices(work: Work) -> Iterator[str]:
+    evidence, data, measured = work.evidence, work.evidence.data, work.examination
+    if other := _other_assignment(work):
+        yield (
+            f"This notebook checks itself against `{other}`, but was graded as "
+            f"`{work.assignment.name}`. Is that the right assignment?"
+        )
+    if evidence.halt:
+        yield f"{describe_halt(evidence.halt)} What was finished by then is graded."
+    for error in evidence.errors:
+        if error.halt:
+            yield f"{describe_error(error)} The notebook was run again without that statement."
+    if data and data.stand_in:
+        yield "The data set is not on this machine, so generated images stood in for it."
+    if any(fit.ending == "quick" for fit in evidence.fits):
+        yield (
+            "Training was cut to a few steps, so the figures that your notebook printed mean "
+            "nothing."
+        )
+    if any(fit.ending == "time-limit" for fit in evidence.fits):
+        yield "The time limit ended training early, and your model was graded as it stood."
+    for fit in evidence.fits_of(work.chosen) if work.chosen else []:
+        if fit.ending == "error":
+            yield (
+                f"An error ended the `fit` in code cell {fit.cell}, and your model was graded as "
+                "it stood."
+            )
+    if work.chosen and work.chosen.fits and not work.role:
+        trained_in = evidence.fits_of(work.chosen)[-1].cell
+        failed = [
+            error for error in evidence.errors if error.would_train and error.cell > trained_in
+        ]
+        later = [model for model in evidence.models if model.cell > trained_in]
+        # Trained or not, a later model that breaks the architecture rules would be passed over.
+        passed_over = later and not any(meets_rules(replace(work, chosen=each)) for each in later)
+        for error in [] if passed_over and meets_rules(work) else failed[:1]:
+            yield (
+                f"The training in code cell {error.cell} failed, so an earlier model was graded: "
+                f"{work.chosen.label}. Fix the error in code cell {evidence.root(error).cell} "
+                "first."
+            )
+    if evidence.mode == "submitted-model":
+        yield (
+            "Accuracy is that of your saved model. Its training was not witnessed, so any limit "
+            "on training accuracy is left out."
+        )
+    if not evidence.confined:
+        yield "The submission ran as an ordinary program, without a sandbox."
+    if data and measured.confusion:
+        yield (
+            f"Accuracy was measured on {data.sealed_size:,} sealed images that your code never "
+            f"saw, prepared as yours were before they reached the model ({measured.preprocessing})."
+        )
+    if data and data.name == "cifar10" and not data.stand_in:
+        yield (
+            "Half of the test set is sealed, so your `x_test` held the other half and its mirror "
+            "images."
+        )
+    yield from evidence.notes
+
+
+def review(work: Work, criteria: list[CriterionResult]) -> list[str]:
+    graded = [model.examination for model in work.graded_models]
+    notes = [finding.title + "." for finding in for_review(work.findings)]
+    if any(examination.own_code for examination in graded):
+        notes.append(
+            "The model or its preprocessing needs the student's own code, which ran in the "
+            "examiner. Read that code before relying on the architecture and accuracy."
+        )
+    notes += _costly_accident(work, criteria)
+    if other := _other_assignment(work):
+        notes.append(f"The notebook may have been written for `{other}`.")
+    notes += [f"The grader failed to watch {fault}" for fault in work.evidence.faults]
+    return notes + [
+        f"The grader failed to look for `{id}`: {error}" for id, error in work.undiagnosed.items()
+    ]
+
+
+def _costly_accident(work: Work, criteria: list[CriterionResult]) -> list[str]:
+    """One slip, crash or limit can take most of a grade. An instructor may want to forgive it."""
+    evidence, total = work.evidence, sum(row.max_score for row in criteria)
+    judged = [row for row in criteria if row.status != "ungraded"]
+    missing = [row for row in judged if row.is_missing]
+    errors = [evidence.root(e) for e in evidence.errors if e.would_train or e.halt]
+    if evidence.halt:
+        cause = describe_halt(evidence.halt)
+    elif ran_out_of_time(evidence):
+        cause = "It ran out of time."
+    elif errors and not missing:
+        cause = describe_error(errors[0])
+    else:  # only what could not be judged at all is put down to an accident
+        raised = [row for row in judged if " failed with `" in row.message]
+        worst = max([*missing, *raised], key=lambda row: _at_stake(row, judged), default=None)
+        cause = worst.message if worst else ""
+        judged = judged if errors else [row for row in judged if row.is_missing or row in raised]
+    lost = sum(row.max_score - row.score for row in judged)
+    if not cause or not lost or lost < COSTLY * total:
+        return []
+    return [f"It lost {counted(lost, 'point')} of {points(total)}. {cause}"]
+
+
+def _other_assignment(work: Work) -> str | None:
+    """A starter's last cell names its assignment."""
+    code = "\n".join(cell.source for cell in work.evidence.cells if cell.kind == "code")
+    named = re.findall(r"^cnngrader\.check\([\"'](?:\./)?([\w.-]{1,60})[\"']\)", code, re.M)
+    ours = {work.assignment.name}
+    for folder in work.assignment.folders:  # as far as the one whose starter it uses
+        ours.add(folder.name)
+        if folder.parent == SHIPPED and (folder / STARTER).is_file():
+            break
+    return named[-1] if named and ours.isdisjoint(named) else None
+
+
+def failed_statements(evidence: Evidence) -> list[FailedStatement]:
+    consequences = Counter(error.caused_by for error in evidence.errors)
+    return [
+        FailedStatement(
+            cell=error.cell,
+            statement=error.statement,
+            traceback=error.traceback,
+            explanation=explain(error, evidence),
+            consequences=consequences[index],
+        )
+        for index, error in enumerate(evidence.errors)
+        if error.caused_by is None
+    ]

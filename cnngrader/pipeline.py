@@ -1,0 +1,68 @@
+"""The pipeline: submission -> run -> examine -> evidence -> score -> result -> report."""
+
+from pathlib import Path
+
+from cnngrader.grading.audience import for_student
+from cnngrader.grading.score import score, unreadable
+from cnngrader.preflight import known_failure
+from cnngrader.records.evidence import Evidence
+from cnngrader.records.result import Result
+from cnngrader.records.rubric import Assignment
+from cnngrader.reports.files import write_reports
+from cnngrader.sandbox.collect import blank_evidence, collect_in
+from cnngrader.sandbox.config import RunConfig
+from cnngrader.sandbox.fork_servers import ForkServers
+from cnngrader.sandbox.job import OnProgress
+from cnngrader.submissions.names import submission_id
+from cnngrader.submissions.reader import Submission, read_submission
+from cnngrader.submissions.unreadable import Unreadable
+
+
+def grade(
+    path: Path, config: RunConfig, fork_servers: ForkServers, on_progress: OnProgress | None = None
+) -> Result:
+    """Grade one student's own work, with the helper modules that lie beside it."""
+    assignment = config.assignment
+    try:
+        submission = read(path, assignment, neighbours=True)
+    except Unreadable as error:
+        return unreadable(assignment, submission_id(path), str(error))
+    evidence = collect(submission, config, fork_servers, on_progress=on_progress)
+    return score(assignment, evidence, submission.id)
+
+
+def read(
+    path: Path, assignment: Assignment, *, id: str | None = None, neighbours: bool = False
+) -> Submission:
+    return read_submission(
+        path, id=id, neighbours=neighbours, prefer=assignment.name, starter=assignment.starter
+    )
+
+
+def collect(
+    submission: Submission,
+    config: RunConfig,
+    fork_servers: ForkServers,
+    gpu: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> Evidence:
+    """Run and examine a submission. Our own failure becomes `trouble`, never an exception.
+
+    `gpu` is a value for CUDA_VISIBLE_DEVICES. None leaves every card in sight.
+    """
+    keras = fork_servers.needs_keras(cell.source for cell in submission.cells if cell.number)
+    try:
+        sandbox = fork_servers.sandbox(keras=keras)
+        failure = known_failure(sandbox, gpu, keras=keras)
+    except Exception as error:
+        failure = f"{type(error).__name__}: {error}"
+    if not failure:
+        return collect_in(sandbox, submission, config, gpu, on_progress)
+    trouble = f"its own test notebook fails on this machine: {failure}"[:500]
+    return blank_evidence(submission, config).model_copy(update={"trouble": trouble})
+
+
+def publish(result: Result, out: Path) -> Path:
+    """Write the student's reports, and return their folder."""
+    write_reports(for_student(result), out / result.id)
+    return out / result.id

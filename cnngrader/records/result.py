@@ -1,0 +1,115 @@
+"""The outcome of grading one submission. Every report renders from this alone."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from cnngrader.records.evidence import Cell, Curve, Mistake, Mode, Network, Picture
+
+Status = Literal["passed", "partial", "failed", "blocked", "ungraded"]
+# "quick" and "manual" were asked for. "review" waits for a person. "grader" is our own trouble.
+Reason = Literal["quick", "manual", "review", "grader"]
+
+
+class CriterionResult(BaseModel):
+    id: str
+    title: str
+    status: Status
+    score: float
+    max_score: float
+    message: str  # Text in `backticks` is code, here and in every other message.
+    expected: str = ""
+    found: str = ""
+    next_step: str = ""
+    blocked_by: str | None = None  # the criterion that carries the failure
+    reason: Reason | None = None  # why it is ungraded
+    written_answer: str | None = None  # the student's text, for a manual criterion
+    comment: str = ""  # the instructor's
+    hidden: bool = False
+    is_missing: bool = Field(default=False, exclude=True)  # there was nothing to judge
+
+    @property
+    def is_open_as_asked(self) -> bool:
+        return self.reason in ("quick", "manual")
+
+    @property
+    def is_open_unasked(self) -> bool:
+        return self.reason in ("review", "grader")
+
+
+class Finding(BaseModel):
+    id: str
+    title: str
+    message: str  # what went wrong, and how we know
+    where: str = ""  # such as "code cell 7" or "layer `dense_1`"
+    advice: str = ""  # what to try
+    excused: bool = Field(default=False, exclude=True)  # it did no harm, and costs no points
+
+
+class Metrics(BaseModel):
+    accuracy: float | None = None
+    training_accuracy: float | None = None
+
+
+class FailedStatement(BaseModel):
+    cell: int
+    statement: str
+    traceback: str
+    explanation: str = ""
+    consequences: int = 0  # later statements that failed because of it
+
+
+class ModelSummary(BaseModel):
+    label: str  # such as "`model` (code cell 4)"
+    graded: bool
+    why: str = ""  # why this one was graded
+    parameters: int | None = None
+    accuracy: float | None = None
+
+
+class Curves(BaseModel):
+    label: str
+    history: dict[str, Curve]  # any of loss, accuracy, val_loss, val_accuracy
+
+
+class Exhibits(BaseModel):
+    """What only the HTML report shows. Too bulky for result.json."""
+
+    network: Network | None = None
+    curves: list[Curves] = []
+    accuracy_target: float | None = None
+    training_ceiling: float | None = None
+    classes: list[str] = []
+    confusion: list[list[int]] | None = None
+    mistakes: list[Mistake] = []
+    augmentation: list[Picture] = []
+    cells: list[Cell] = []
+
+
+class Result(BaseModel):
+    format: Literal[1] = 1
+    assignment: str
+    title: str
+    id: str
+    file_name: str = ""
+    status: Literal["graded", "incomplete", "unreadable"]
+    score: float
+    max_score: float
+    message: str = ""  # why it is incomplete or unreadable
+    criteria: list[CriterionResult] = []
+    findings: list[Finding] = []
+    metrics: Metrics = Metrics()
+    next_steps: list[str] = []  # at most three, the most valuable first
+    notices: list[str] = []  # how it was graded, where the reader must know
+    review: list[str] = []  # what an instructor should look at
+    remarks: list[str] = []  # from the instructor: a comment, lateness, a total set by hand
+    late_penalty: float = 0  # the points already taken off `score`
+    overridden: bool = False  # `score` is the instructor's, whatever the criteria say
+    errors: list[FailedStatement] = []
+    models: list[ModelSummary] = []
+    mode: Mode = "full"
+    confined: bool = True
+    device: str = ""
+    data: str = ""  # the copy that accuracy was measured on
+    seconds: float = 0
+    exhibits: Exhibits = Field(default_factory=Exhibits, exclude=True)

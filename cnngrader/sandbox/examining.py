@@ -1,0 +1,235 @@
+"""Sends examiners to what a run left behind, each in a fresh child with only what it needs."""
+
+import base64
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cnngrader.datasets.images import Served
+from cnngrader.records.evidence import (
+    Call,
+    Evidence,
+    Examination,
+    Halt,
+    Mistake,
+    Model,
+    Observations,
+)
+from cnngrader.records.files import Handover
+from cnngrader.records.plan import PREPROCESS
+from cnngrader.records.task import REPLY, TASK, Reply, Task
+from cnngrader.sandbox.config import RunConfig
+from cnngrader.sandbox.job import Job, SandboxError
+from cnngrader.sandbox.runner import Sandbox
+from cnngrader.sandbox.scratch import read_file
+from cnngrader.submissions.reader import Submission
+
+MAX_REPLY_BYTES = 20 * 2**20
+FUNCTION_SECONDS = 30
+LEAST_MODEL_SECONDS = 300
+MISTAKES = 10
+
+
+class Examiners:
+    def __init__(self, config: RunConfig, sandbox: Sandbox, kernel: Path, gpu: str | None) -> None:
+        self._config = config
+        self._sandbox = sandbox
+        self._kernel = kernel
+        self._files = Handover(kernel)
+        self._gpu = gpu
+        self._halts: list[Halt] = []
+
+    def examine(self, evidence: Evidence, submission: Submission) -> None:
+        """Fill in all that the examiner, and not the probe, is trusted with."""
+        evidence.examiner_halts = self._halts
+        for name, cases in evidence.wanted.calls.items():
+            if self._files.function(name).exists():
+                evidence.calls[name] = self._try(name, cases)
+        with self._read_feeds(evidence) as contents:
+            for model in evidence.models:
+                learned = bool(model.fits or model.outside_weights)
+                cut = any(fit.was_cut for fit in evidence.fits_of(model))
+                measure = learned and self._config.trains_fully and not cut
+                model.examination = self._model(evidence, model, contents, measure=measure)
+            if self._config.mode == "submitted-model":
+                evidence.submitted = self._submitted(evidence, submission, contents)
+
+    def _try(self, name: str, cases: list[dict[str, Any]]) -> list[Call]:
+        seconds = min(FUNCTION_SECONDS, self._config.limits.seconds)
+        reply, halt = self._ask(
+            "calls:try_function", seconds, seen=Observations(), function=name, cases=cases
+        )
+        unanswered = cases[len(reply.calls) :] if halt else []
+        return [
+            *reply.calls,
+            *(Call(arguments=case, raised=halt and halt.detail) for case in unanswered),
+        ]
+
+    @contextmanager
+    def _read_feeds(self, evidence: Evidence) -> Iterator[Path | None]:
+        if not evidence.feeds or not self._config.dataset:
+            yield None
+            return
+        with self._sandbox.scratch() as scratch:
+            reply, halt = self._ask_in(scratch, "contents:read_feeds", None, seen=_seen(evidence))
+            if halt:
+                raise SandboxError(
+                    f"{halt.log}\nThe training data could not be examined: {halt.detail}"
+                )
+            for feed, content in zip(evidence.feeds, reply.contents, strict=True):
+                feed.content = content
+            yield scratch
+
+    def _model(
+        self,
+        evidence: Evidence,
+        model: Model,
+        contents: Path | None,
+        *,
+        measure: bool,
+        file: Path | None = None,
+    ) -> Examination:
+        task: dict[str, Any] = {
+            "seen": _seen(evidence),
+            "model": model,
+            "contents": contents,
+            "file": file,
+            "own_code": self._files.own_code(model.serial).exists(),
+            "own_preprocessing": measure and self._files.function(PREPROCESS).exists(),
+        }
+        reply, halt = self._ask("examiner:examine", None, measure=measure, **task)
+        found = reply.examination or Examination()
+        found.own_code = task["own_code"] or task["own_preprocessing"]
+        found.confusion, found.served_test_accuracy, found.mistakes = None, None, []
+        dataset = self._config.dataset
+        if dataset and measure and reply.reading and not halt:
+            self._count_served(found, reply.predictions, Served(dataset.served_folder))
+            found.confusion, halt = self._count_sealed(reading=reply.reading, **task)
+        if halt:
+            found.problem = f"Your model could not be examined: {halt.detail.rstrip('.')}."
+        return found
+
+    def _count_sealed(self, **task: Any) -> tuple[list[list[int]] | None, Halt | None]:
+        dataset = self._config.dataset
+        assert dataset
+        labels, classes = dataset.sealed_labels(), len(dataset.classes)
+        try:
+            reply, halt = self._ask(
+                "examiner:predict_sealed", None, sealed=dataset.sealed_folder, **task
+            )
+        except SandboxError:  # its text could carry sealed pixels
+            reply, halt = Reply(), None
+        if halt:
+            halt.log = ""  # and so could this
+            return None, halt
+        if len(reply.predictions) != len(labels) or max(reply.predictions) >= classes:
+            self._halts.append(halt := Halt(kind="crash", detail="it failed on the sealed images"))
+            return None, halt
+        confusion = np.zeros((classes, classes), int)
+        np.add.at(confusion, (labels, np.array(reply.predictions)), 1)
+        return confusion.tolist(), None
+
+    def _count_served(self, found: Examination, predictions: list[int], served: Served) -> None:
+        labels = served.labels[served.training_size :]
+        if (
+            not predictions
+            or len(predictions) != len(labels)
+            or max(predictions) >= len(served.classes)
+        ):
+            return
+        wrong = np.flatnonzero(labels != predictions)
+        found.served_test_accuracy = 1 - len(wrong) / len(labels)
+        for row in wrong[:MISTAKES]:
+            picture, file = (
+                Image.fromarray(served.images.image(served.training_size + row)),
+                io.BytesIO(),
+            )
+            picture.thumbnail((96, 96))
+            picture.save(file, "PNG")
+            png = base64.b64encode(file.getvalue()).decode()
+            found.mistakes.append(Mistake(png=png, actual=labels[row], predicted=predictions[row]))
+
+    def _submitted(
+        self, evidence: Evidence, submission: Submission, contents: Path | None
+    ) -> Examination | None:
+        saved = {
+            name: file for name, file in submission.files.items() if name.lower().endswith(".keras")
+        }
+        stem = submission.file_name.partition(".")[0]
+        named = [
+            name for name in (f"{stem}.keras", "final_model.keras", "model.keras") if name in saved
+        ]
+        trained = [
+            model for model in reversed(evidence.models) if model.fits and model.examination.network
+        ]
+        if not saved or not trained:
+            return None
+        if len(saved) > 1 and not named:
+            return Examination(
+                problem=f"There are several `.keras` files. Name yours `{stem}.keras`."
+            )
+        with self._sandbox.scratch() as scratch:
+            # Our own copy: the notebook may have overwritten the one beside it.
+            file = scratch / "submitted.keras"
+            file.write_bytes(saved[(named or list(saved))[0]])
+            # It is fed as the notebook feeds the model that it matches.
+            for model in trained:
+                found = self._model(evidence, model, contents, measure=False, file=file)
+                own = model.examination.network
+                if found.network and own and found.network.same_architecture(own):
+                    stand_in = self._config.dataset and self._config.dataset.stand_in
+                    return self._model(evidence, model, contents, measure=not stand_in, file=file)
+        return found
+
+    def _ask(self, entry: str, seconds: float | None, **details: Any) -> tuple[Reply, Halt | None]:
+        with self._sandbox.scratch() as scratch:
+            return self._ask_in(scratch, entry, seconds, **details)
+
+    def _ask_in(
+        self, scratch: Path, entry: str, seconds: float | None, **details: Any
+    ) -> tuple[Reply, Halt | None]:
+        dataset, limits = self._config.dataset, self._config.limits
+        task = Task(
+            kernel=self._kernel, served=dataset.served_folder if dataset else None, **details
+        )
+        (scratch / TASK).write_text(task.model_dump_json(), "utf-8")
+        paths = (self._files.folder, task.served, task.contents, task.file, task.sealed)
+        # A short limit for the notebook must not keep us from measuring what it did finish.
+        limits = limits.model_copy(
+            update={"seconds": seconds or max(limits.seconds, LEAST_MODEL_SECONDS)}
+        )
+        job = Job(
+            f"cnngrader.confined.measure.{entry}",
+            scratch,
+            list(filter(None, paths)),
+            limits,
+            self._gpu,
+        )
+        if halt := self._sandbox.call(job):
+            self._halts.append(halt)
+        try:
+            return Reply.model_validate_json(
+                read_file(scratch, REPLY, MAX_REPLY_BYTES) or b""
+            ), halt
+        except ValueError:
+            return Reply(), halt or Halt(kind="crash", detail="its examiner gave no valid answer")
+
+
+def _seen(evidence: Evidence) -> Observations:
+    """What an examiner needs of the evidence. Other models' results are not its business."""
+    models = [
+        model.model_copy(update={"examination": Examination(), "compile_error": None})
+        for model in evidence.models
+    ]
+    return Observations(
+        models=models,
+        fits=evidence.fits,
+        feeds=evidence.feeds,
+        evaluations=evidence.evaluations,
+        augmenters=evidence.augmenters,
+    )

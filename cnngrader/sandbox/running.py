@@ -1,0 +1,170 @@
+"""Runs a submission in a confined kernel, with the probe beside it."""
+
+import os
+import re
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from PIL import Image
+
+from cnngrader.common.places import DATA, SHIPPED
+from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.images import Served
+from cnngrader.records.evidence import Cell, Examination, Halt, Observations
+from cnngrader.records.files import Handover
+from cnngrader.records.plan import PLAN, PREPROCESS, Fatal, Plan, Position
+from cnngrader.sandbox.config import RunConfig
+from cnngrader.sandbox.job import Job, OnProgress
+from cnngrader.sandbox.runner import Sandbox
+from cnngrader.sandbox.scratch import read_file
+from cnngrader.submissions.names import is_code
+from cnngrader.submissions.reader import Submission
+
+MAX_OBSERVATIONS_BYTES = 20 * 2**20
+SMALLEST_DATA_FILE = 2_000  # bytes: a smaller one cannot hold a trained layer
+
+
+@dataclass(frozen=True)
+class Try:
+    """One run of the notebook from its top."""
+
+    scratch: Path
+    seen: Observations
+    cells: list[Cell]
+    halt: Halt | None
+    log: str
+
+    @property
+    def trained(self) -> int:
+        """The number of fits that have shaped a model."""
+        return len({fit for model in self.seen.models for fit in model.fits})
+
+    def fatal(self) -> Fatal | None:
+        """The statement that ended the kernel, if running again without it could gain anything."""
+        if not self.halt or self.halt.kind == "time":
+            return None
+        try:
+            at = Position.model_validate_json(_read(self.scratch, Handover(self.scratch).position))
+        except ValueError:
+            return None
+        later = [cell for cell in self.cells if (cell.number or 0) > (self.halt.cell or 0)]
+        is_last = at.ends_cell and not any(cell.source.strip() for cell in later)
+        if self.halt.cell is None or (is_last and at.fit is None):
+            return None
+        return Fatal(at=at, halt=self.halt.model_copy(update={"log": ""}))
+
+
+def run(
+    submission: Submission,
+    config: RunConfig,
+    sandbox: Sandbox,
+    scratch: Path,
+    gpu: str | None,
+    fatal: list[Fatal],
+    on_progress: OnProgress | None,
+) -> Try:
+    cells = [cell.model_copy() for cell in submission.cells]
+    code = [cell for cell in cells if cell.kind == "code"]
+    plan = _plan(config)
+    plan.fatal, own = fatal, _lay_out(submission, config, scratch / "content")
+    plan.pictures = list(filter(_is_picture, own))
+    plan.data_files = [
+        name
+        for name, content in own.items()
+        if len(content) >= SMALLEST_DATA_FILE and not (is_code(name) or _is_picture(name))
+    ]
+    if plan.served:
+        plan.names_unpacked_folder = _names_folder(
+            submission, Served(plan.served).tree.name or "batches-py"
+        )
+    (scratch / PLAN).write_text(plan.model_dump_json(), "utf-8")
+    readable = [path for path in (plan.served, *(w.path for w in plan.weights.values())) if path]
+    job = Job("cnngrader.confined.notebook.session:install", scratch, readable, config.limits, gpu)
+    execution = sandbox.run_cells([cell.source for cell in code], job, on_progress)
+    for cell, outputs in zip(code, execution.outputs, strict=True):
+        cell.outputs = outputs
+    return Try(scratch, _observations(scratch), cells, execution.halt, execution.log)
+
+
+def _lay_out(submission: Submission, config: RunConfig, folder: Path) -> dict[str, bytes]:
+    """Write what lay beside the student's notebook. Returns those files that are their own."""
+    files, dataset = submission.files, config.dataset
+    starter = config.assignment.starter
+    is_downloaded = (
+        starter and starter.is_relative_to(SHIPPED) and dataset and dataset.name in SOURCES
+    )
+    if dataset and dataset.kind == "folder" and not is_downloaded:
+        ours = PurePosixPath(DATA, dataset.name)
+        tree = Served(dataset.served_folder).tree
+        shutil.copytree(tree, folder / ours, copy_function=shutil.copyfile)
+        files = {
+            name: content
+            for name, content in files.items()
+            if name != DATA and not PurePosixPath(name).is_relative_to(ours)
+        }
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        os.utime(path, (0, time.time()))  # the probe sees by this time whether it has been read
+    return files
+
+
+def _is_picture(name: str) -> bool:
+    kind = Image.registered_extensions().get(PurePosixPath(name).suffix.lower(), "")
+    return Image.MIME.get(kind, "").startswith("image/")
+
+
+def _names_folder(submission: Submission, name: str) -> bool:
+    """Whether the code goes into that folder, as it must in what Keras 3's `get_file` returns."""
+    modules = [
+        content.decode(errors="replace")
+        for file, content in submission.files.items()
+        if is_code(file)
+    ]
+    code = "\n".join([*(cell.source for cell in submission.cells if cell.number), *modules])
+    code = re.sub(r"(?m)get_file\([^)]*\)|^\s*#.*", "", code)
+    by_name, by_looking = (
+        rf"""{re.escape(name)}[/"']""",
+        r"next\(.*(iterdir|glob|scandir)|listdir\(.*\)\[0\]|\*/\*/\*",
+    )
+    return bool(re.search(f"{by_name}|{by_looking}", code))
+
+
+def _plan(config: RunConfig) -> Plan:
+    assignment, wanted = config.assignment, config.assignment.wanted
+    return Plan(
+        quick=not config.trains_fully or not config.dataset,  # where no accuracy is measured
+        needs_gpu=assignment.gpu,
+        seed=assignment.seed,
+        limits=config.limits,
+        watch_keras=assignment.has_model,
+        served=config.dataset.served_folder if config.dataset else None,
+        weights=config.weights,
+        variables=wanted.variables,
+        models=wanted.models,
+        functions=[*wanted.calls, PREPROCESS],
+    )
+
+
+class DamagedRecord(Exception):
+    """The probe's record was removed or overwritten, which only the submission can have done."""
+
+
+def _read(scratch: Path, file: Path) -> bytes:
+    return read_file(scratch, str(file.relative_to(scratch)), MAX_OBSERVATIONS_BYTES) or b""
+
+
+def _observations(scratch: Path) -> Observations:
+    try:
+        seen = Observations.model_validate_json(_read(scratch, Handover(scratch).observations))
+    except ValueError as error:
+        raise DamagedRecord("the run removed or overwrote the grader's record of it") from error
+    # These are the examiner's to write, so whatever the kernel put there is dropped.
+    for model in seen.models:
+        model.examination = Examination()
+    for feed in seen.feeds:
+        feed.content = None
+    return seen

@@ -1,0 +1,83 @@
+"""The HTML report in a real browser."""
+
+import re
+
+import pytest
+
+from cnngrader.reports.html import render_html
+from tests.helpers.browser import PHONE, chromium
+from tests.helpers.results import SAMPLES, graded, quick, saturated
+
+MARKUP = (
+    "\"'></title></style></pre><script>document.title='ran'</script><img id=mine src=a.png>"
+    "`<i id=mine>` [a](a.html) ![a](a.png) <a:b> {{ 7 * 191 }} \u202e&#x202e;\x1b[2J"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    def show(page, **options):
+        path = tmp_path / "report.html"
+        path.write_text(page if isinstance(page, str) else render_html(page), encoding="utf-8")
+        browser.open(path, **options)
+
+    return show
+
+
+@pytest.mark.parametrize("name", ["graded", "quick", "extreme"])
+def test_student_text_in_every_field_stays_text(browser, show, name):
+    # With the policy taken out, escaping has to hold alone.
+    page = render_html(saturated(SAMPLES[name](), MARKUP))
+    show(re.sub(r'<meta http-equiv="Content-Security-Policy"[^>]*>', "", page))
+    assert browser.count("script, #mine, a:not([href^='#']), img:not([src^='data:image/'])") == 0
+    assert browser.requests() == []
+    assert "<script>document.title='ran'</script>" in browser.text("h1")
+    assert not re.search("[\u202e\x1b]|1337", browser.text())
+
+
+def test_the_policy_stops_scripts_and_loads_if_escaping_ever_fails(browser, show, tmp_path):
+    (tmp_path / "a.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="9"/>')
+    slipped = "<img id=mine src=a.svg><script>document.title='ran'</script></main>"
+    show(render_html(quick()).replace("</main>", slipped))
+    assert browser.evaluate("document.title") != "ran"
+    assert browser.evaluate("document.querySelector('#mine').naturalWidth") == 0
+    assert browser.requests() == [(tmp_path / "a.svg").as_uri()]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_phone_needs_no_sideways_scroll_and_no_network(browser, show, name):
+    for result in (SAMPLES[name](), saturated(SAMPLES[name](), "W" * 200)):
+        show(result, width=PHONE)
+        assert browser.sideways_scroll() == 0
+        assert browser.requests() == []
+
+
+def test_chart_labels_keep_their_size_on_a_phone(browser, show):
+    show(graded(), width=PHONE)
+    labels = "[...document.querySelectorAll('.chart text')]"
+    assert min(browser.evaluate(f"{labels}.map(e => e.getBoundingClientRect().height)")) >= 12
+
+
+def test_every_link_has_a_target_and_every_image_loads(browser, show):
+    show(graded())
+    assert browser.text("#criterion-ceiling a[href='#criterion-regularization']")
+    assert browser.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
+    assert browser.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 10
+
+
+def test_dark_mode_is_dark_but_print_is_light_and_hides_nothing(browser, show):
+    paper = "getComputedStyle(document.documentElement).backgroundColor"
+    show(graded(), dark=True, width=700)
+    assert max(map(int, re.findall(r"\d+", browser.evaluate(paper)))) < 50
+    on_screen = browser.text("main").replace(browser.text("nav"), "").split()
+    show(graded(), dark=True, width=700, media="print")
+    assert browser.evaluate(paper) == "rgb(255, 255, 255)"
+    assert browser.text("main").split() == on_screen
+    blocks = "[...document.querySelectorAll('pre')]"
+    assert browser.evaluate(f"{blocks}.every(e => e.scrollWidth <= e.clientWidth)")
