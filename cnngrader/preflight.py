@@ -72,7 +72,7 @@ def _failure(evidence: Evidence, config: RunConfig) -> str | None:
         for row in score(config.assignment, evidence, "preflight").criteria
         if row.status != "passed"
     ]
-    return next(iter([*evidence.faults, *missed]), None)
+    return next(iter([*evidence.faults, *evidence.unsaved, *missed]), None)
 
 
 def _marker(sandbox: Sandbox, gpu: str | None, *, keras: bool) -> Path:

@@ -17,11 +17,9 @@ USUAL_PACKAGES = {
 IMITATED = ("tensorflow_datasets.", "kagglehub.")
 # What a history or checkpoint of a few steps, instead of many epochs, can lead to.
 CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}
-OWN_LOOP = re.compile(r"^[^#\n]*\.(apply_gradients|stateless_apply|train_on_batch)\(", re.M)
 CHECKPOINT = re.compile(r"\.(keras|h5|hdf5)\b(?!/)")
 NEEDS_GPU = re.compile(r"^(Index|System|Runtime|Assertion)Error .*(?i:gpu|physical_dev)", re.S)
 NO_DATA = re.compile(r"has length 0|at least one array|n_samples=0|No images found|contains 0 sam")
-BUILDS = re.compile(r"\.(compile|add)\(|\b(Sequential|Model)\(")
 
 
 def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Missing | Ungraded:
@@ -65,11 +63,8 @@ def from_halt(halt: Halt, evidence: Evidence) -> Missing:
 
 
 def probe_fault(evidence: Evidence) -> str | None:
-    """A fault that may have left the record wrong anywhere.
-
-    What could not be saved, such as a model, is known to be missing, and affects nothing else.
-    """
-    faults = [fault for fault in evidence.faults if not fault.startswith("saving ")]
+    """A fault that may have left the record wrong anywhere."""
+    faults = evidence.faults
     return f"The grader failed while watching this run: `{faults[0]}`." if faults else None
 
 
@@ -85,15 +80,11 @@ def describe_halt(halt: Halt) -> str:
 
 
 def what_prevented_building(evidence: Evidence) -> list[Error]:
-    direct = [error for error in evidence.errors if BUILDS.search(error.statement)]
+    direct = [error for error in evidence.errors if error.would_build]
     # Where no failed statement shows it, the work was inside a function such as `main()`.
     return direct or [
         error for error in evidence.errors if error.in_model_code or error.would_train
     ]
-
-
-def has_own_training_loop(evidence: Evidence) -> bool:
-    return any(OWN_LOOP.search(cell.source) for cell in evidence.cells if cell.kind == "code")
 
 
 def what_prevented_training(evidence: Evidence, model: Model) -> list[Error]:
@@ -145,7 +136,7 @@ def _left_training_short(evidence: Evidence, model: Model) -> list[Error]:
         for error in evidence.errors
         if error.needs_outside and error.fits_before is not None
         if error.fits_before <= evidence.fits.index(fit)
-        if lacks_classes or "load_weights" in error.statement
+        if lacks_classes or error.would_load_weights
     ]
 
 

@@ -105,7 +105,10 @@ def review(work: Work, criteria: list[CriterionResult]) -> list[str]:
     notes += _costly_accident(work, criteria)
     if other := _other_assignment(work):
         notes.append(f"The notebook may have been written for `{other}`.")
-    notes += [f"The grader failed to watch {fault}" for fault in work.evidence.faults]
+    notes += [
+        f"The grader failed to watch {fault}"
+        for fault in (*work.evidence.faults, *work.evidence.unsaved)
+    ]
     return notes + [
         f"The grader failed to look for `{id}`: {error}" for id, error in work.undiagnosed.items()
     ]

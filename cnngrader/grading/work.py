@@ -98,8 +98,10 @@ class Work:
         self._require_whole_record()
         if fit := self.evidence.main_fit(self.model):
             return fit
-        if self.model.outside_weights or causes.has_own_training_loop(self.evidence):
-            raise Ungraded("review", "Your model was not trained by a call of `fit` in this run.")
+        if self.model.outside_weights or self.model.unwatched_training:
+            raise Ungraded(
+                "review", "We did not see the training that gave your model its weights."
+            )
         raise self._blame(causes.what_prevented_training(self.evidence, self.model)) or Missing(
             "not trained", "Your model is never trained.", "Call `fit` on the training images."
         )
@@ -200,6 +202,6 @@ class Work:
         # Of several suspects, one that is not the student's fault comes first.
         if suspects := [causes.from_error(self.evidence, self.assignment, each) for each in errors]:
             return min(suspects, key=lambda cause: isinstance(cause, Missing))
-        if faults := self.evidence.faults:
+        if faults := [*self.evidence.faults, *self.evidence.unsaved]:
             return Ungraded("grader", f"The grader failed while watching this run: `{faults[0]}`.")
         return causes.from_halt(self.evidence.halt, self.evidence) if self.evidence.halt else None

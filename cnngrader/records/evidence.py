@@ -7,12 +7,13 @@ Accuracies and shares run from 0 to 1. `cell` counts code cells from 1, so that 
 nothing. `error`, `fit`, `feed` and `model` fields are positions in the lists of `Evidence`.
 """
 
+from collections import defaultdict
 from collections.abc import Sized
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-from cnngrader.common.keras_settings import backend_name
+from cnngrader.records.migrations import evidence_from_format_1
 
 MAX_TEXT = 4_000
 MAX_ERRORS = 200
@@ -20,7 +21,9 @@ MAX_FITS = 200
 MAX_MODELS = 24
 MAX_FEEDS = 64
 MAX_EPOCHS = 5_000
-IDLE_FIT = 0.1  # a fit that moves the weights less than this share of what another did
+# Training that moves the weights less than this share of what the model's other training did, as
+# at a learning rate of zero, has not shaped the model.
+IDLE_TRAINING = 0.1
 
 Name = Annotated[str, Field(max_length=200)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -78,7 +81,10 @@ class Error(Record):
     meant: Name | None = None  # what a misspelt name or attribute was likely meant to be
     needs_outside: bool = False  # a file, download or typed answer that the run does not have
     in_model_code: bool = False  # it ended a function that builds or trains a model
-    would_train: bool = False  # it calls `fit`, itself or through a function
+    would_build: bool = False  # the statement itself makes, extends or compiles a model
+    would_evaluate: bool = False
+    would_load_weights: bool = False
+    would_train: bool = False  # itself or through a function
     after_training: bool = False  # and got as far as that before it failed
     after_cut: bool = False  # training had been cut short by then
     fits_before: Count | None = None  # how many had begun by then
@@ -170,26 +176,28 @@ class Content(Record):
 
 
 class Feed(Record):
-    """One source of images given to `fit`, `evaluate` or `predict`. Written by the probe."""
+    """One source of images that a model trained or was scored on. Written by the probe."""
 
-    kind: Literal["arrays", "image-generator", "generator", "tf.data", "other"]
+    # "batches" are those that a loop of the student's own gave the model.
+    kind: Literal["arrays", "image-generator", "generator", "tf.data", "batches", "other"]
     size: Count | None = None  # images in one pass, where known
     image_shape: Shape = []
     labels: Literal["sparse", "one-hot", "none"] = "none"
     label_width: Count = 0
-    # A tf.data pipeline from its source on: "map", "random-map", "cache", "prefetch" and so on.
+    # A pipeline's stages from its source on: "map", "random-map", "cache", "prefetch" and so on.
     stages: Annotated[list[Name], Field(max_length=100)] = []
     repeats: bool = False  # a stream was seen to give the same images in every epoch
-    augmenter: Count | None = None  # the ImageDataGenerator that it flows from
+    augmenter: Count | None = None  # the generator that it flows from
     augmentation: Augmentation | None = None  # what that generator, or the random maps, do
     content: Content | None = None
 
 
 class Augmenter(Record):
-    """An ImageDataGenerator or random layer that the notebook made. Written by the probe."""
+    """An image generator or random layer that the notebook made. Written by the probe."""
 
-    kind: Name
+    kind: Name  # its class
     cell: Count
+    is_generator: bool = False  # it yields batches, and is no part of a model or pipeline
     used_in_training: bool = False
     called_directly: bool = False  # outside any fit, as when previewing it
 
@@ -208,7 +216,7 @@ class OldIdiom(Record):
     """Keras 2 code that was run with its old meaning. Written by the probe."""
 
     cell: Count
-    name: Name  # in the table of `handover/keras2.py`
+    name: Name  # in the table of `records/keras2.py`
     values: Annotated[list[Name], Field(max_length=4)] = []  # the student's own, for the advice
 
 
@@ -218,7 +226,7 @@ class OldIdiom(Record):
 class Compilation(Record):
     """Written by the probe."""
 
-    loss: Name  # Keras' name in snake case, or "custom"
+    loss: Name  # its usual name in snake case, or "custom"
     from_logits: bool = False
     optimizer: Name  # its class, such as "Adam"
     learning_rate: float | None = None  # None for a schedule
@@ -240,9 +248,10 @@ class Estimate(Record):
 
 
 class Fit(Record):
-    """Written by the probe."""
+    """A series of optimizer steps on one model. Written by the probe."""
 
     cell: Count
+    is_loop: bool = False  # the student's own loop took the steps, and not the framework's
     compilation: Compilation
     training: Count | None  # a feed
     validation: Count | None = None  # a feed
@@ -292,13 +301,23 @@ Role = Literal[
     "other",
 ]
 
+# What else checks need to know of a layer, whichever framework it is from.
+Variant = Literal[
+    "merge",  # adds or joins its inputs
+    "padding",
+    "noise",  # augments whatever it is given, and not only images
+    "standardization",  # scales by statistics that were taken from data
+    "foreign",  # wraps a model from another framework
+]
+
 
 class Layer(Record):
     """One application of a layer, with nested models unfolded. Written by the examiner."""
 
     name: Name
-    kind: Name  # Keras' class
+    kind: Name  # its class or function, to show to people
     role: Role
+    variant: Variant | None = None
     active: bool = True  # False when it changes nothing, as Dropout(0) or a 1x1 pool
     inputs: Annotated[list[Count], Field(max_length=100)] = []  # earlier layers; none is the image
     output_shape: Shape = []
@@ -383,6 +402,7 @@ class Model(Record):
     compile_error: Count | None = None
     fits: Annotated[list[Count], Field(max_length=MAX_FITS)] = []  # all that shaped its weights
     outside_weights: bool = False  # it ended with weights that no watched fit produced
+    unwatched_training: bool = False  # its weights changed by steps that we could not follow
     examination: Examination = Field(default_factory=Examination)
 
     @property
@@ -406,18 +426,38 @@ class Observations(Record):
     folders: Annotated[list[Folder], Field(max_length=20)] = []
     old_idioms: Annotated[list[OldIdiom], Field(max_length=50)] = []
     notes: Annotated[list[Text], Field(max_length=30)] = []  # such as a skipped `!pip install`
-    faults: Annotated[list[Text], Field(max_length=10)] = []  # what the probe failed to watch
+    drew_images: Annotated[list[Count], Field(max_length=200)] = []  # cells that drew any
+    faults: Annotated[list[Text], Field(max_length=10)] = []  # these may have spoilt any record
+    unsaved: Annotated[list[Text], Field(max_length=10)] = []  # these lost only what they name
     device: Name = "CPU"
 
     def fits_of(self, model: Model) -> list[Fit]:
         return [self.fits[index] for index in model.fits]
 
-    def main_fit(self, model: Model) -> Fit | None:
-        """Of the fits that really moved the model's weights, the one that showed it most images."""
+    def training_shares(self, model: Model) -> list[tuple[Fit, float]]:
+        """The fits that really moved the model's weights, each with its share of the images."""
         fits = self.fits_of(model)
-        least = IDLE_FIT * max((fit.moved or 0 for fit in fits), default=0)
-        real = [fit for fit in reversed(fits) if fit.moved is None or fit.moved >= least]
-        return max(real, key=lambda fit: fit.planned_images, default=None)
+        pace = [(fit.moved or 0) / max(fit.planned_images, 1) ** 0.5 for fit in fits]
+        # A short fit moves them little too, so it is idle only if it is also slow for its length.
+        farthest = max((fit.moved or 0 for fit in fits), default=0)
+        real = [
+            fit
+            for fit, speed in zip(fits, pace, strict=True)
+            if fit.moved is None
+            or fit.moved >= IDLE_TRAINING * farthest
+            or speed >= IDLE_TRAINING * max(pace)
+        ]
+        images = [max(fit.planned_images, 1) for fit in real]
+        return [(fit, shown / sum(images)) for fit, shown in zip(real, images, strict=True)]
+
+    def main_fit(self, model: Model) -> Fit | None:
+        """The longest fit on the feed that gave the model most of its training."""
+        shares = self.training_shares(model)[::-1]  # so that the later one wins a tie
+        by_feed: defaultdict[int | None, float] = defaultdict(float)
+        for fit, share in shares:
+            by_feed[fit.training] += share
+        longest = max(shares, key=lambda pair: (by_feed[pair[0].training], pair[1]), default=None)
+        return longest[0] if longest else None
 
     def feed(self, position: int | None) -> Feed | None:
         return None if position is None else self.feeds[position]
@@ -482,10 +522,10 @@ class Wanted(Record):
 
 
 class Evidence(Observations):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     mode: Mode
     confined: bool
-    backend: str = Field(default_factory=backend_name)
+    framework: Name = "keras"  # only the code in a piece of advice depends on it
     seconds: float = 0
     file_name: str = ""
     wanted: Wanted
@@ -497,5 +537,11 @@ class Evidence(Observations):
     earlier_halts: list[Halt] = []  # of tries that were then run again without one statement
     log: Text = ""  # the end of the kernel's error stream
     examiner_halts: list[Halt] = []
-    submitted: Examination | None = None  # of the `.keras` file, in submitted-model mode
+    submitted: Examination | None = None  # of the saved model, in submitted-model mode
     trouble: str | None = None  # the grader's own failure; nothing else here can be relied on
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: Any) -> Any:
+        is_old = isinstance(stored, dict) and stored.get("format") == 1
+        return evidence_from_format_1(stored) if is_old else stored

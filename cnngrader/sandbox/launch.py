@@ -80,7 +80,7 @@ class TemplateProcess:
     def _start(self) -> None:
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs, self._log.open("wb") as log:
-            self._process = _python("template", self._root, stdin=theirs, stdout=log, stderr=log)
+            self._process = _python("fork_server", self._root, stdin=theirs, stdout=log, stderr=log)
 
     def fork(self) -> ForkedChild:
         """Waits until the template is ready. One that has died is started again, once."""

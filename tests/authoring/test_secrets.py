@@ -138,7 +138,6 @@ def trained(rubric, training_accuracy):
     return Evidence(
         mode="full",
         confined=True,
-        backend="tensorflow",
         seconds=1,
         file_name="ada.ipynb",
         wanted=rubric.wanted,

@@ -209,7 +209,7 @@ def test_a_claim_of_minus_one_is_false_where_no_test_set_is_served(
 
 def test_a_fault_in_the_probe_leaves_open_what_it_could_have_affected(evidence):
     mini = load_assignment("overfitting-mini")
-    evidence.faults = ["saving the model of code cell 9: TypeError"]
+    evidence.unsaved = ["saving the model of code cell 9: TypeError"]
     assert score(mini, evidence, "ada").status == "graded"
     evidence.faults = ["a model's input: ValueError"]
     open_ = [row.id for row in score(mini, evidence, "ada").criteria if row.reason == "grader"]

@@ -37,9 +37,7 @@ def tried(function, case):
 
 def judge(assignment, row, value):
     wanted = assignment.wanted
-    evidence = Evidence(
-        mode="full", confined=True, backend="", seconds=0, file_name="", wanted=wanted
-    )
+    evidence = Evidence(mode="full", confined=True, seconds=0, file_name="", wanted=wanted)
     if name := row.options.get("function"):
         evidence.calls[name] = [tried(value, case) for case in wanted.calls[name]]
     else:

@@ -47,9 +47,20 @@ PLACES = [
 ]
 
 
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
 def test_evidence_of_format_1_opens_whole_and_scores_as_it_did():
     evidence = Evidence.model_validate_json(STORED.read_bytes())
-    assert evidence.model_dump(mode="json", exclude_unset=True) == json.loads(STORED.read_bytes())
+    stored, opened = json.loads(STORED.read_bytes()), evidence.model_dump(mode="json")
+    del stored["format"], stored["backend"]
+    assert holds(opened, stored)
+    assert Evidence.model_validate(opened) == evidence
     result = score(MINI, evidence, "ada")
     assert (result.status, result.metrics.accuracy) == ("graded", ACCURACY)
     assert [finding.id for finding in result.findings] == ["test-set-as-validation", "underfitting"]

@@ -61,7 +61,7 @@ class AugmenterWatch:
         if "random-map" in feed.stages:
             # A traced function no longer says which layers it calls.
             for record in self._journal.seen.augmenters:
-                record.used_in_training |= record.kind != "ImageDataGenerator"
+                record.used_in_training |= not record.is_generator
 
     def _construct(
         self, construct: Callable[..., None], made: Any, *args: Any, **kwargs: Any
@@ -73,8 +73,13 @@ class AugmenterWatch:
         )
         if not only_scales and len(self._made) < 100 and self._position(made) is None:
             self._made.append(made)
-            kind = type(made).__name__[:200]
-            self._journal.seen.augmenters.append(Augmenter(kind=kind, cell=self._journal.cell))
+            self._journal.seen.augmenters.append(
+                Augmenter(
+                    kind=type(made).__name__[:200],
+                    cell=self._journal.cell,
+                    is_generator=isinstance(made, private.ImageDataGenerator),
+                )
+            )
 
     def _call(self, call: Callable[..., Any], augmenter: Any, *args: Any, **kwargs: Any) -> Any:
         position = self._position(augmenter)

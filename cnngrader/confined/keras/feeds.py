@@ -110,14 +110,14 @@ class FeedWatch:
                 continue
             seed_everything(0)  # what is measured must not depend on what the notebook drew
             # By now the notebook may have deleted a file or a variable that the stream needs.
-            with self._journal.watching("saving what an input pipeline does"):
+            with self._journal.saving("what an input pipeline does"):
                 source, feed.augmentation = tap.inspect_augmenter()
                 if source:
                     save_sample(self._journal.files.source(index), *source)
             if any(fit.training == index for fit in self._journal.seen.fits):
                 with suppress(Exception):
                     feed.repeats = tap.repeats()
-            with self._journal.watching("saving more of an input pipeline"):
+            with self._journal.saving("more of an input pipeline"):
                 # A cut run measures no training accuracy, and a source says what a stream holds.
                 few = self._journal.was_cut and self._journal.files.source(index).exists()
                 wanted = min(tap.wanted, AUGMENTED_SAMPLE) if few else tap.wanted

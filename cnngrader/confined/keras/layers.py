@@ -11,7 +11,7 @@ from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import RANDOM_LAYERS
 from cnngrader.confined.keras.saving import BACKEND_ACTIVATIONS
 from cnngrader.confined.notebook.journal import clip
-from cnngrader.records.evidence import Layer, Role
+from cnngrader.records.evidence import Layer, Role, Variant
 
 # The first of these found in the name of a layer's class, or of a Keras class it extends.
 ROLES: dict[str, Role] = {
@@ -24,6 +24,13 @@ ROLES: dict[str, Role] = {
     "GaussianNoise": "augmentation",
     "Rescaling": "scaling",
     "Flatten": "flatten",
+}
+VARIANTS: dict[str, Variant] = {
+    **dict.fromkeys(["Add", "Concatenate"], "merge"),
+    **dict.fromkeys(["TorchModuleWrapper", "JaxLayer", "FlaxLayer"], "foreign"),
+    "ZeroPadding2D": "padding",
+    "GaussianNoise": "noise",
+    "Normalization": "standardization",
 }
 SETTINGS = (
     *("filters", "units", "kernel_size", "pool_size", "strides", "padding"),
@@ -48,6 +55,7 @@ def describe_layer(operation: Any, weights: list[Any], **place: Any) -> Layer:
         name=clip(operation.name),
         kind=clip(type(operation).__name__),
         role="activation" if role == "other" and activation != "linear" else role,
+        variant=VARIANTS.get(type(operation).__name__),
         active=_is_active(operation, role),
         parameters=sum(math.prod(weight.shape) for weight in weights),
         trainable_parameters=sum(math.prod(w.shape) for w in weights if w.trainable),

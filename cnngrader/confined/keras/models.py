@@ -1,6 +1,5 @@
 """Keeps track of a notebook's models, and saves each one whenever it has changed."""
 
-import re
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,7 +20,6 @@ from cnngrader.confined.notebook.statements import Consequence
 from cnngrader.records.evidence import MAX_MODELS, Model
 
 _MODEL_CODE = {"fit", "fit_generator", "compile", "Sequential", "Model", "Conv2D", "Dense"}
-_COMPILES = re.compile(r"\b(\w+)\.compile\(")
 
 
 @dataclass(eq=False)
@@ -84,7 +82,7 @@ class ModelWatch:
 
     def save(self, watched: Watched) -> None:
         record, model = watched.record, watched.model
-        with self._journal.watching(f"saving the model of code cell {record.cell}"):
+        with self._journal.saving(f"the model of code cell {record.cell}"):
             if self._journal.plan.served:
                 self._trace_weights(watched)
             trained = bool(record.fits or record.outside_weights)
@@ -123,7 +121,7 @@ class ModelWatch:
         """The variables that hold a network which the failed statement was still building."""
         namespace = self._namespace
         suspects = statement.assigns
-        for name in statement.calls:
+        for name in statement.functions:
             function = namespace.get(name)
             uses = function.__code__.co_names if isinstance(function, FunctionType) else ()
             if "add" in uses:  # a helper that adds layers
@@ -148,7 +146,7 @@ class ModelWatch:
             # A whole model whose variable failed to be replaced is still one that they wrote.
             if lost - (statement.assigns - statement.changes) and not watched.record.fits:
                 self._drop(watched)
-        for name in _COMPILES.findall(statement.source):
+        for name in (call.owner for call in statement.calls if call.name == "compile"):
             if isinstance(model := self._namespace.get(name), keras.Model):
                 compiled = self.of(model).record
                 if compiled.compilation is None or statement.source.startswith(name):

@@ -24,7 +24,14 @@ from cnngrader.confined.keras.training import TrainingWatch
 from cnngrader.confined.keras.weights import WeightWatch
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.numbers import NumberWatch
-from cnngrader.confined.notebook.statements import StatementRunner
+from cnngrader.confined.notebook.statements import StatementRunner, Verbs
+
+VERBS = Verbs(
+    build={"Sequential", "Model", "add", "compile"},
+    train={"fit", "fit_generator", "train_on_batch", "apply_gradients", "gradient"},
+    evaluate={"evaluate"},
+    load_weights={"load_weights"},
+)
 
 
 def watch_keras(
@@ -47,6 +54,7 @@ def watch_keras(
     TrainingWatch(journal, model_watch, feeds, augmenters, numbers)
     EvaluationWatch(journal, model_watch, feeds)
     Keras2(journal)  # last, so that all of the above see only Keras 3's calls
+    runner.verbs = VERBS
     runner.half_built = model_watch.half_built
     runner.before_statement.append(numbers.count_literals)
     runner.after_failure.append(model_watch.after_failure)

@@ -116,5 +116,5 @@ class AnswerWatch:
         path.unlink(missing_ok=True)
         if callable(function):
             path.touch()  # stays empty if it cannot be pickled
-            with self._journal.watching(f"saving `{name}`"), replacing(path) as draft:
+            with self._journal.saving(f"`{name}`"), replacing(path) as draft:
                 draft.write_bytes(pickled(function, self._journal))

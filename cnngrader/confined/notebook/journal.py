@@ -1,9 +1,11 @@
 """The probe's notes on one run, written out often enough to survive a crash."""
 
+import os
 import re
 import time
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,17 +65,24 @@ class Journal:
         publish_display_data({PROGRESS: progress})
 
     @contextmanager
-    def watching(self, what: str) -> Iterator[None]:
+    def watching(self, what: str, faults: list[str] | None = None) -> Iterator[None]:
         """A fault of ours is recorded as ours, never raised into the student's code."""
+        faults = self.seen.faults if faults is None else faults
         self.busy += 1
         try:
             yield
         except Exception as error:
-            fault = f"{what}: {type(error).__name__}: {error}"[:300]
-            if fault not in self.seen.faults and len(self.seen.faults) < 10:
-                self.seen.faults.append(fault)
+            fault = clip(f"{what}: {type(error).__name__}: {error}", 300)
+            with suppress(OSError):  # the kernel's error stream, which the instructor can read
+                os.write(2, f"cnngrader: {what}\n{traceback.format_exc()}".encode(errors="replace"))
+            if fault not in faults and len(faults) < 10:
+                faults.append(fault)
         finally:
             self.busy -= 1
+
+    def saving(self, what: str) -> AbstractContextManager[None]:
+        """As `watching`, where a fault loses nothing but what is being saved."""
+        return self.watching(f"saving {what}", self.seen.unsaved)
 
     def write(self) -> None:
         text = self.seen.model_dump_json()

@@ -3,10 +3,14 @@
 import ast
 import copy
 import re
-from collections.abc import Callable, Iterator
+import tokenize
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 MAX_SYNTAX_ERRORS = 20
 _BARE_INSTALL = re.compile(r"^(?=(pip3?|conda|apt-get) +(install|uninstall) )", re.M)
@@ -14,14 +18,20 @@ _WRAPPER = re.compile(r"get_ipython\(\)\.run_(cell|line)_magic\('(time|capture)'
 _MAIN_GUARDS = {"__name__ == '__main__'", "'__main__' == __name__"}
 _STARTS_STATEMENT = re.compile(r"(?!(else|elif|except|finally)\b)[^\s#)\]}]")
 # Methods whose failure leaves their object half made.
-_CHANGES = "add|append|extend|insert|pop|adapt"
-_TRAINS = re.compile(r"\.fit(_generator)?\(")
-_CHANGED = re.compile(rf"\b(\w+)\.(?:{_CHANGES})\(")
-_ASSIGNED = re.compile(r"^\s*([\w, ()]+?)\s*[-+*/]?=(?!=)|^(?:def|class) (\w+)", re.M)
+_CHANGES = {"add", "append", "extend", "insert", "pop", "adapt"}
+_SKIPPED_TOKENS = {tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDENT}
+
+
+class Call(NamedTuple):
+    name: str
+    is_method: bool
+    owner: str  # the name before the dot, if there is one
 
 
 @dataclass
 class Statement:
+    """What it calls is read from its tokens, so that one with a syntax error is understood too."""
+
     line: int
     source: str
     code: ast.stmt | SyntaxError
@@ -29,43 +39,80 @@ class Statement:
     @property
     def assigns(self) -> set[str]:
         """The variables that it binds."""
-        if isinstance(self.code, SyntaxError):
-            found = _ASSIGNED.findall(self.source)[:1]
-            return {name for groups in found for name in re.findall(r"\w+", " ".join(groups))}
-        return {name for node in _in_scope(self.code) if (name := _bound_by(node))}
+        if not isinstance(self.code, SyntaxError):
+            return {name for node in _in_scope(self.code) if (name := _bound_by(node))}
+        for start in [self._words, *(_words(line) for line in self.source.split("\n")[1:])]:
+            if start[:1] in (["def"], ["class"]):
+                return set(start[1:2])
+            targets = list(takewhile(lambda word: word.isidentifier() or word in ",()", start))
+            if start[len(targets) :][:1] in (["="], ["+="], ["-="], ["*="], ["/="]):
+                is_keyword_argument = targets.count("(") > targets.count(")")
+                return set() if is_keyword_argument else set(filter(str.isidentifier, targets))
+        return set()
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        words = ["", "", *self._words]
+        return [
+            Call(name, dot == ".", owner if dot == "." and owner.isidentifier() else "")
+            for owner, dot, name, bracket in zip(
+                words, words[1:], words[2:], words[3:], strict=False
+            )
+            if bracket == "(" and name.isidentifier() and dot not in ("def", "class")
+        ]
 
     @property
     def changes(self) -> set[str]:
         """The variables whose objects it builds up, as `model.add(...)` does."""
         if isinstance(self.code, ast.FunctionDef | ast.ClassDef):
             return set()
-        return set(_CHANGED.findall(self.source))
+        return {call.owner for call in self.calls if call.name in _CHANGES and call.owner}
 
     @property
-    def calls(self) -> set[str]:
+    def functions(self) -> set[str]:
         """The plain functions that it calls."""
-        return {call.func.id for call in self._calls() if isinstance(call.func, ast.Name)}
+        return {call.func.id for call in self._call_nodes() if isinstance(call.func, ast.Name)}
 
     @property
     def passes(self) -> set[str]:
         """The variables that it passes to a call."""
-        given = (part for call in self._calls() for part in (*call.args, *call.keywords))
+        given = (part for call in self._call_nodes() for part in (*call.args, *call.keywords))
         return {node.id for part in given for node in ast.walk(part) if isinstance(node, ast.Name)}
 
-    def trains(self, namespace: dict[str, Any]) -> bool:
-        """Whether it calls `fit`, itself or through the student's functions."""
+    def calls_any(self, names: Collection[str]) -> bool:
+        return any(call.name in names for call in self.calls)
+
+    def reaches_any(self, names: Collection[str], namespace: dict[str, Any]) -> bool:
+        """Whether it calls one of these methods, itself or through the student's functions."""
         reached: set[str] = set()
-        pending = list(self.calls)
+        pending = list(self.functions)
         while pending:
             function = namespace.get(pending.pop())
+            function = getattr(function, "__dict__", {}).get("__wrapped__", function)
             if isinstance(function, FunctionType) and function.__globals__ is namespace:
                 pending += set(function.__code__.co_names) - reached
                 reached |= set(function.__code__.co_names)
-        return bool(_TRAINS.search(self.source) or {"fit", "fit_generator"} & reached)
+        direct = (call.name for call in self.calls if call.is_method)
+        return not reached.union(direct).isdisjoint(names)
 
-    def _calls(self) -> list[ast.Call]:
+    @cached_property
+    def _words(self) -> list[str]:
+        return _words(self.source)
+
+    def _call_nodes(self) -> list[ast.Call]:
         nodes = [] if isinstance(self.code, SyntaxError) else _in_scope(self.code)
         return [node for node in nodes if isinstance(node, ast.Call)]
+
+
+def _words(source: str) -> list[str]:
+    """Its tokens, as far as they can be read."""
+    words = []
+    with suppress(SyntaxError, tokenize.TokenError, ValueError):
+        lines = (f"{line.strip()}\n" for line in source.split("\n"))
+        for token in tokenize.generate_tokens(lines.__next__):
+            if token.type not in _SKIPPED_TOKENS and token.string:
+                words.append(token.string)
+    return words
 
 
 def parse_cell(source: str, translate: Callable[[str], str], offset: int = 0) -> list[Statement]:

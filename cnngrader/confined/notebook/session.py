@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import wrapt
 from IPython.core.interactiveshell import InteractiveShell
 
 import cnngrader
@@ -24,6 +26,7 @@ def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
     imitate_colab(shell, journal)
     answer_urllib(journal)
     serve_cifar_files(journal)
+    _note_drawn_images(journal)
     if "open" in shell.user_ns:  # IPython's own, which guards only its standard streams
         del shell.user_ns["open"]
     runner = StatementRunner(shell, journal)
@@ -43,3 +46,18 @@ def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
                 journal.write()
 
     return finish
+
+
+def _note_drawn_images(journal: Journal) -> None:
+    """Every way of showing an array with matplotlib ends in this one class."""
+
+    def make(init: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
+        cells = journal.seen.drew_images
+        if journal.cell not in cells and len(cells) < 200:
+            cells.append(journal.cell)
+        init(*args, **kwargs)
+
+    wrapt.register_post_import_hook(
+        lambda module: wrapt.wrap_function_wrapper(module, "AxesImage.__init__", make),
+        "matplotlib.image",
+    )

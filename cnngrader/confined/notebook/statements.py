@@ -12,10 +12,10 @@ import inspect
 import linecache
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial, wraps
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.display import display
@@ -41,6 +41,15 @@ class Consequence(Exception):
         self.error = error
 
 
+class Verbs(NamedTuple):
+    """The framework's functions and methods that say what a failed statement was for."""
+
+    build: Collection[str] = ()
+    train: Collection[str] = ()
+    evaluate: Collection[str] = ()
+    load_weights: Collection[str] = ()
+
+
 class StatementRunner:
     def __init__(self, shell: InteractiveShell, journal: Journal) -> None:
         self.after_failure: list[
@@ -50,6 +59,7 @@ class StatementRunner:
         self.after_statement: list[Callable[[], None]] = []
         self.after_cell: list[Callable[[], None]] = []
         self.half_built: Callable[[Statement], set[str]] = lambda statement: set()
+        self.verbs = Verbs()
         self._shell = shell
         self._journal = journal
         self._rewriter = Rewriter(journal)
@@ -167,7 +177,10 @@ class StatementRunner:
                 missing=failures.missing_name(exception),
                 meant=failures.likely_meant(exception, self._shell.user_ns),
                 needs_outside=bool(journal.asked_a_person) or failures.needs_outside(exception),
-                would_train=statement.trains(self._shell.user_ns),
+                would_build=statement.calls_any(self.verbs.build),
+                would_evaluate=statement.calls_any(self.verbs.evaluate),
+                would_load_weights=statement.calls_any(self.verbs.load_weights),
+                would_train=statement.reaches_any(self.verbs.train, self._shell.user_ns),
                 after_training=len(journal.seen.fits) > self._fits_before,
                 fits_before=len(journal.seen.fits),
                 after_cut=journal.was_cut,

@@ -11,8 +11,6 @@ from cnngrader.grading.verdict import Verdict
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Layer, Role, Shape
 
-# Layers that wrap a model written for another framework.
-FOREIGN_LAYERS = {"TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
 LayerKind = Literal["batch-normalization", "pooling", "dropout", "scaling"]
 # The roles that count as each kind, its name in a sentence, and how to add one.
 KINDS: dict[LayerKind, tuple[tuple[Role, ...], str, str]] = {
@@ -105,7 +103,7 @@ def input_shape(work: Work, *, shape: list[int]) -> Verdict:
 @check
 @for_any_model()
 def keras_only(work: Work) -> Verdict:
-    foreign = [layer for layer in work.network.layers if layer.kind in FOREIGN_LAYERS]
+    foreign = [layer for layer in work.network.layers if layer.variant == "foreign"]
     return Verdict(
         not foreign,
         f"{names(foreign)} wraps a model from another framework."

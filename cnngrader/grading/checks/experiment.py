@@ -80,12 +80,12 @@ def previewed(work: Work) -> Verdict:
     ]
     shown = any(
         (tried and (cell.number or 0) >= min(tried) and (cell.number or 0) <= work.fit.cell)
-        or (tried and "imshow" in cell.source)
+        or (tried and cell.number in evidence.drew_images)
         for cell in drawn
     )
     # We cannot see the student's own function being tried by itself, only the drawing.
     is_own = "random-map" in feed.stages or not evidence.augmenters
-    if not shown and is_own and any("imshow" in cell.source for cell in drawn):
+    if not shown and is_own and any(cell.number in evidence.drew_images for cell in drawn):
         raise Ungraded(
             "review", "A person will see whether the images that you draw are augmented."
         )

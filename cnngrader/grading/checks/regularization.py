@@ -78,7 +78,7 @@ def _augmentation(work: Work) -> float:
     if feed and not feed.augmentation and feed.content and feed.content.altered:
         strengths.append(1)  # its images could no longer be matched to their originals
     if work.network.augmentation:  # which is what the layers at the front do
-        layers = [layer for layer in layers if layer.kind == "GaussianNoise"]
+        layers = [layer for layer in layers if layer.variant == "noise"]
     return max([*strengths, _largest(layers) / FULL_NOISE])
 
 

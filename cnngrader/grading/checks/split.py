@@ -84,7 +84,7 @@ def normalized_on_training(work: Work) -> Verdict:
 
 def _is_centred(work: Work) -> bool:
     content = content_of(work.feed)
-    if any(layer.kind == "Normalization" for layer in work.network.layers):
+    if any(layer.variant == "standardization" for layer in work.network.layers):
         # One that was never adapted changes nothing.
         received = work.model.examination.input_range
         if received is None or received[0] < 0 <= content.minimum:
@@ -121,7 +121,7 @@ def tested_once(work: Work) -> Verdict:
     tested = {tuple(evidence.models[use.model].fits) for use in looks}
     if tuple(model.fits) not in tested:
         for error in evidence.errors:
-            if ".evaluate(" in error.statement:
+            if error.would_evaluate:
                 raise causes.from_error(evidence, work.assignment, error)
         message = "Your model is never scored on the test images."
         return Verdict(

@@ -31,7 +31,7 @@ def augmentation_unused(work: Work) -> Advice | None:
         return None
     if any(feed.content and feed.content.variants for feed in evidence.feeds):
         return None
-    generator = idle[0].kind == "ImageDataGenerator"
+    generator = idle[0].is_generator
     return Advice(
         f"The images that reach `fit` never pass through your `{idle[0].kind}`.",
         f"code cell {idle[0].cell}",

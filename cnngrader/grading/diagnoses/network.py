@@ -32,7 +32,7 @@ def no_nonlinearity(work: Work) -> Advice | None:
     # An operation that we do not know may well be an activation.
     if any(
         layer.activation != "linear"
-        or (layer.role == "other" and layer.kind not in ("Add", "Concatenate", "ZeroPadding2D"))
+        or (layer.role == "other" and layer.variant not in ("merge", "padding"))
         for layer in hidden
     ):
         return None
