@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import workloads
 
-from cnngrader.authoring.tables import shipped_names
+from cnngrader.authoring.rubric_files import shipped_names
 
 INLINE = f"""
 {workloads.IMPORTS}

@@ -13,9 +13,9 @@ from cnngrader.sandbox.collect import blank_evidence, collect_in
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.fork_servers import ForkServers
 from cnngrader.sandbox.job import OnProgress
+from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.names import submission_id
 from cnngrader.submissions.reader import Submission, read_submission
-from cnngrader.submissions.unreadable import Unreadable
 
 
 def grade(

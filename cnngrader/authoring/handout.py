@@ -7,7 +7,7 @@ from typing import Any
 
 import tomli_w
 
-from cnngrader.authoring.tables import read_tables
+from cnngrader.authoring.rubric_files import read_tables
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import DATA, RUBRIC_FILE, STARTER
 from cnngrader.datasets import store

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from cnngrader.authoring.tables import Field, Tables, hint, read_tables
+from cnngrader.authoring.rubric_files import Field, Tables, hint, read_tables
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE
 from cnngrader.grading.checks.registry import Check, built_in_checks

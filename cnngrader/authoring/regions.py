@@ -22,9 +22,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cnngrader.common.errors import UserError
-from cnngrader.submissions.notebook import notebook_blocks
+from cnngrader.submissions.cells import notebook_blocks
+from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.script import Block
-from cnngrader.submissions.unreadable import Unreadable
 
 
 class _Marks(NamedTuple):

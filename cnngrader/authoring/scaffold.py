@@ -5,12 +5,13 @@ import re
 import textwrap
 from pathlib import Path
 
-from cnngrader.authoring import figures
+from jinja2 import StrictUndefined, Template
+
+from cnngrader.authoring import placeholders
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.authoring.regions import read_blocks
+from cnngrader.authoring.rubric_files import shipped_names
 from cnngrader.authoring.starter import find_solution, notebook_json, solution_path, starter_for
-from cnngrader.authoring.tables import shipped_names
-from cnngrader.common.boilerplate import render_file
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER
 from cnngrader.datasets import store
@@ -65,7 +66,7 @@ def scaffold(
 def _inherited_solution(parent: Assignment, solution: Path | None) -> list[Block]:
     """With blanks for its figures. There is none where cnngrader was installed from a wheel."""
     return [
-        (kind, figures.blanked(source, parent) if kind == "markdown" else source)
+        (kind, placeholders.blanked(source, parent) if kind == "markdown" else source)
         for kind, source in (read_blocks(solution) if solution else [])
     ]
 
@@ -92,3 +93,16 @@ def _describe(name: str) -> dict[str, object]:
 
 def _render(template: str, **context: object) -> str:
     return render_file(Path(__file__).with_name("templates") / f"{template}.jinja", **context)
+
+
+def render_file(template: Path, **context: object) -> str:
+    """With `<< name >>` for blanks: solutions and workflows have double braces of their own."""
+    text: str = Template(
+        template.read_text("utf-8"),
+        undefined=StrictUndefined,
+        variable_start_string="<<",
+        variable_end_string=">>",
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    ).render(context)
+    return text

@@ -1,16 +1,17 @@
 """Makes the notebook that students get from the solution notebook, so that the two cannot drift."""
 
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import nbformat
 from nbformat import v4
 
-from cnngrader.authoring import figures
-from cnngrader.authoring.inheriting import adapted
+from cnngrader.authoring import placeholders
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.authoring.regions import read_blocks, student_blocks
-from cnngrader.authoring.tables import read_tables, shipped_names
+from cnngrader.authoring.regions import RUBRIC, read_blocks, student_blocks
+from cnngrader.authoring.rubric_files import read_tables, shipped_names
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.records.rubric import Assignment
@@ -53,7 +54,7 @@ def make_starter(solution: Path, assignment: Assignment) -> str:
         parent = read_tables(folder).merged
         name, title = parent["name"], parent.get("title", "")
         blocks = [
-            (kind, figures.unnamed(source, name, title) if kind == "markdown" else source)
+            (kind, placeholders.unnamed(source, name, title) if kind == "markdown" else source)
             for kind, source in blocks
         ]
     return _starter(blocks, assignment, solution)
@@ -65,8 +66,8 @@ def starter_for(assignment: Assignment) -> str:
     if not assignment.is_shipped and (solution := solution_path(folder)).is_file():
         return make_starter(solution, assignment)
     if (stored := folder / STARTER).is_file():
-        blocks, rubric = read_blocks(stored), figures.rubric(assignment)
-        if any(figures.RUBRIC_HEAD in source and rubric not in source for _, source in blocks):
+        blocks, rubric = read_blocks(stored), placeholders.rubric(assignment)
+        if any(placeholders.RUBRIC_HEAD in source and rubric not in source for _, source in blocks):
             raise UserError(
                 f"{stored} shows an older rubric. Make it again with `cnngrader validate "
                 f"{folder} --solution FILE`."
@@ -104,10 +105,10 @@ def _starter(blocks: list[Block], assignment: Assignment, origin: Path) -> str:
     cells: list[Block] = []
     for number, (kind, source) in enumerate(blocks, 1):
         try:
-            if field := figures.secret_in(source, assignment):
+            if field := placeholders.secret_in(source, assignment):
                 raise UserError(f"the text states `{field}`, which is hidden or withheld.")
             if kind == "markdown":
-                cells.append((kind, figures.filled(source, assignment)))
+                cells.append((kind, placeholders.filled(source, assignment)))
             elif not source.startswith((_INSTALL_HEAD, _CHECK_HEAD)):
                 cells.append((kind, source))
         except UserError as error:
@@ -118,3 +119,66 @@ def _starter(blocks: list[Block], assignment: Assignment, origin: Path) -> str:
     name = json.dumps(handed_out_as(assignment), ensure_ascii=False)
     cells.append(("code", f"{_CHECK_HEAD}\nimport cnngrader\n\ncnngrader.check({name})"))
     return notebook_json(cells, assignment)
+
+
+def adapted(blocks: list[Block], parent: Assignment, child: Assignment) -> list[Block]:
+    """The parent's blocks, with blanks for the child's figures."""
+    blocks = [
+        (kind, placeholders.blanked(source, parent) if kind == "markdown" else source)
+        for kind, source in blocks
+    ]
+    text = "\n".join(source for _, source in blocks)
+    for obstacle in _obstacles(text, parent, child):
+        raise UserError(
+            f"{child.name} cannot use the starter of {parent.name}: {obstacle}. Give it a marked "
+            f"solution of its own, as solutions/{child.folders[0].name}.ipynb beside its folder. "
+            "`cnngrader new --extends --solution` starts one from the parent's."
+        )
+    notes = "".join(f"\n- {note}" for note in _changes(parent, child))
+    notes = notes and f"\n\nIn this version, whatever the rest of the notebook says:\n{notes}"
+    return [(kind, source.replace(RUBRIC, RUBRIC + notes)) for kind, source in blocks]
+
+
+def _obstacles(text: str, parent: Assignment, child: Assignment) -> Iterator[str]:
+    if RUBRIC not in text:
+        yield "that has no rubric to replace"
+    for field in ("dataset", "weights", "augmentation"):
+        if getattr(parent, field) != getattr(child, field):
+            yield f"that was written for another `{field}`"
+    before = {row.id: row for row in parent.criteria if not row.hidden}
+    for row in child.criteria:
+        if not (old := before.get(row.id)):
+            for name in filter(None, [*row.roles, row.answer]):
+                if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text):
+                    yield f"that never asks for `{name}`, which `criteria.{row.id}` needs"
+        elif (old.check.__name__, old.model) != (row.check.__name__, row.model):
+            yield f"that was written for another check in `criteria.{row.id}`"
+        else:
+            for name, value in row.options.items():
+                if value != old.options.get(name) and not placeholders.is_share(value):
+                    yield f"that was written for another `criteria.{row.id}.{name}`"
+    now, secret = placeholders.options(child), {row.id for row in child.criteria if row.is_secret}
+    for figure, fields in placeholders.shares(parent).items():
+        if f"{{{{ {fields[0]} }}}}" not in text:
+            continue
+        for field in fields:
+            if field not in now or field.partition(".")[0] in secret:
+                yield f"that states {figure} for `criteria.{field}`, now removed or kept secret"
+            elif now[field] != now.get(fields[0]):
+                yield f"its {figure} may mean `{fields[0]}` or `{field}`, which now differ"
+
+
+def _changes(parent: Assignment, child: Assignment) -> Iterator[str]:
+    """Prose may put a figure in words, or state a rule that has gone."""
+    before, kept = placeholders.options(parent), {row.id for row in child.criteria}
+    for row in child.criteria:
+        changed = [
+            f"{name.replace('_', ' ')} {placeholders.in_words(value)}"
+            for name, value in row.options.items()
+            if isinstance(value, int | float) and value != before.get(f"{row.id}.{name}")
+        ]
+        if changed and not row.is_secret:
+            yield f"{row.title}: {', '.join(changed)}."
+    for row in parent.criteria:
+        if row.id not in kept and not row.hidden:
+            yield f"{row.title}: not marked."

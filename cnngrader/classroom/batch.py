@@ -17,8 +17,8 @@ from cnngrader.grading.score import score, unreadable
 from cnngrader.pipeline import read
 from cnngrader.records.result import Result
 from cnngrader.sandbox.config import RunConfig
+from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.reader import Submission
-from cnngrader.submissions.unreadable import Unreadable
 
 TITLES: dict[Stage, str] = {
     "together": "Running",

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from cnngrader.classroom.manual import TOTAL, ManualScores
 from cnngrader.common.phrases import counted
-from cnngrader.submissions.ids import digest
+from cnngrader.submissions.names import digest
 
 NO_WORK = "none"
 RESUBMITTED = "The work has changed since you gave it points. They still count: check them."

@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib.metadata import distributions, packages_distributions
 
 from cnngrader.common.files import code_digest, file_digest
-from cnngrader.common.keras_settings import backend_name
+from cnngrader.common.places import backend_name
 from cnngrader.grading.causes import USUAL_PACKAGES
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.environment import passed_on

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cnngrader.classroom.sheets import Sheet, fold, plain_id, read_sheet
 from cnngrader.common.errors import UserError
 from cnngrader.common.text import one_line
-from cnngrader.submissions.claim import Lms
+from cnngrader.submissions.lms import Lms
 from cnngrader.submissions.names import safe_id
 
 IDS = ["id", "github username", "username", "login", "student id", "identifier", "id number"]

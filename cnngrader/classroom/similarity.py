@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from cnngrader.classroom.keys import work_digest
 from cnngrader.records.rubric import Assignment
-from cnngrader.submissions.ids import digest
-from cnngrader.submissions.lexer import logical_lines
-from cnngrader.submissions.names import is_module
+from cnngrader.submissions.files import Unreadable
+from cnngrader.submissions.names import digest, is_module
 from cnngrader.submissions.reader import Submission, read_submission
-from cnngrader.submissions.unreadable import Unreadable
+from cnngrader.submissions.script import logical_lines
 
 RUN = 8  # tokens in a row
 LEAST_RUNS = 100  # fewer can be alike by chance, as short right answers are

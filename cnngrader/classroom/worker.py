@@ -20,11 +20,11 @@ from cnngrader.classroom.machine import Machine, wants_gpu
 from cnngrader.classroom.runners import Slots
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import home
-from cnngrader.datasets.copies import Dataset
+from cnngrader.datasets.store import Dataset
 from cnngrader.pipeline import collect
+from cnngrader.sandbox.access import why_cannot_confine
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.fork_servers import ForkServers
-from cnngrader.sandbox.support import why_unavailable
 from cnngrader.submissions.reader import Submission
 
 GPU = "GPU"
@@ -80,7 +80,7 @@ class Station(WorkerPlugin):
 
     def _check(self) -> None:
         worker = f"The worker on {socket.gethostname()}"
-        if self._config.confine and (why := why_unavailable()):
+        if self._config.confine and (why := why_cannot_confine()):
             raise UserError(f"{worker} cannot confine submissions: {why}.")
         for name, version in libraries(self._config).items():
             if (ours := self._libraries.get(name, version)) != version:

@@ -75,7 +75,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _check(arguments: Namespace) -> None:
-    from cnngrader.sandbox.support import why_unavailable
+    from cnngrader.sandbox.access import why_cannot_confine
 
     if arguments.jobs is not None and arguments.jobs < 1:
         raise UserError("--jobs must be 1 or more.")
@@ -89,7 +89,7 @@ def _check(arguments: Namespace) -> None:
     if arguments.scheduler:
         if not find_spec("distributed"):
             raise UserError("--scheduler needs Dask. Install cnngrader with its `cluster` extra.")
-    elif not arguments.no_sandbox and (why := why_unavailable()):
+    elif not arguments.no_sandbox and (why := why_cannot_confine()):
         raise UserError(
             f"Submissions cannot be confined here: {why}. With --no-sandbox they run with all "
             "your rights, so use that only in a container or virtual machine that you can discard."

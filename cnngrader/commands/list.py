@@ -1,7 +1,7 @@
 import textwrap
 from argparse import ArgumentParser, Namespace
 
-from cnngrader.authoring.tables import read_tables, shipped_names
+from cnngrader.authoring.rubric_files import read_tables, shipped_names
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -37,8 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from cnngrader.authoring.loader import load_assignment
     from cnngrader.platforms import classroom50, github, gradescope
-    from cnngrader.platforms.bundle import Bundle
-    from cnngrader.platforms.cautions import cautions
+    from cnngrader.platforms.bundle import Bundle, cautions
 
     assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)
     platform, bundle = arguments.platform, Bundle(assignment, arguments.mode, arguments.time_limit)

@@ -13,15 +13,15 @@ from cnngrader.authoring.loader import load_assignment
 from cnngrader.common.errors import UserError
 from cnngrader.records.evidence import Mode
 from cnngrader.records.result import CriterionResult, Result
+from cnngrader.sandbox.access import why_cannot_confine
 from cnngrader.sandbox.fork_servers import ForkServers
-from cnngrader.sandbox.support import why_unavailable
 
 
 class GradingRun:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.results: list[tuple[Result, Path]] = []
-        self.confine = why_unavailable() is None
+        self.confine = why_cannot_confine() is None
         try:
             self.assignment = load_assignment(config.option.cnn_assignment)
             self.mode = _mode(config)

@@ -24,9 +24,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cnngrader.authoring.files import stale_figures
     from cnngrader.authoring.loader import load_assignment
     from cnngrader.authoring.starter import starter_for
+    from cnngrader.authoring.validation import stale_figures
     from cnngrader.common.remarks import report
 
     assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)

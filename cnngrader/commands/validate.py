@@ -1,12 +1,12 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory
 
 from cnngrader.common.errors import UserError
-
-if TYPE_CHECKING:
-    from cnngrader.common.remarks import Remark
+from cnngrader.common.places import STARTER
+from cnngrader.common.remarks import Remark, report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,28 +22,31 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cnngrader.common.remarks import report
-
     if arguments.seeds < 1:
         raise UserError("--seeds must be 1 or more.")
     return report(_validate(arguments))
 
 
-def _validate(arguments: Namespace) -> Iterator["Remark"]:
-    from cnngrader.authoring.files import check_rubric, current_starter, solution_of, stale_figures
+def _validate(arguments: Namespace) -> Iterator[Remark]:
+    from cnngrader.authoring import validation
     from cnngrader.authoring.loader import load_assignment
-    from cnngrader.commands.proving import prove
+    from cnngrader.grading.score import score
+    from cnngrader.pipeline import collect
+    from cnngrader.records.evidence import Evidence
+    from cnngrader.records.result import Result
+    from cnngrader.sandbox.access import why_cannot_confine
     from cnngrader.sandbox.config import prepare
     from cnngrader.sandbox.fork_servers import ForkServers
-    from cnngrader.sandbox.support import why_unavailable
+    from cnngrader.submissions.files import Unreadable
+    from cnngrader.submissions.reader import read_submission
 
     assignment = load_assignment(arguments.assignment)
-    yield check_rubric(assignment)
-    solution = solution_of(assignment, arguments.solution)
-    starter, remark = current_starter(assignment, arguments.solution)
+    yield validation.check_rubric(assignment)
+    solution = validation.solution_of(assignment, arguments.solution)
+    starter, remark = validation.current_starter(assignment, arguments.solution)
     yield remark
-    yield from stale_figures(assignment, starter)
-    confine = why_unavailable() is None  # the notebooks are the instructor's own
+    yield from validation.stale_figures(assignment, starter)
+    confine = why_cannot_confine() is None  # the notebooks are the instructor's own
     with ForkServers(assignment, confine=confine, hidden=[solution]) as fork_servers:
         config = prepare(
             assignment,
@@ -51,4 +54,24 @@ def _validate(arguments: Namespace) -> Iterator["Remark"]:
             confine=confine,
             announce_stand_in=print if arguments.quick else None,
         )
-        yield from prove(config, fork_servers, solution, starter, arguments.seeds)
+
+        def grade(path: Path, seed_offset: int = 0) -> tuple[Evidence, Result]:
+            try:
+                submission = read_submission(path, neighbours=True)
+            except Unreadable as error:
+                raise UserError(str(error)) from None
+            seeded = assignment.model_copy(update={"seed": (assignment.seed + seed_offset) % 2**31})
+            evidence = collect(submission, replace(config, assignment=seeded), fork_servers)
+            if evidence.trouble:
+                raise UserError(f"The grader could not run {path.name}: {evidence.trouble}")
+            return evidence, score(seeded, evidence, submission.id)
+
+        runs = [grade(solution)]
+        solved = runs[0][1]
+        yield from validation.check_solution(solved)
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, STARTER)).write_text(starter, "utf-8")
+            yield from validation.check_starter(grade(path)[1], solved)
+        runs += [grade(solution, offset) for offset in range(1, arguments.seeds)]
+    if config.trains_fully:
+        yield from validation.check_seeds(assignment, runs)

@@ -1,4 +1,4 @@
-"""Where cnngrader, its assignments and its data live."""
+"""Where cnngrader's files and data live, and Keras' settings, read without importing it."""
 
 import os
 from pathlib import Path
@@ -16,3 +16,12 @@ DATA = "data"  # notebooks load an image folder as data/NAME
 def home() -> Path:
     """For data sets, weights and caches."""
     return Path(os.environ.get("CNNGRADER_HOME") or user_data_path("cnngrader")).resolve()
+
+
+def backend_name() -> str:
+    return os.environ.get("KERAS_BACKEND") or "tensorflow"
+
+
+def keras_cache() -> Path:
+    """Where Keras keeps what the user has downloaded with it."""
+    return Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser()

@@ -9,7 +9,7 @@ from rich.progress import DownloadColumn, Progress
 
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import file_digest
-from cnngrader.common.keras_settings import keras_cache
+from cnngrader.common.places import keras_cache
 from cnngrader.datasets.catalogue import SOURCES
 
 PATIENCE = 10  # seconds of silence from the server

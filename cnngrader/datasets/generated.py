@@ -10,8 +10,8 @@ from PIL import Image
 
 from cnngrader.datasets import importing, patterns
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.datasets.files import File
 from cnngrader.datasets.images import SIDE, Labelled, Pixels
+from cnngrader.datasets.layout import File
 from cnngrader.datasets.samples import Split, from_arrays
 
 PATTERNS_COPY = f"generated, revision {patterns.REVISION}"

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import file_digest
-from cnngrader.datasets import decoding, layout
+from cnngrader.datasets import layout
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.datasets.files import File, files_of
-from cnngrader.datasets.samples import Sample, Split, digest_of, seal
+from cnngrader.datasets.layout import File, files_of
+from cnngrader.datasets.samples import Sample, Split, cifar_batches, decode, digest_of, seal
 
 
 def read(name: str, path: Path, scratch: Path) -> Split:
@@ -35,7 +35,7 @@ def read(name: str, path: Path, scratch: Path) -> Split:
 
 def from_files(name: str, files: list[File], scratch: Path) -> Split:
     source = SOURCES.get(name)
-    if batches := decoding.cifar_batches(files):
+    if batches := cifar_batches(files):
         if name != "cifar10":
             raise UserError("it holds CIFAR-10, which goes by the name cifar10")
         return from_parts(name, batches)
@@ -45,8 +45,7 @@ def from_files(name: str, files: list[File], scratch: Path) -> Split:
         found = layout.conform(found, source)
     kind = source.kind if source else "folder"
     parts = [
-        decoding.decode(part, classes, found.classes, kind, scratch)
-        for part, classes in found.parts.items()
+        decode(part, classes, found.classes, kind, scratch) for part, classes in found.parts.items()
     ]
     if empty := set(range(len(found.classes))) - {sample.label for sample in parts[0]}:
         raise UserError(f"no training image of {found.classes[min(empty)]!r} can be read")

@@ -1,13 +1,23 @@
-"""Labelled images on their way into the store, and the split into served and sealed ones."""
+"""Decodes photos and CIFAR-10's batches into samples, and splits those into served and sealed."""
 
 import hashlib
+import io
+import os
+import pickle
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from tempfile import mkdtemp
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
 
 from cnngrader.common.errors import UserError
-from cnngrader.datasets.images import Kind, Labelled, Pixels
+from cnngrader.datasets.images import SIDE, Kind, Labelled, Pixels
+from cnngrader.datasets.layout import Classes, File
 
 SEALED_SHARE_OF_TEST = 0.5
 SEALED_SHARE_WITHOUT_TEST = 0.15
@@ -89,3 +99,119 @@ def seal(
         kept = kept + [replace(sample, thumbnail=sample.thumbnail[:, ::-1]) for sample in padding]
     training, *tests = *earlier, kept
     return training, [sample for part in tests for sample in part], sealed
+
+
+LONGEST_SIDE = 1_024  # Every student gets a copy, and no course network looks closer.
+FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
+# Other metadata may name the class or the place, or ask for a turn that only some loaders make.
+HARMLESS = ("jfif", "dpi", "progress", "adobe")
+UNDECODABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+CIFAR_BATCHES = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
+
+
+def decode(
+    part: str, classes: Classes, order: list[str], kind: Kind, scratch: Path
+) -> list[Sample]:
+    """The readable images of one part, shuffled."""
+    files = [(label, file) for label, name in enumerate(order) for file in classes[name]]
+    if kind == "arrays":  # Images this small spend their time in Python, where threads only queue.
+        return shuffled(filter(None, (_small(label, file) for label, file in files)))
+
+    waiting = Path(mkdtemp(dir=scratch))
+    taken: set[str] = set()
+    places = [_place(PurePosixPath(part, order[label]), file, taken) for label, file in files]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = pool.map(
+            lambda index: _photo(*files[index], places[index], waiting / str(index)),
+            range(len(files)),
+        )
+        return shuffled(filter(None, found))
+
+
+def _place(folder: PurePosixPath, file: File, taken: set[str]) -> PurePosixPath:
+    """A path that every Keras loader accepts, and that no other image has on any file system."""
+    name = PurePosixPath(file.path[-1])
+    suffix = name.suffix.lower() if name.suffix.lower() in FORMATS else ".jpg"
+    place = folder / (name.stem + suffix)
+    if str(place).casefold() in taken:
+        place = folder / f"{name.stem}~{len(taken)}{suffix}"
+    taken.add(str(place).casefold())
+    return place
+
+
+def _small(label: int, file: File) -> Sample | None:
+    content = file.read()
+    try:
+        image = Image.open(io.BytesIO(content))
+        if image.size != (SIDE, SIDE):
+            raise UserError(f"{file.path[-1]!r} is {image.width}x{image.height}, not {SIDE}x{SIDE}")
+        return Sample(label, np.asarray(_rgb(image)), digest_of(content))
+    except UNDECODABLE:
+        return None
+
+
+def _photo(label: int, file: File, place: PurePosixPath, waiting: Path) -> Sample | None:
+    content = original = file.read()
+    try:
+        image: Image.Image = Image.open(io.BytesIO(content))
+        if not _clean(image, FORMATS[place.suffix]):
+            content = _cleaned(image, FORMATS[place.suffix])
+            image = Image.open(io.BytesIO(content))
+        thumbnail = np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BOX))
+    except UNDECODABLE:
+        return None
+    waiting.write_bytes(content)
+    return Sample(label, thumbnail, digest_of(original), waiting, str(place))
+
+
+def _clean(image: Image.Image, file_format: str) -> bool:
+    if (image.format, image.mode) != (file_format, "RGB") or max(image.size) > LONGEST_SIDE:
+        return False
+    image.load()  # A PNG may keep its metadata after its pixels.
+    return all(str(key).startswith(HARMLESS) for key in image.info)
+
+
+def _cleaned(image: Image.Image, file_format: str) -> bytes:
+    scale = min(1, LONGEST_SIDE / max(image.size))
+    image.draft("RGB", (max(1, int(image.width * scale)), max(1, int(image.height * scale))))
+    image = _rgb(ImageOps.exif_transpose(image))
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    image.info = {}
+    content = io.BytesIO()
+    image.save(content, file_format, quality=95, compress_level=1)
+    return content.getvalue()
+
+
+def _rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):  # `convert` would clip these to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def cifar_batches(files: list[File]) -> list[list[Sample]] | None:
+    """The training and test images in their official order, if `files` are CIFAR-10's pickles."""
+    by_name = {file.path[-1]: file for file in files if file.path}
+    if not by_name.keys() >= set(CIFAR_BATCHES):
+        return None
+    *training, test = (_batch(by_name[name]) for name in CIFAR_BATCHES)
+    return [[sample for batch in training for sample in batch], test]
+
+
+def _batch(file: File) -> list[Sample]:
+    try:
+        batch = _ArraysOnly(io.BytesIO(file.read()), encoding="latin1").load()
+        images = batch["data"].reshape(-1, 3, SIDE, SIDE).transpose(0, 2, 3, 1)
+        return from_arrays((np.ascontiguousarray(images, np.uint8), np.array(batch["labels"])))
+    except Exception as error:  # A damaged pickle can raise nearly anything.
+        raise UserError(f"{file.path[-1]!r} is not a CIFAR-10 batch ({error})") from error
+
+
+class _ArraysOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module in ("numpy.core.multiarray", "numpy._core.multiarray") and name == "_reconstruct":
+            return np.empty(0).__reduce__()[0]
+        if module == "numpy" and name in ("ndarray", "dtype"):
+            return getattr(np, name)
+        raise pickle.UnpicklingError(f"it asks to run {module}.{name}")

@@ -15,8 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cnngrader.common.errors import UserError
-from cnngrader.common.keras_settings import keras_cache
-from cnngrader.common.places import home
+from cnngrader.common.places import home, keras_cache
 from cnngrader.datasets.download import Unavailable, download
 from cnngrader.datasets.store import NAME
 

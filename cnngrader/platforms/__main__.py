@@ -9,14 +9,13 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.authoring.tables import shipped_names
+from cnngrader.authoring.rubric_files import shipped_names
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import home
 from cnngrader.common.text import log_safe
 from cnngrader.datasets import store, weights
 from cnngrader.platforms import classroom50, github, gradescope
-from cnngrader.platforms.order import FILE_NAME, HOME, Order
-from cnngrader.platforms.runner import grade
+from cnngrader.platforms.job import HOME, JOB_FILE, PlatformJob, grade
 
 
 def main() -> int:
@@ -36,11 +35,11 @@ def main() -> int:
 
 
 def _run(arguments: Namespace) -> int:
-    order, bundle, root = _order(arguments), arguments.bundle, arguments.root
+    job, bundle, root = _job(arguments), arguments.bundle, arguments.root
     if arguments.step == "fetch":
         if (bundle / HOME).is_dir():
             shutil.copytree(bundle / HOME, home(), dirs_exist_ok=True)
-        assignment = load_assignment(order.assignment)
+        assignment = load_assignment(job.assignment)
         if assignment.dataset:
             store.fetch(assignment.dataset)
         for name in assignment.weights:
@@ -49,29 +48,33 @@ def _run(arguments: Namespace) -> int:
     if arguments.step == "gradescope":
         deadline = time.time() + 60 * gradescope.MAX_MINUTES
         submission = root / "submission"
-        result = grade(order, submission, hidden=[root], deadline=deadline, may_use_guest=True)
+        result = grade(job, submission, hidden=[root], deadline=deadline, may_use_guest=True)
         return gradescope.report(result, root / "results")
     submission = root / arguments.submission
     if not submission.resolve().is_relative_to(root.resolve()):  # as a link to our files would
         raise UserError(f"submission: {arguments.submission} leads out of the repository.")
-    result = grade(order, submission, hidden=[root, bundle], deadline=arguments.deadline)
+    result = grade(job, submission, hidden=[root, bundle], deadline=arguments.deadline)
     if arguments.step == "classroom50":
         return classroom50.report(result, root)
     return github.report(result, arguments.out)
 
 
-def _order(arguments: Namespace) -> Order:
-    """The bundle's order, where there is one, with the action's inputs over it."""
+def _job(arguments: Namespace) -> PlatformJob:
+    """The bundle's job, where there is one, with the action's inputs over it."""
     name = arguments.assignment
     if name and name not in shipped_names() and not Path(name).is_absolute():
         raise UserError(
             f"assignment: choose from {', '.join(shipped_names())}. A folder in the student's "
             "repository is never used: for your own, see `cnngrader package`."
         )
-    stored = dict(Order.read(arguments.bundle)) if (arguments.bundle / FILE_NAME).exists() else {}
+    stored = (
+        dict(PlatformJob.read(arguments.bundle)) if (arguments.bundle / JOB_FILE).exists() else {}
+    )
     given = {"assignment": name, "mode": arguments.mode, "time_limit": arguments.time_limit}
     try:
-        return Order.model_validate(stored | {key: text for key, text in given.items() if text})
+        return PlatformJob.model_validate(
+            stored | {key: text for key, text in given.items() if text}
+        )
     except ValidationError as error:
         problem = error.errors()[0]
         raise UserError(f"{str(problem['loc'][0]).replace('_', '-')}: {problem['msg']}.") from None

@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import tomli_w
+from hatchling.builders.wheel import WheelBuilder
 
 from cnngrader.authoring.loader import load_assignment
+from cnngrader.authoring.rubric_files import read_tables
 from cnngrader.authoring.starter import find_solution, starter_for
-from cnngrader.authoring.tables import read_tables
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER, home
+from cnngrader.common.places import CHECKS_FILE, PACKAGE, RUBRIC_FILE, SHIPPED, STARTER, home
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.platforms.order import HOME, Order
-from cnngrader.platforms.wheel import write_wheel
+from cnngrader.platforms.job import HOME, PlatformJob, before_running
 from cnngrader.records.evidence import Mode
 from cnngrader.records.rubric import Assignment
 from cnngrader.sandbox.config import prepare, require_fitting_mode
@@ -72,7 +73,7 @@ class Bundle:
         own = self._write_assignments(folder / "assignments")
         load_assignment(own)  # fails here, not on the platform, if checks.py lacks a file
         name = own.relative_to(folder).as_posix()
-        Order(assignment=name, mode=self.mode, time_limit=self.time_limit).write(folder)
+        PlatformJob(assignment=name, mode=self.mode, time_limit=self.time_limit).write(folder)
         lines = [self._grader(folder), *_pins(self.assignment.packages)]
         (folder / "requirements.txt").write_text("\n".join(lines) + "\n", "utf-8")
         for path in [*self._data(with_secret), *self._own_weights()]:
@@ -184,3 +185,63 @@ def _copy(source: Path, target: Path) -> None:
         shutil.copytree(source, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
     else:
         shutil.copyfile(source, target)
+
+
+# A checkout's top folder. A wheel has what we need of it inside the package.
+TOP = SHIPPED.parent
+_FILES = ("action.yml", "pyproject.toml")
+
+
+def write_wheel(folder: Path) -> Path:
+    """Lays the files out as a checkout has them, for the build backend."""
+    with TemporaryDirectory() as name:
+        checkout = Path(name)
+        for tree in (PACKAGE, SHIPPED):
+            shutil.copytree(
+                tree, checkout / tree.name, ignore=_left_out, copy_function=shutil.copyfile
+            )
+        for file in _FILES:
+            shutil.copyfile(TOP / file, checkout / file)
+        (checkout / "README.md").touch()
+        return Path(next(iter(WheelBuilder(name).build(directory=str(folder)))))
+
+
+def _left_out(_: str, names: list[str]) -> list[str]:
+    return [
+        name
+        for name in names
+        if name in ("__pycache__", SHIPPED.name, *_FILES)
+        or name.startswith(".")
+        or (name.endswith(".ipynb") and name != STARTER)  # any other may be a solution
+    ]
+
+
+def cautions(bundle: Bundle, platform: str, *, has_own_runner: bool) -> Iterator[str]:
+    assignment = bundle.assignment
+    if assignment.gpu and bundle.mode == "full" and not has_own_runner:
+        runner = "" if platform == "gradescope" else ", a self-hosted GPU runner"
+        yield (
+            "This assignment needs a GPU and hosted machines have none, so its accuracy would stay "
+            f"open. Use --quick, --submitted-model{runner} or a -mini assignment."
+        )
+    if left_out := bundle.left_out():
+        yield f"Left out, as checks.py does not name them: {', '.join(left_out)}."
+    if platform == "gradescope":
+        return
+    exposed = ["the whole rubric"]
+    if any(row.is_secret for row in assignment.criteria):
+        exposed.append("its hidden criteria and withheld values")
+    if assignment.file(CHECKS_FILE):
+        exposed.append("checks.py and the files it names")
+    if bundle.has_own_data:
+        exposed.append(f"the sealed images of {assignment.dataset} with their labels")
+    readers = "Anyone with its address" if platform == "classroom50" else "Students"
+    yield f"NOT SECRET. {readers} can read this package: {'; '.join(exposed)}."
+    if assignment.dataset == "patterns":
+        yield "The seed of your sealed patterns is not in it, so each runner draws its own."
+    rows = before_running(assignment, bundle.mode).criteria
+    if apart := [row.id for row in rows if row.hidden or row.reason == "manual"]:
+        yield (
+            f"No score will be recorded, because {', '.join(apart)} cannot be shown or judged "
+            "there. For a score on the rest, extend the assignment with `remove = true` on these."
+        )

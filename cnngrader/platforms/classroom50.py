@@ -14,9 +14,9 @@ from typing import Any
 
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import write_atomically
-from cnngrader.platforms import actions
+from cnngrader.platforms import github
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
-from cnngrader.platforms.runner import all_is_well, in_the_open, in_trouble
+from cnngrader.platforms.job import all_is_well, in_the_open, in_trouble
 from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
 from cnngrader.reports.html import render_html
@@ -29,14 +29,14 @@ USUAL_SECONDS = 480  # what its 15 minutes leave for a notebook, after installin
 def report(result: Result, checkout: Path) -> int:
     """Each file replaces, and never follows, a link of its name. Any exit but 0 loses them."""
     shown = in_the_open(result)
-    actions.log(shown)
+    github.log(shown)
     with suppress(IsADirectoryError):
         write_atomically(checkout / REPORT, render_html(shown))
-    write_atomically(checkout / "release-body.md", actions.markdown(shown))
+    write_atomically(checkout / "release-body.md", github.markdown(shown))
     write_atomically(checkout / "result.json", json.dumps(_identity() | scores(shown), indent=2))
     # With "error" there is no release, so the gradebook keeps the last real score.
     status = "error" if in_trouble(shown) else "success" if all_is_well(shown) else "failure"
-    actions.set_outputs({"status": status, "summary": actions.headline(shown)})
+    github.set_outputs({"status": status, "summary": github.headline(shown)})
     return 0
 
 
@@ -49,7 +49,7 @@ def scores(shown: Result) -> dict[str, Any]:
         tests = [_test(row, row.title or row.id, scale) for row in shown.criteria]
     else:
         tests = [
-            {"test-name": actions.headline(shown), "passed": False, "score": 0, "max-score": 0},
+            {"test-name": github.headline(shown), "passed": False, "score": 0, "max-score": 0},
             *(_test(row, f"{row.title} ({wording.marks(row)})", 0) for row in shown.criteria),
         ]
     return {key: sum(test[key] for test in tests) for key in ("score", "max-score")} | {

@@ -1,8 +1,9 @@
-"""The composite action's outputs, and the repositories that use it."""
+"""GitHub Actions: the template repository, and a job's log, annotations, summary and outputs."""
 
 import base64
 import json
 import math
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -10,17 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from cnngrader.authoring.handout import write_handout
-from cnngrader.common.boilerplate import render_file
+from cnngrader.authoring.scaffold import render_file
 from cnngrader.common.errors import UserError
 from cnngrader.common.text import log_safe, one_line
 from cnngrader.pipeline import publish
-from cnngrader.platforms import actions
-from cnngrader.platforms.bundle import TEMPLATES, Bundle
-from cnngrader.platforms.runner import all_is_well, in_the_open, in_trouble
-from cnngrader.platforms.wheel import TOP
+from cnngrader.platforms.bundle import TEMPLATES, TOP, Bundle
+from cnngrader.platforms.job import all_is_well, in_the_open, in_trouble
 from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
-from cnngrader.reports.terminal import criterion_text
+from cnngrader.reports.markdown import render_markdown
+from cnngrader.reports.terminal import criterion_text, render_text
 
 LOCAL_ACTION = ".github/cnngrader"
 # Characters, for all rows together: the reporter gets them in one variable of at most 128 KiB.
@@ -33,10 +33,10 @@ def report(result: Result, out: Path) -> int:
     shown = in_the_open(result)
     final = wording.standing(shown).final
     folder = publish(shown, out)
-    actions.log(shown)
-    actions.append("GITHUB_STEP_SUMMARY", actions.markdown(shown))
+    log(shown)
+    append("GITHUB_STEP_SUMMARY", markdown(shown))
     for_reporter = json.dumps(reporter_result(shown), ensure_ascii=False).encode()
-    actions.set_outputs(
+    set_outputs(
         {
             "status": shown.status,
             "score": f"{shown.score:g}" if final else "",
@@ -54,7 +54,7 @@ def reporter_result(shown: Result) -> dict[str, Any]:
     room = REPORTER_TEXT // (len(shown.criteria) + 1)
     tests = [_reporter_test(row, room, final) for row in shown.criteria]
     if not final:
-        message = log_safe(one_line(f"{actions.headline(shown)}. {shown.message}")[:1000])
+        message = log_safe(one_line(f"{headline(shown)}. {shown.message}")[:1000])
         tests.insert(0, {"name": "Standing", "status": "error", "score": 0, "message": message})
     return {
         "version": 1,
@@ -120,3 +120,49 @@ def package(
         "A student can edit their workflow. For credit, grade the collected repositories with "
         "`cnngrader grade`."
     )
+
+
+MAX_ANNOTATIONS = 9  # of each kind; a step may have ten
+MAX_MARKDOWN = 120_000  # characters: a release takes 125,000, and a job summary 1 MiB
+
+
+def headline(result: Result) -> str:
+    standing = wording.standing(result)
+    return f"{standing.label}: {standing.headline}"
+
+
+def log(result: Result) -> None:
+    print(render_text(result, width=100, colour=False))
+    standing = wording.standing(result)
+    detail = f"{standing.headline}. {standing.detail} {result.message}"
+    _annotate("notice" if standing.final else "warning", standing.label, one_line(detail))
+    missed = [row for row in result.criteria if row.status in ("failed", "partial")]
+    for row in missed[:MAX_ANNOTATIONS]:
+        _annotate("error", f"{row.title} ({wording.marks(row)})", criterion_text(row))
+    for finding in result.findings[:MAX_ANNOTATIONS]:
+        _annotate("warning", finding.title, f"{finding.message}\n{finding.advice}")
+
+
+def markdown(result: Result) -> str:
+    text = render_markdown(result)
+    if len(text) > MAX_MARKDOWN:  # at a line's end, so that no code span is cut open
+        return text[:MAX_MARKDOWN].rpartition("\n")[0] + "\n\nThe rest is in the HTML report.\n"
+    return text
+
+
+def set_outputs(outputs: dict[str, str]) -> None:
+    append("GITHUB_OUTPUT", "".join(f"{name}={one_line(text)}\n" for name, text in outputs.items()))
+
+
+def append(variable: str, text: str) -> None:
+    with Path(os.environ[variable]).open("a", encoding="utf-8", errors="replace") as file:
+        file.write(text)
+
+
+def _annotate(kind: str, title: str, message: str) -> None:
+    title = _escaped(one_line(title)).replace(":", "%3A").replace(",", "%2C")
+    print(f"::{kind} title={title}::{_escaped(message.strip()[:4000])}")
+
+
+def _escaped(text: str) -> str:
+    return log_safe(text).replace("%", "%25").replace("\n", "%0A")

@@ -13,7 +13,7 @@ from cnngrader.common.text import log_safe, printable
 from cnngrader.grading.audience import for_student
 from cnngrader.grading.diagnoses.registry import for_review
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
-from cnngrader.platforms.runner import AFTER_THE_RUN, before_running
+from cnngrader.platforms.job import AFTER_THE_RUN, before_running
 from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
 from cnngrader.reports.markdown import render_markdown

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from cnngrader.common.errors import UserError
 from cnngrader.datasets import store, weights
-from cnngrader.datasets.copies import Dataset
 from cnngrader.datasets.download import Unavailable
+from cnngrader.datasets.store import Dataset
 from cnngrader.records.evidence import BaseInput, Mode
 from cnngrader.records.limits import Limits
 from cnngrader.records.plan import Weights

@@ -50,9 +50,7 @@ class ForkedChild:
 class PlainChild:
     def __init__(self, root: Path) -> None:
         pipe = subprocess.PIPE
-        self._process = _python(
-            "standalone", root, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
-        )
+        self._process = _python("child", root, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
         assert self._process.stdin and self._process.stdout
         self.pid = self._process.pid
         self.request, self.events = self._process.stdin, self._process.stdout

@@ -16,13 +16,12 @@ from cnngrader.records.evidence import MAX_TEXT, Halt
 from cnngrader.records.files import ERROR_STREAM
 from cnngrader.records.limits import GB
 from cnngrader.records.outputs import as_shown
-from cnngrader.sandbox.guest import lent
+from cnngrader.sandbox.access import guest_access, shared_grants
 from cnngrader.sandbox.job import Execution, Job, OnProgress, SandboxError
 from cnngrader.sandbox.launch import Child, PlainChild, TemplateProcess
 from cnngrader.sandbox.listener import Listener
-from cnngrader.sandbox.readable import shared_grants
 from cnngrader.sandbox.scratch import read_file, remove
-from cnngrader.sandbox.watch import Watch, crash, out_of_memory
+from cnngrader.sandbox.watchdog import Watchdog, crash, out_of_memory
 
 CAN_FORK = sys.platform == "linux"
 
@@ -95,7 +94,7 @@ class Sandbox:
     ) -> Execution:
         if not self._hidden_from_guest:
             return self._run_child(job, sources, on_progress)
-        with lent(job.scratch, _readable(job, self._root), self._hidden_from_guest):
+        with guest_access(job.scratch, _readable(job, self._root), self._hidden_from_guest):
             return self._run_child(job, sources, on_progress)
 
     def _run_child(
@@ -103,7 +102,7 @@ class Sandbox:
     ) -> Execution:
         self._check_open()
         child = self._template.fork() if self._template else PlainChild(self._root)
-        watch = Watch(child, job, confined=self.confined)
+        watch = Watchdog(child, job, confined=self.confined)
         listener = Listener(child, watch, len(sources or []), on_progress)
         try:
             watch.start()

@@ -1,17 +1,26 @@
-"""One file as cells, or the reason why it has none."""
+"""One notebook or module as cells, or the reason why it has none."""
 
+import json
 import re
 from importlib.util import decode_source
 from itertools import count, islice
+from typing import Any
 
 from cnngrader.records.evidence import Cell
-from cnngrader.submissions import limits
-from cnngrader.submissions.limits import MB
+from cnngrader.submissions.files import (
+    HAND_IN,
+    MAX_CELLS,
+    MAX_JSON_VALUES,
+    MAX_LINES,
+    MAX_NOTEBOOK_BYTES,
+    MAX_SOURCE,
+    MB,
+    File,
+    Unreadable,
+    quoted,
+)
 from cnngrader.submissions.names import is_module, is_notebook
-from cnngrader.submissions.notebook import notebook_blocks
 from cnngrader.submissions.script import Block, script_blocks
-from cnngrader.submissions.tree import File
-from cnngrader.submissions.unreadable import HAND_IN, Unreadable, quoted
 
 # What people hand in by mistake, by its first bytes: the extension is often wrong too.
 _MISTAKES = {
@@ -30,8 +39,8 @@ _MISTAKES = {
 def read_cells(file: File) -> list[Cell]:
     label = quoted(file.name)
     blocks = [(kind, _without_pictures(kind, source)) for kind, source in _blocks(file, label)]
-    if len(blocks) > limits.MAX_CELLS:
-        raise Unreadable(f"{label} has more than {limits.MAX_CELLS:,} cells. Remove spare ones.")
+    if len(blocks) > MAX_CELLS:
+        raise Unreadable(f"{label} has more than {MAX_CELLS:,} cells. Remove spare ones.")
     _check_length("".join(source for _, source in blocks), label)
     if not any(kind == "code" and source.strip() for kind, source in blocks):
         raise Unreadable(f"{label} has no code in it. Save your work and hand it in again.")
@@ -43,9 +52,9 @@ def read_cells(file: File) -> list[Cell]:
 
 
 def _blocks(file: File, label: str) -> list[Block]:
-    if file.size > limits.MAX_NOTEBOOK_BYTES:
+    if file.size > MAX_NOTEBOOK_BYTES:
         raise Unreadable(
-            f"{label} is larger than {limits.MAX_NOTEBOOK_BYTES // MB} MB. "
+            f"{label} is larger than {MAX_NOTEBOOK_BYTES // MB} MB. "
             "Clear the notebook's outputs, save it and hand it in again."
         )
     data = file.read()
@@ -62,7 +71,7 @@ def _blocks(file: File, label: str) -> list[Block]:
         raise Unreadable(f"{label} is neither a Python notebook nor a module. {HAND_IN}")
     source = _module_text(data, label)
     _check_length(source, label)
-    return list(islice(script_blocks(source), limits.MAX_CELLS + 1))
+    return list(islice(script_blocks(source), MAX_CELLS + 1))
 
 
 def _module_text(data: bytes, label: str) -> str:
@@ -83,10 +92,10 @@ def _without_pictures(kind: str, source: str) -> str:
 
 
 def _check_length(text: str, label: str) -> None:
-    if len(text) > limits.MAX_SOURCE or text.count("\n") > limits.MAX_LINES:
+    if len(text) > MAX_SOURCE or text.count("\n") > MAX_LINES:
         raise Unreadable(
-            f"{label} holds more than {limits.MAX_SOURCE // MB} MB of code and text, or "
-            f"{limits.MAX_LINES:,} lines. Move pasted data into files beside it."
+            f"{label} holds more than {MAX_SOURCE // MB} MB of code and text, or "
+            f"{MAX_LINES:,} lines. Move pasted data into files beside it."
         )
 
 
@@ -94,3 +103,80 @@ def _clean(source: str) -> str:
     """LF line ends, and only characters that can be stored and sent to a kernel."""
     source = re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff"))
     return re.sub(r"[\x00\ud800-\udfff]", "\ufffd", source)
+
+
+_OTHER_LANGUAGES = {"r": "R", "ir": "R", "julia": "Julia", "matlab": "MATLAB", "octave": "Octave"}
+_PYTHON_IMPORT = re.compile(r"^(import \w[\w.]*( as \w+)?\s*?$|from [\w.]+ import )", re.MULTILINE)
+_SAVE_AGAIN = "Open it in Jupyter or Colab, save or download it again, and hand in that copy."
+
+
+def notebook_blocks(data: bytes, label: str) -> list[Block]:
+    notebook = _parse(data, label)
+    match notebook:
+        case {"cells": list(cells)}:
+            old = False
+        case {"worksheets": [{"cells": list(cells)}, *_]}:  # nbformat 2 and 3
+            old = True
+        case _:
+            raise Unreadable(f"{label} is JSON but not a notebook: it has no cells. {HAND_IN}")
+    blocks: list[Block] = []
+    for position, cell in enumerate(cells, 1):
+        match cell:
+            case {"cell_type": "raw"}:
+                continue
+            case {"cell_type": str(kind)} if (source := _source(cell, old)) is not None:
+                if kind == "heading":
+                    source = f"# {source}"
+                blocks.append(("code" if kind == "code" else "markdown", source))
+            case _:
+                raise Unreadable(f"Cell {position} of {label} is damaged. {_SAVE_AGAIN}")
+    # Metadata goes stale, so the code has the last word.
+    language = _other_language(notebook)
+    if language and not any(_PYTHON_IMPORT.search(text) for kind, text in blocks if kind == "code"):
+        raise Unreadable(f"{label} is written in {language}. Hand in a Python notebook.")
+    return blocks
+
+
+def _parse(data: bytes, label: str) -> Any:
+    if sum(map(data.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
+        raise Unreadable(
+            f"{label} holds more than {MAX_JSON_VALUES:,} values. "
+            "Clear its outputs, save it and hand it in again."
+        )
+    try:
+        return json.loads(data, strict=False)
+    except RecursionError:
+        cause = "is nested far more deeply than a notebook"
+    except UnicodeDecodeError as error:
+        cause = "is cut off" if error.end == len(data) else "is not UTF-8 text"
+    except json.JSONDecodeError as error:
+        if "\n<<<<<<< " in error.doc:
+            cause = "holds an unresolved Git merge conflict (`<<<<<<<`)"
+        elif not error.doc.lstrip().startswith("{"):
+            raise Unreadable(f"{label} is not a notebook: it is not JSON. {HAND_IN}") from None
+        else:
+            cause = f"is cut off or damaged: its JSON breaks at line {error.lineno}"
+    except ValueError:
+        cause = "is damaged: it holds a number with thousands of digits"
+    raise Unreadable(f"{label} {cause}. {_SAVE_AGAIN}")
+
+
+def _source(cell: dict[str, Any], old: bool) -> str | None:
+    match cell.get("source", cell.get("input")) or "":
+        case str(text):
+            return text
+        case list(lines) if all(isinstance(line, str) for line in lines):
+            # The oldest notebooks store lines without their ends.
+            return ("\n" if old and not lines[0].endswith("\n") else "").join(lines)
+    return None
+
+
+def _other_language(notebook: Any) -> str | None:
+    match notebook.get("metadata"):
+        case (
+            {"kernelspec": {"language": str(name)}}
+            | {"language_info": {"name": str(name)}}
+            | {"kernelspec": {"name": str(name)}}
+        ):
+            return _OTHER_LANGUAGES.get(name.lower())
+    return None

@@ -7,14 +7,19 @@ from functools import cached_property
 from pathlib import Path
 
 from cnngrader.common.errors import UserError
-from cnngrader.submissions.archive import open_zip
-from cnngrader.submissions.claim import Claim, plain_claim, title
-from cnngrader.submissions.imports import imported_by_file
-from cnngrader.submissions.lms import lms_claims
-from cnngrader.submissions.main_file import is_candidate
-from cnngrader.submissions.names import is_code, is_notebook, is_zip
-from cnngrader.submissions.tree import File, Folder, Node, walk
-from cnngrader.submissions.unreadable import Unreadable, listed, quoted
+from cnngrader.submissions.files import (
+    File,
+    Folder,
+    Node,
+    Unreadable,
+    listed,
+    open_zip,
+    quoted,
+    walk,
+)
+from cnngrader.submissions.lms import Claim, lms_claims
+from cnngrader.submissions.names import is_code, is_notebook, is_zip, safe_id, stem
+from cnngrader.submissions.reader import imported_by_file, is_candidate
 
 _CLASS_NAME = re.compile(r"submissions|^(class|students|section)(?![a-z])", re.IGNORECASE)
 _PROJECT_PART = re.compile(
@@ -195,3 +200,13 @@ def is_repository(node: Node) -> bool:
         return isinstance(node, Folder) and node.is_repository()
     except Unreadable:
         return False
+
+
+def title(node: Node) -> str:
+    return node.name if isinstance(node, Folder) else stem(node.name)
+
+
+def plain_claim(nodes: list[Node], found_in: str) -> Claim:
+    name = title(nodes[0])
+    parts = {node.name: node for node in nodes}
+    return Claim(safe_id(name), name, found_in, tuple(parts), parts)

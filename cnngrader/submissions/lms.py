@@ -2,13 +2,34 @@
 
 import re
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from cnngrader.submissions.claim import Claim
-from cnngrader.submissions.ids import digest
-from cnngrader.submissions.names import is_code, is_module, is_notebook, is_zip, safe_id
-from cnngrader.submissions.tree import File, Node
-from cnngrader.submissions.unreadable import HAND_IN
+from cnngrader.submissions.files import HAND_IN, File, Node
+from cnngrader.submissions.names import (
+    digest,
+    is_code,
+    is_module,
+    is_notebook,
+    is_zip,
+    safe_id,
+)
+
+Lms = Literal["canvas", "moodle"]
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str  # the one it gets if no other submission wants it
+    name: str
+    found_in: str  # the name of the folder or zip that holds it
+    original_names: tuple[str, ...]
+    parts: dict[str, Node]  # by the name that the student gave each
+    late: bool = False
+    lms: Lms | None = None
+    lms_id: str | None = None
+    problem: str | None = None
+
 
 # From Canvas' lib/content_zipper.rb. A name may end in a short number, as the group `team_1`.
 _CANVAS = re.compile(

@@ -1,5 +1,6 @@
 """What a file's name says about it, and the ids made from names."""
 
+import hashlib
 import re
 import unicodedata
 from pathlib import Path
@@ -58,3 +59,7 @@ def submission_id(path: Path) -> str:
     """A file's stem or a folder's name, safe as the name of one folder."""
     name = path.resolve().name if path.name in ("", "..") else path.name
     return safe_id(name if path.is_dir() else stem(name))
+
+
+def digest(text: str, length: int = 6) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]

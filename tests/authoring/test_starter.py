@@ -9,8 +9,8 @@ from IPython.core.inputtransformer2 import TransformerManager
 from nbformat import v4
 
 from cnngrader.authoring.loader import load_assignment
+from cnngrader.authoring.rubric_files import shipped_names
 from cnngrader.authoring.starter import make_starter, starter_for
-from cnngrader.authoring.tables import shipped_names
 from cnngrader.cli import main
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import SHIPPED

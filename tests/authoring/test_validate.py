@@ -2,9 +2,8 @@
 
 import pytest
 
-from cnngrader.authoring.files import stale_figures
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.authoring.spread import margin
+from cnngrader.authoring.validation import margin, stale_figures
 from cnngrader.cli import main
 from tests.helpers.entry_points import Markdown, assignment, notebook
 

@@ -117,7 +117,7 @@ def test_those_left_out_this_time_keep_their_manual_scores(class_):
 
 
 def test_it_refuses_to_run_unconfined_unless_told_to(class_, monkeypatch):
-    monkeypatch.setattr("cnngrader.sandbox.support.why_unavailable", lambda: "no Landlock")
+    monkeypatch.setattr("cnngrader.sandbox.access.why_cannot_confine", lambda: "no Landlock")
     class_.hand_in("ada")
     refused = class_.grade()
     assert (refused.status, "--no-sandbox" in refused.text) == (2, True)

@@ -11,7 +11,7 @@ from cnngrader.classroom.machine import Machine
 from cnngrader.grading import retry_policy
 from cnngrader.records.evidence import Call, Compilation, Evidence, Fit, Halt, Wanted
 from cnngrader.sandbox.config import RunConfig
-from cnngrader.sandbox.watch import crash
+from cnngrader.sandbox.watchdog import crash
 from tests.helpers.classes import RIGHT, Class
 
 NEEDS_THE_MACHINE = f"""

@@ -7,7 +7,7 @@ import pytest
 
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.cli import main
-from cnngrader.commands import checkup as doctor
+from cnngrader.commands import doctor
 from tests.helpers.entry_points import assignment
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cnngrader.sandbox import readable
+from cnngrader.sandbox import access
 from tests.helpers.entry_points import assignment, grade_all, run
 from tests.helpers.sandboxes import needs_confinement, open_sandbox, texts
 from tests.helpers.sandboxes import run as run_cells
@@ -180,7 +180,7 @@ def test_a_package_behind_a_pth_file_can_be_imported_and_nothing_beside_it_read(
         file.parent.mkdir(parents=True)
         file.write_text("answer = 7")
     (packages / "course.pth").write_text(f"# a comment\n{project}\n")
-    monkeypatch.setattr(readable.site, "getsitepackages", lambda: [packages, *installed])
+    monkeypatch.setattr(access.site, "getsitepackages", lambda: [packages, *installed])
     installed = [sysconfig.get_path("purelib"), f"{sys.prefix}/lib"]
     cells = [f"import site; site.addsitedir('{packages}'); import course; course.answer"]
     with open_sandbox() as sandbox:

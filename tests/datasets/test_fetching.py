@@ -17,8 +17,8 @@ from cnngrader import datasets
 from cnngrader.common.errors import UserError
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.datasets.decoding import CIFAR_BATCHES
 from cnngrader.datasets.download import Unavailable
+from cnngrader.datasets.samples import CIFAR_BATCHES
 
 PLANES = np.random.default_rng(0).integers(0, 256, (6, 20, 3 * 32 * 32), np.uint8)
 LABELS = [*range(10)] * 2

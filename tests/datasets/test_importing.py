@@ -15,8 +15,8 @@ from PIL import Image
 from cnngrader.common.errors import UserError
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.datasets.copies import Dataset
 from cnngrader.datasets.images import ImageSet, Served
+from cnngrader.datasets.store import Dataset
 
 
 @pytest.fixture(autouse=True)

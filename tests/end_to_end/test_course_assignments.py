@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.authoring.tables import shipped_names
+from cnngrader.authoring.rubric_files import shipped_names
 from cnngrader.datasets import store
 from cnngrader.grading.score import score
 from cnngrader.pipeline import collect

@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 
-from cnngrader.submissions import limits
+from cnngrader.submissions import files as limits
 
 
 def notebook(code="x = 1"):

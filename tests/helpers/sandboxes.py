@@ -7,12 +7,12 @@ import psutil
 import pytest
 
 from cnngrader.records.limits import Limits
+from cnngrader.sandbox.access import why_cannot_confine
 from cnngrader.sandbox.job import Job
 from cnngrader.sandbox.runner import Sandbox
-from cnngrader.sandbox.support import why_unavailable
 
-CAN_CONFINE = why_unavailable() is None
-needs_confinement = pytest.mark.skipif(not CAN_CONFINE, reason=str(why_unavailable()))
+CAN_CONFINE = why_cannot_confine() is None
+needs_confinement = pytest.mark.skipif(not CAN_CONFINE, reason=str(why_cannot_confine()))
 DO_NOTHING = "def start(*arguments): pass"
 
 

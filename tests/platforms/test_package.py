@@ -14,8 +14,8 @@ from PIL import Image
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.cli import main
 from cnngrader.datasets import store, weights
-from cnngrader.platforms.order import Order
-from cnngrader.platforms.wheel import write_wheel
+from cnngrader.platforms.bundle import write_wheel
+from cnngrader.platforms.job import PlatformJob
 from tests.helpers.entry_points import ROOT, assignment, notebook
 from tests.helpers.platforms import CHECKS, QUIZ, package, quiz, run
 
@@ -68,7 +68,7 @@ def test_a_chain_of_assignments_arrives_whole(tmp_path):
     shutil.rmtree(tmp_path / "far")
     shutil.rmtree(child)
 
-    order = Order.read(out / "bundle")
+    order = PlatformJob.read(out / "bundle")
     after = load_assignment(order.assignment)
     varying = {"folders": True, "criteria": {"__all__": {"check"}}}
     assert after.model_dump(exclude=varying) == before.model_dump(exclude=varying)

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from cnngrader.platforms import classroom50, github, gradescope, runner
-from cnngrader.platforms.order import Order
+from cnngrader.platforms import classroom50, github, gradescope, job
+from cnngrader.platforms.job import PlatformJob
 from cnngrader.records.result import Finding, Metrics
 from tests.helpers.entry_points import assignment, notebook
 from tests.helpers.platforms import (
@@ -115,24 +115,24 @@ def test_missing_data_is_our_trouble(tmp_path):
     folder = quiz(tmp_path / "quiz")
     assignment(folder, 'dataset = "absent"' + QUIZ)
     work = notebook(tmp_path / "work.ipynb", "q1 = 1")
-    graded = runner.grade(Order(assignment=str(folder)), work, hidden=[])
-    assert runner.in_trouble(graded)
+    graded = job.grade(PlatformJob(assignment=str(folder)), work, hidden=[])
+    assert job.in_trouble(graded)
     assert {row.status for row in graded.criteria} == {"ungraded"}
 
 
 def test_the_handouts_own_starter_is_never_graded_for_a_renamed_notebook(tmp_path):
-    order = Order(assignment=str(quiz(tmp_path / "quiz")))
+    planned = PlatformJob(assignment=str(quiz(tmp_path / "quiz")))
     notebook(tmp_path / "mine.ipynb", "q1 = (26, 26, 32)")
-    graded = runner.grade(order, tmp_path, hidden=[])
+    graded = job.grade(planned, tmp_path, hidden=[])
     assert graded.file_name == "mine.ipynb"
 
 
 def test_a_github_runner_that_cannot_confine_runs_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "why_unavailable", lambda: "confinement needs Linux")
+    monkeypatch.setattr(job, "why_cannot_confine", lambda: "confinement needs Linux")
     runs = []
-    monkeypatch.setattr(runner, "collect", lambda *given, **_: runs.append(given))
+    monkeypatch.setattr(job, "collect", lambda *given, **_: runs.append(given))
     work = notebook(tmp_path / "work.ipynb", "q1 = 1")
-    graded = runner.grade(Order(assignment="shapes"), work, hidden=[])
+    graded = job.grade(PlatformJob(assignment="shapes"), work, hidden=[])
     assert "cannot confine" in graded.message
     assert not runs
 
@@ -140,8 +140,8 @@ def test_a_github_runner_that_cannot_confine_runs_nothing(tmp_path, monkeypatch)
 @needs_confinement
 @pytest.mark.parametrize(("limit", "status"), [(None, "ungraded"), (0.5, "failed")])
 def test_only_the_instructors_time_limit_costs_points(tmp_path, monkeypatch, limit, status):
-    monkeypatch.setattr(runner, "LEAST_SECONDS", 0.5)
+    monkeypatch.setattr(job, "LEAST_SECONDS", 0.5)
     work = notebook(tmp_path / "work.ipynb", "q1 = (26, 26, 32)", "import time; time.sleep(60)")
-    order = Order(assignment=str(quiz(tmp_path / "quiz")), time_limit=limit)
-    graded = runner.grade(order, work, hidden=[], deadline=time.time())
+    planned = PlatformJob(assignment=str(quiz(tmp_path / "quiz")), time_limit=limit)
+    graded = job.grade(planned, work, hidden=[], deadline=time.time())
     assert [row.status for row in graded.criteria] == ["passed", status]

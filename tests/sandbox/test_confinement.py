@@ -16,7 +16,7 @@ import pytest
 
 import cnngrader
 from cnngrader.confined.process.confinement import prctl
-from cnngrader.sandbox import readable
+from cnngrader.sandbox import access
 from cnngrader.sandbox.job import SandboxError
 from tests.helpers.entry_points import ROOT
 from tests.helpers.guests import python_home_for_anyone
@@ -40,8 +40,8 @@ if call(424, call(434, {pid}, 0), 9, None, 0):
 @pytest.fixture(scope="module", params=[1, 2, 99], ids=["landlock-1", "landlock-2", "newest"])
 def sandbox(request):
     with pytest.MonkeyPatch.context() as patch:
-        version = min(request.param, readable.landlock_version())
-        patch.setattr(readable, "landlock_version", lambda: version)
+        version = min(request.param, access.landlock_version())
+        patch.setattr(access, "landlock_version", lambda: version)
         patch.setenv("COURSE_TOKEN", "swordfish")
         patch.setenv("KERAS_BACKEND", "jax")
         sandbox = open_sandbox(MODULES)
@@ -214,9 +214,9 @@ def test_hidden_paths_are_cut_out_of_the_installation(tmp_path, monkeypatch):
         (checkout / name).parent.mkdir(parents=True, exist_ok=True)
         (checkout / name).touch()
     (packages / "shortcut").symlink_to(checkout / "solutions")
-    monkeypatch.setattr(readable.site, "getsitepackages", lambda: [packages, *installed])
+    monkeypatch.setattr(access.site, "getsitepackages", lambda: [packages, *installed])
     installed = [sysconfig.get_path("purelib")]
-    monkeypatch.setattr(readable, "home", lambda: packages / "home")
+    monkeypatch.setattr(access, "home", lambda: packages / "home")
     fine = [f"open('{packages}/library/a');", f"open('{packages}/home/served');"]
     shut = [f"open('{packages}/{name}/a')" for name in ("rubrics", "home", "shortcut")]
     with open_sandbox(MODULES, hidden=[checkout, packages / "rubrics"]) as sandbox:

@@ -13,8 +13,8 @@ from PIL import Image
 
 from cnngrader.records import outputs
 from cnngrader.sandbox.job import SandboxError
+from cnngrader.sandbox.listener import MAX_CELL_OUTPUTS, Transcript
 from cnngrader.sandbox.scratch import read_file
-from cnngrader.sandbox.transcript import MAX_CELL_OUTPUTS, Transcript
 from tests.helpers.sandboxes import job_in, open_sandbox, run, texts
 
 PROBE = """

@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
-from cnngrader.submissions import limits
+from cnngrader.submissions import files as limits
+from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.reader import read_submission
-from cnngrader.submissions.unreadable import Unreadable
 from tests.helpers import entry_points
 from tests.helpers.folders import bomb, notebook, patched, write, zipped
 

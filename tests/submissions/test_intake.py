@@ -4,9 +4,9 @@ import zipfile
 import pytest
 
 from cnngrader.common.errors import UserError
+from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.intake import find_submissions
 from cnngrader.submissions.reader import read_submission
-from cnngrader.submissions.unreadable import Unreadable
 from tests.helpers.folders import bomb, notebook, write, zipped
 
 ADA, BOB = notebook("ada"), notebook("bob")

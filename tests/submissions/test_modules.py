@@ -1,7 +1,7 @@
 import pytest
 
+from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.reader import read_submission
-from cnngrader.submissions.unreadable import Unreadable
 
 BANNER = "# Commented out IPython magic to ensure Python compatibility."
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cnngrader.submissions import limits
+from cnngrader.submissions import files as limits
+from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.names import submission_id
 from cnngrader.submissions.reader import read_submission
-from cnngrader.submissions.unreadable import Unreadable
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 CELLS = [("markdown", "# Café\nText", None), ("code", "!pip install x\nimport keras", 1)]

@@ -1,4 +1,7 @@
-"""The life of one child: give up its rights, move into its scratch folder, do its job."""
+"""One child process: it gives up its rights, moves into its scratch folder and does its job.
+
+The fork server forks it. Where a fork is unsafe or absent, it starts as this module's `main`.
+"""
 
 import json
 import os
@@ -17,8 +20,10 @@ from cnngrader.confined.process.kernel import forget_shell, prepare_shell
 from cnngrader.records.events import Reporter
 from cnngrader.records.files import ERROR_STREAM
 from cnngrader.records.limits import MAX_THREADS
+from cnngrader.sandbox.access import Grants
 from cnngrader.sandbox.environment import THREAD_CAPS, homes
-from cnngrader.sandbox.readable import Grants
+from cnngrader.sandbox.processes import kill_job
+from cnngrader.sandbox.scratch import remove
 
 # What a kernel would otherwise import anew in every child.
 KERNEL_MODULES = """
@@ -148,3 +153,27 @@ def _set_ceilings(memory: int, disk: int) -> None:
     threading.Thread.start = start_thread  # type: ignore[method-assign, assignment]
     set_ceiling(resource.RLIMIT_FSIZE, 2 * disk, 2 * disk)
     set_ceiling(resource.RLIMIT_CORE, 0, 0)
+
+
+def main() -> None:
+    root, grader = Path.cwd(), os.dup(0)
+    setup = json.loads((root / "setup.json").read_bytes())
+    request, report = take_over_standard_streams()
+
+    def end_with_grader() -> None:
+        os.read(grader, 1)
+        remove(root)
+        kill_job(os.getpid())
+
+    try:
+        warm_up(setup)
+    except Exception:
+        with report.last_step():
+            raise
+    threading.Thread(target=end_with_grader, daemon=True).start()
+    report.send("started")
+    live(setup, request, report)
+
+
+if __name__ == "__main__":
+    main()

@@ -9,7 +9,7 @@ from pydantic import Field
 from cnngrader.grading.checks.registry import check
 from cnngrader.grading.verdict import Ungraded, Verdict
 from cnngrader.grading.work import Work
-from cnngrader.submissions.notebook import notebook_blocks
+from cnngrader.submissions.cells import notebook_blocks
 from cnngrader.submissions.script import Block
 
 MAX_ANSWER = 20_000

@@ -1,10 +1,18 @@
-"""Which files every child may read. The nearest listed folder above a file decides."""
+"""What a child may read, and whether this system can enforce it.
+
+Landlock enforces it where the kernel has it. Elsewhere, a grader that is root in a throwaway
+container can run children as a guest user, with file modes that close what is hidden.
+"""
 
 import os
 import site
+import stat
 import sys
 import sysconfig
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from glob import glob
 from importlib.machinery import all_suffixes
 from pathlib import Path
@@ -12,7 +20,31 @@ from typing import TypedDict
 
 from cnngrader.common.places import PACKAGE, home
 from cnngrader.sandbox.gpus import cuda_files
-from cnngrader.sandbox.support import landlock_version
+
+
+def landlock_version() -> int:
+    """0 where there is none. Every version will do: seccomp closes what the older ones leave."""
+    import py_landlock
+
+    try:
+        return int(py_landlock.get_abi_version())
+    except py_landlock.LandlockError:
+        return 0
+
+
+@cache
+def why_cannot_confine() -> str | None:
+    """None when this system can confine."""
+    if sys.platform != "linux":
+        return "confinement needs Linux"
+    if not landlock_version():
+        return "Landlock is missing from this Linux kernel, or turned off"
+    try:
+        import pyseccomp  # noqa: F401
+    except (RuntimeError, OSError):
+        return "the system library libseccomp is not installed"
+    return None
+
 
 SYSTEM = """
     /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/local/lib /usr/local/cuda*
@@ -99,3 +131,41 @@ def _editable_packages() -> list[Path]:
     ]
     places = [Path(place) for each in finders for place in vars(each).get("MAPPING", {}).values()]
     return [place if place.is_dir() else place.with_suffix(".py") for place in places]
+
+
+NOBODY = 65534
+_one_job_at_a_time = threading.Lock()  # all jobs are the same user
+
+
+@contextmanager
+def guest_access(scratch: Path, readable: Sequence[Path], hidden: Iterable[Path]) -> Iterator[None]:
+    """Give the guest a fresh scratch folder and the readable paths, until the block ends."""
+    with _one_job_at_a_time, ExitStack() as undo:
+        for path in [scratch, *scratch.rglob("*")]:
+            os.lchown(path, NOBODY, NOBODY)
+        undo.callback(scratch.chmod, 0o700)
+        undo.callback(os.chown, scratch, os.getuid(), os.getgid())
+        for path, others in _rights(scratch, readable, hidden).items():
+            with suppress(FileNotFoundError):
+                mode = stat.S_IMODE(path.stat().st_mode)
+                path.chmod(mode & 0o7700 | others)
+                undo.callback(path.chmod, mode)
+        yield
+
+
+def _rights(scratch: Path, readable: Sequence[Path], hidden: Iterable[Path]) -> dict[Path, int]:
+    """The group and other bits of each path. A way through a hidden folder closes all beside it."""
+    closed = {path.resolve() for path in [*hidden, PACKAGE, home()]}
+    opened = [path for path in readable if closed & {path, *path.parents}]
+    ways = {
+        folder
+        for path in [scratch, *opened]
+        for folder in path.parents
+        if closed & {folder, *folder.parents}
+    }
+    beside = {entry for folder in ways for entry in folder.iterdir() if not entry.is_symlink()}
+    return (
+        dict.fromkeys(closed | beside, 0)
+        | dict.fromkeys(ways, 0o011)
+        | dict.fromkeys(opened, 0o055)
+    )

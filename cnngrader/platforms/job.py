@@ -6,6 +6,9 @@ import traceback
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
 
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.common.errors import UserError
@@ -15,15 +18,35 @@ from cnngrader.grading.audience import for_student
 from cnngrader.grading.criteria import reopened
 from cnngrader.grading.score import score, unreadable, with_criteria
 from cnngrader.pipeline import collect, read
-from cnngrader.platforms.order import Order
 from cnngrader.records.evidence import Evidence, Mode
 from cnngrader.records.result import Result
 from cnngrader.records.rubric import Assignment
 from cnngrader.reports.progress import EpochProgress
+from cnngrader.sandbox.access import why_cannot_confine
 from cnngrader.sandbox.config import RunConfig, prepare
 from cnngrader.sandbox.fork_servers import ForkServers
-from cnngrader.sandbox.support import why_unavailable
-from cnngrader.submissions.unreadable import Unreadable
+from cnngrader.submissions.files import Unreadable
+
+JOB_FILE = "order.json"
+HOME = "home"  # a bundle's part of the instructor's data folder
+
+
+class PlatformJob(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: Literal[1] = 1
+    assignment: str  # a shipped name, or a folder
+    mode: Mode = "full"
+    time_limit: float | None = None
+
+    @classmethod
+    def read(cls, bundle: Path) -> Self:
+        job = cls.model_validate_json((bundle / JOB_FILE).read_bytes())
+        return job.model_copy(update={"assignment": str(bundle / job.assignment)})
+
+    def write(self, bundle: Path) -> None:
+        (bundle / JOB_FILE).write_text(self.model_dump_json(indent=2) + "\n")
+
 
 ID = "feedback"
 AFTER_THE_RUN = 180  # seconds kept for training to stop, the model to be examined, and reporting
@@ -31,7 +54,7 @@ LEAST_SECONDS = 30
 
 
 def grade(
-    order: Order,
+    job: PlatformJob,
     path: Path,
     *,
     hidden: list[Path],
@@ -42,28 +65,28 @@ def grade(
 
     `deadline` is the `time.time()` at which the platform ends the job.
     """
-    assignment = load_assignment(order.assignment)
+    assignment = load_assignment(job.assignment)
     try:
-        return _grade(assignment, order, path, hidden, deadline, may_use_guest)
+        return _grade(assignment, job, path, hidden, deadline, may_use_guest)
     except Unreadable as error:
         return unreadable(assignment, ID, str(error))
     except UserError as error:
-        return before_running(assignment, order.mode, trouble=str(error).rstrip("."))
+        return before_running(assignment, job.mode, trouble=str(error).rstrip("."))
     except Exception as error:
         print(log_safe(traceback.format_exc()), file=sys.stderr)
-        return before_running(assignment, order.mode, trouble=type(error).__name__)
+        return before_running(assignment, job.mode, trouble=type(error).__name__)
 
 
 def _grade(
     assignment: Assignment,
-    order: Order,
+    job: PlatformJob,
     path: Path,
     hidden: list[Path],
     deadline: float | None,
     may_use_guest: bool,
 ) -> Result:
     submission = read(path, assignment, id=ID, neighbours=True)
-    if (reason := why_unavailable()) and not may_use_guest:
+    if (reason := why_cannot_confine()) and not may_use_guest:
         raise UserError(f"this runner cannot confine a submission: {reason}")
     confine = reason is None
     with (
@@ -72,10 +95,10 @@ def _grade(
     ):
         asked = prepare(
             assignment,
-            order.mode,
+            job.mode,
             confine=confine,
-            time_limit=order.time_limit,
-            announce_stand_in=progress.notice if order.mode == "quick" else None,
+            time_limit=job.time_limit,
+            announce_stand_in=progress.notice if job.mode == "quick" else None,
         )
         config = _within(asked, deadline)
         evidence = collect(submission, config, fork_servers, on_progress=progress)

@@ -14,7 +14,7 @@ LOOK_SECONDS = 0.1
 REST = 30  # times as long as it took to measure the disk, so that a big folder costs little
 
 
-class Watch(threading.Thread):
+class Watchdog(threading.Thread):
     def __init__(self, child: Child, job: Job, *, confined: bool) -> None:
         super().__init__(daemon=True)
         self._child, self._job, self._confined = child, job, confined

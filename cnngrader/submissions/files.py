@@ -1,0 +1,267 @@
+"""A submission's files, seen alike on disk and in a zip, and the limits on their size.
+
+Nothing is unpacked until it is read. Hidden files, caches and virtual environments are left out.
+"""
+
+import io
+import os
+import stat
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from cnngrader.common.files import member_name
+from cnngrader.common.phrases import some_of
+from cnngrader.submissions.names import composed, is_code, legible
+
+MB = 1_000_000
+MAX_TOTAL_BYTES = 1_000 * MB
+MAX_FILES = 100_000
+MAX_FOLDER_DEPTH = 32
+MAX_NAME_BYTES = 255
+
+MAX_NOTEBOOK_BYTES = 200 * MB
+MAX_JSON_VALUES = 10_000_000
+MAX_SOURCE = 5 * MB
+MAX_LINES = 200_000
+MAX_CELLS = 10_000
+
+MAX_ZIP_DEPTH = 3
+MAX_ZIP_INDEX_BYTES = 64 * MB
+# Small files may compress as well as they like.
+MAX_EXPANSION = 100
+FREE_EXPANSION_BYTES = 200 * MB
+
+
+HAND_IN = "Hand in the notebook itself (`.ipynb`) or a Python module (`.py`)."
+
+
+class Unreadable(Exception):
+    """There is nothing to grade. The message names the cause and what to hand in instead."""
+
+
+def quoted(name: str) -> str:
+    """A file's name, fit for a message whatever it holds."""
+    return "`" + legible(name[-120:]).replace("`", "'") + "`"
+
+
+def listed(names: Iterable[str]) -> str:
+    return some_of(map(quoted, sorted(names)))
+
+
+_CLUTTER = {
+    "__macosx",
+    "__pycache__",
+    "cnn-feedback",
+    "desktop.ini",
+    "node_modules",
+    "site-packages",
+    "thumbs.db",
+}
+# What gives away a virtual environment, a conda environment, a cache and our own output.
+_GENERATED = (
+    {"pyvenv.cfg"},
+    {"conda-meta"},
+    {"CACHEDIR.TAG"},
+    {"result.json", "feedback.md"},
+    {"result.json", "report.html"},
+    {"grades.csv", "index.html"},
+)
+_SLIM_DOWN = "Hand it in without data sets, checkpoints or virtual environments."
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    size: int
+    stored_size: int  # less than `size` when it is compressed
+    open: Callable[[], IO[bytes]]
+    path: Path | None = None  # None inside a zip
+    regular: bool = True  # False for a link, pipe or device
+
+    def chunks(self) -> Iterator[bytes]:
+        try:
+            with self.open() as stream:
+                yield from iter(partial(stream.read, MB), b"")
+        except Exception as error:  # A damaged zip raises almost anything.
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise Unreadable(
+                f"{quoted(self.name)} cannot be read: {quoted(str(cause))}. Hand in a fresh copy, "
+                "and if you zip it, use an ordinary zip with no password."
+            ) from error
+
+    def read(self) -> bytes:
+        content = io.BytesIO()
+        content.writelines(self.chunks())
+        return content.getvalue()
+
+    def copy_to(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as copy:
+            copy.writelines(self.chunks())
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    contents: Callable[[], list["File | Folder"]]
+    path: Path | None = None  # None inside a zip
+
+    def children(self) -> list["File | Folder"]:
+        kept = (node for node in self.contents() if not _is_clutter(node.name))
+        return sorted(kept, key=lambda node: node.name)
+
+    def is_repository(self) -> bool:
+        return any(node.name == ".git" for node in self.contents())
+
+    def is_generated(self) -> bool:
+        names = {node.name for node in self.contents()}
+        return any(signs <= names for signs in _GENERATED) and not any(map(is_code, names))
+
+
+Node = File | Folder
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _CLUTTER or "Zone.Identifier" in name
+
+
+def on_disk(path: Path, *, follow_link: bool = True) -> Node:
+    try:
+        status = path.stat(follow_symlinks=follow_link)
+    except OSError as error:
+        raise _inaccessible(path, error) from error
+    name = composed(path.name)
+    if stat.S_ISDIR(status.st_mode):
+        return Folder(name, partial(_list, path), path)
+    size = status.st_size
+    return File(name, size, size, lambda: path.open("rb"), path, stat.S_ISREG(status.st_mode))
+
+
+def _list(folder: Path) -> list[Node]:
+    try:
+        with os.scandir(folder) as entries:
+            return [on_disk(folder / entry.name, follow_link=False) for entry in entries]
+    except OSError as error:
+        raise _inaccessible(folder, error) from error
+
+
+def _inaccessible(path: Path, error: OSError) -> Unreadable:
+    return Unreadable(f"{quoted(path.name)} cannot be opened: {error.strerror}. {HAND_IN}")
+
+
+def walk(folder: Folder, prefix: str = "") -> Iterator[tuple[str, File]]:
+    """Every regular file below `folder`, by POSIX path."""
+    if prefix.count("/") > MAX_FOLDER_DEPTH:
+        raise Unreadable(f"Folders are nested more than {MAX_FOLDER_DEPTH} deep. {_SLIM_DOWN}")
+    for node in folder.children():
+        if isinstance(node, Folder):
+            if not node.is_generated():
+                yield from walk(node, f"{prefix}{node.name}/")
+        elif node.regular:
+            yield prefix + node.name, node
+
+
+class Allowance:
+    """What one submission has used of its limits, judged before any of it is read."""
+
+    def __init__(self) -> None:
+        self._files = self._size = self._stored_size = 0
+
+    def admit(self, file: File) -> File:
+        self._files += 1
+        self._size += file.size
+        self._stored_size += file.stored_size
+        if self._files > MAX_FILES:
+            raise Unreadable(f"There are more than {MAX_FILES:,} files. {_SLIM_DOWN}")
+        if self._size > MAX_TOTAL_BYTES:
+            raise Unreadable(
+                f"With {quoted(file.name)}, the submission is larger than "
+                f"{MAX_TOTAL_BYTES // MB:,} MB. {_SLIM_DOWN}"
+            )
+        if self._size > max(FREE_EXPANSION_BYTES, self._stored_size * MAX_EXPANSION):
+            raise Unreadable(
+                f"With {quoted(file.name)}, the zip unpacks to more than {MAX_EXPANSION} "
+                f"times its size. {_SLIM_DOWN}"
+            )
+        return file
+
+    def files_in(self, folder: Folder, prefix: str = "") -> dict[str, File]:
+        return {path: self.admit(file) for path, file in walk(folder, prefix)}
+
+
+_ENCRYPTED = 0x1
+
+_Member = tuple[list[str], zipfile.ZipInfo]  # what is left of its path, and the entry
+
+
+class _BoundedReader(io.BufferedReader):
+    """zipfile reads an archive's whole index in one go, however long it is."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is not None and size > MAX_ZIP_INDEX_BYTES:
+            raise ValueError("it lists too many files")
+        return super().read(size)
+
+
+def open_zip(file: File, stack: ExitStack) -> Folder:
+    """The contents of `file`, which can be read until `stack` closes."""
+    path = file.path or _unpacked(file, stack)
+    try:
+        archive = zipfile.ZipFile(stack.enter_context(_BoundedReader(io.FileIO(path))))
+    except Exception as error:  # A damaged zip raises almost anything.
+        raise Unreadable(
+            f"{quoted(file.name)} is damaged, cut off or not a zip: {quoted(str(error))}. "
+            "Make the zip again, or use the files themselves."
+        ) from error
+    members = [(_parts(info), info) for info in archive.infolist()]
+    return Folder(file.name, partial(_list_zip, archive, members))
+
+
+def _unpacked(file: File, stack: ExitStack) -> Path:
+    """Seeking in a compressed stream starts it again, so a zip in a zip is copied out first."""
+    path = Path(stack.enter_context(TemporaryDirectory())) / "inner.zip"
+    Allowance().admit(file).copy_to(path)
+    return path
+
+
+def _parts(info: zipfile.ZipInfo) -> list[str]:
+    name = composed(member_name(info)).replace("\\", "/")
+    # A colon would name a drive on Windows.
+    parts = [part.replace(":", "_") for part in name.split("/") if part not in ("", ".", "..")]
+    return [*parts, ""] if name.endswith("/") else parts
+
+
+def _list_zip(archive: zipfile.ZipFile, members: list[_Member]) -> list[Node]:
+    groups: dict[str, list[_Member]] = {}
+    for parts, info in members:
+        if parts and parts[0]:
+            groups.setdefault(parts[0], []).append((parts[1:], info))
+    return [_node(archive, name, group) for name, group in groups.items()]
+
+
+def _node(archive: zipfile.ZipFile, name: str, members: list[_Member]) -> Node:
+    too_long = len(name.encode()) > MAX_NAME_BYTES
+    if not too_long and any(below for below, _ in members):
+        return Folder(name, partial(_list_zip, archive, members))
+    info = members[0][1]
+
+    def open_member() -> IO[bytes]:
+        if too_long:
+            raise ValueError("its name is too long")
+        if len({other.CRC for _, other in members}) > 1:
+            raise ValueError("the zip holds different files of this name")
+        if info.flag_bits & _ENCRYPTED:
+            raise ValueError("it is protected by a password")
+        # For the other methods, zipfile does not stop at the size that the entry declares.
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("it is compressed by an unusual method")
+        return archive.open(info)
+
+    regular = stat.S_IFMT(info.external_attr >> 16) in (0, stat.S_IFREG)
+    return File(name, info.file_size, info.compress_size, open_member, regular=regular)
