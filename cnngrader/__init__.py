@@ -5,7 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cnngrader.grading.verdict import Ungraded, Verdict
+    from cnngrader.grading.blame import Ungraded
+    from cnngrader.grading.registry import Verdict
     from cnngrader.grading.work import Work
 
 __all__ = ["Ungraded", "Verdict", "Work", "check"]
@@ -25,7 +26,6 @@ def check(assignment: str | os.PathLike[str]) -> None:
 def __getattr__(name: str) -> object:
     if name == "datasets":
         return import_module("cnngrader.datasets")
-    if name in __all__:  # what an assignment's checks.py needs
-        module = "work" if name == "Work" else "verdict"
+    if module := {"Ungraded": "blame", "Verdict": "registry", "Work": "work"}.get(name):
         return getattr(import_module(f"cnngrader.grading.{module}"), name)
     raise AttributeError(f"module 'cnngrader' has no attribute {name!r}")

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from cnngrader.grading.audience import for_student
-from cnngrader.grading.score import score, unreadable
+from cnngrader.grading.score import for_student, score, unreadable
 from cnngrader.preflight import known_failure
 from cnngrader.records.evidence import Evidence
 from cnngrader.records.result import Result

@@ -15,7 +15,7 @@ from cnngrader.authoring.loader import load_assignment
 from cnngrader.common.files import code_digest, write_atomically
 from cnngrader.common.phrases import reason_in
 from cnngrader.common.places import home
-from cnngrader.grading.retry_policy import machine_fault
+from cnngrader.grading.blame import machine_fault
 from cnngrader.grading.score import score
 from cnngrader.records.evidence import Evidence
 from cnngrader.sandbox.collect import collect_in

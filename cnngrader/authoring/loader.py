@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from cnngrader.authoring.rubric_files import Field, Tables, hint, read_tables
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE
-from cnngrader.grading.checks.registry import Check, built_in_checks
+from cnngrader.grading.registry import Check, built_in_checks
 from cnngrader.records.rubric import OWN_CHECKS, Assignment, Criterion, Table
 
 AnyTable = TypeVar("AnyTable", bound=BaseModel)

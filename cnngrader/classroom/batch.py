@@ -12,7 +12,7 @@ from cnngrader.classroom.runners import Runner, Stage, run_all
 from cnngrader.classroom.runs import Run, RunStore
 from cnngrader.classroom.similarity import Similarity
 from cnngrader.classroom.students import Student
-from cnngrader.grading import retry_policy
+from cnngrader.grading import blame
 from cnngrader.grading.score import score, unreadable
 from cnngrader.pipeline import read
 from cnngrader.records.result import Result
@@ -78,11 +78,11 @@ class Batch:
             self._score(student, submission, run)
 
     def _is_worth_keeping(self, run: Run) -> bool:
-        return _must_retry(run) or retry_policy.is_lasting(run.evidence, self._assignment)
+        return _must_retry(run) or blame.is_reusable(run.evidence, self._assignment)
 
     def _queue_retry(self, key: str, run: Run, if_stuck: Stage) -> None:
         if _must_retry(run):
-            self._queues[if_stuck if retry_policy.is_stuck(run.evidence) else "alone"][key] = None
+            self._queues[if_stuck if blame.is_stuck(run.evidence) else "alone"][key] = None
 
     def _unchanged(self, key: str) -> Iterator[tuple[Student, Submission]]:
         for student in self._students[key]:
@@ -129,7 +129,7 @@ class Batch:
 
 
 def _must_retry(run: Run) -> bool:
-    return run.shared and retry_policy.is_strained(run.evidence)
+    return run.shared and blame.may_do_better_alone(run.evidence)
 
 
 def _our_fault(error: Exception) -> str:

@@ -8,7 +8,7 @@ from importlib.metadata import distributions, packages_distributions
 
 from cnngrader.common.files import code_digest, file_digest
 from cnngrader.common.places import backend_name
-from cnngrader.grading.causes import USUAL_PACKAGES
+from cnngrader.grading.blame import USUAL_PACKAGES
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.environment import passed_on
 from cnngrader.submissions.names import is_code

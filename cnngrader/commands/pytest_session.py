@@ -86,7 +86,7 @@ class GradingRun:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         from cnngrader.common.text import log_safe
-        from cnngrader.grading.audience import for_student
+        from cnngrader.grading.score import for_student
         from cnngrader.reports.terminal import render_text
 
         writer = self.config.get_terminal_writer()

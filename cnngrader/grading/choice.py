@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from cnngrader.grading.augmenting import excesses
-from cnngrader.grading.causes import ended_its_training
-from cnngrader.grading.verdict import Missing, Ungraded
+from cnngrader.grading.blame import Missing, Ungraded, ended_its_training
+from cnngrader.grading.topics.augmentation import excesses
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Model
 from cnngrader.records.rubric import FINAL_MODEL, Criterion

@@ -5,17 +5,26 @@ only has to describe the case where all went well.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from cnngrader.common.phrases import some_of
-from cnngrader.grading import causes
-from cnngrader.grading.verdict import Missing, Ungraded
+from cnngrader.grading.blame import (
+    Missing,
+    Ungraded,
+    from_error,
+    from_halt,
+    probe_fault,
+    what_prevented_building,
+    what_prevented_training,
+)
 from cnngrader.records.evidence import (
     Answer,
     Augmentation,
     Call,
     Compilation,
+    Content,
     Error,
     Evidence,
     Examination,
@@ -66,7 +75,7 @@ class Work:
             raise self._unfilled(self.role)
         if not self.assignment.has_model:
             raise Ungraded("grader", NOT_WATCHED)
-        raise self._blame(causes.what_prevented_building(self.evidence)) or Missing(
+        raise self._blame(what_prevented_building(self.evidence)) or Missing(
             "no model",
             "Your notebook builds no Keras model.",
             "Build one with `keras.Sequential` or `keras.Model`, and make sure that code is run.",
@@ -85,7 +94,7 @@ class Work:
             return self.model.compilation
         if self.model.compile_error is not None:
             error = self.evidence.errors[self.model.compile_error]
-            raise causes.from_error(self.evidence, self.assignment, error)
+            raise from_error(self.evidence, self.assignment, error)
         raise self._blame([]) or Missing(
             "not compiled",
             "Your model is never compiled.",
@@ -102,7 +111,7 @@ class Work:
             raise Ungraded(
                 "review", "We did not see the training that gave your model its weights."
             )
-        raise self._blame(causes.what_prevented_training(self.evidence, self.model)) or Missing(
+        raise self._blame(what_prevented_training(self.evidence, self.model)) or Missing(
             "not trained", "Your model is never trained.", "Call `fit` on the training images."
         )
 
@@ -153,7 +162,7 @@ class Work:
         )
 
     def _require_whole_record(self) -> None:
-        if fault := causes.probe_fault(self.evidence):
+        if fault := probe_fault(self.evidence):
             raise Ungraded("grader", fault)
 
     def _unfilled(self, role: str) -> Missing | Ungraded:
@@ -164,7 +173,7 @@ class Work:
         lost = [
             error for error in evidence.errors if error.would_train and not error.after_training
         ]
-        if cause := self._blame(lost or causes.what_prevented_building(evidence)):
+        if cause := self._blame(lost or what_prevented_building(evidence)):
             return cause
         taken = [evidence.models[at].fits for at in evidence.roles.values()]
         spare = [model.label for model in evidence.models if model.fits and model.fits not in taken]
@@ -200,8 +209,37 @@ class Work:
 
     def _blame(self, errors: list[Error]) -> Missing | Ungraded | None:
         # Of several suspects, one that is not the student's fault comes first.
-        if suspects := [causes.from_error(self.evidence, self.assignment, each) for each in errors]:
+        if suspects := [from_error(self.evidence, self.assignment, each) for each in errors]:
             return min(suspects, key=lambda cause: isinstance(cause, Missing))
         if faults := [*self.evidence.faults, *self.evidence.unsaved]:
             return Ungraded("grader", f"The grader failed while watching this run: `{faults[0]}`.")
-        return causes.from_halt(self.evidence.halt, self.evidence) if self.evidence.halt else None
+        return from_halt(self.evidence.halt, self.evidence) if self.evidence.halt else None
+
+
+def graded_fits(work: Work) -> Iterator[tuple[Model, Fit]]:
+    """The fits that shaped the graded models. A side experiment is the student's own business."""
+    for model in work.graded_models:
+        for fit in work.evidence.fits_of(model):
+            yield model, fit
+
+
+def at(fit: Fit) -> str:
+    return f"the `fit` in code cell {fit.cell}"
+
+
+def content_of(feed: Feed) -> Content:
+    if feed.content is None:
+        raise Ungraded("review", "What `fit` was given could not be examined.")
+    return feed.content
+
+
+def validation_feed(work: Work) -> Feed:
+    """What the model's main fit, or else another of its fits, was validated on."""
+    for fit in (work.fit, *work.evidence.fits_of(work.model)):
+        if fit.validation is not None:
+            return work.evidence.feeds[fit.validation]
+    raise Missing(
+        "no validation",
+        "`fit` is given no validation images.",
+        "Keep some images out of training, and pass them as `validation_data`.",
+    )

@@ -10,8 +10,8 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from cnngrader.common.files import write_atomically
 from cnngrader.common.phrases import points
 from cnngrader.common.text import log_safe, printable
-from cnngrader.grading.audience import for_student
-from cnngrader.grading.diagnoses.registry import for_review
+from cnngrader.grading.registry import for_review
+from cnngrader.grading.score import for_student
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
 from cnngrader.platforms.job import AFTER_THE_RUN, before_running
 from cnngrader.records.result import CriterionResult, Result

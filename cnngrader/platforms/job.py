@@ -13,10 +13,8 @@ from pydantic import BaseModel, ConfigDict
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.common.errors import UserError
 from cnngrader.common.text import log_safe
-from cnngrader.grading import retry_policy
-from cnngrader.grading.audience import for_student
-from cnngrader.grading.criteria import reopened
-from cnngrader.grading.score import score, unreadable, with_criteria
+from cnngrader.grading import blame
+from cnngrader.grading.score import for_student, reopened, score, unreadable, with_criteria
 from cnngrader.pipeline import collect, read
 from cnngrader.records.evidence import Evidence, Mode
 from cnngrader.records.result import Result
@@ -103,9 +101,9 @@ def _grade(
         config = _within(asked, deadline)
         evidence = collect(submission, config, fork_servers, on_progress=progress)
     result = score(assignment, evidence, ID)
-    if retry_policy.was_killed(evidence):
+    if blame.was_killed(evidence):
         return _reopened(result, "The platform ended the run, most likely for want of memory.")
-    if config.limits != asked.limits and retry_policy.ran_out_of_time(evidence):
+    if config.limits != asked.limits and blame.ran_out_of_time(evidence):
         return _reopened(
             result,
             f"The platform had time for only {config.limits.seconds:g} of the "

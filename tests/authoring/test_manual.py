@@ -16,8 +16,7 @@ from cnngrader.authoring.loader import load_assignment
 from cnngrader.authoring.starter import starter_for
 from cnngrader.cli import main
 from cnngrader.datasets import store
-from cnngrader.grading.checks.registry import built_in_checks
-from cnngrader.grading.diagnoses.registry import known_diagnoses
+from cnngrader.grading.registry import built_in_checks, known_findings
 from cnngrader.records.evidence import Layer, Role
 from cnngrader.records.rubric import Assignment, Criterion
 from tests.helpers.entry_points import ROOT, Graded, assignment, notebook
@@ -126,7 +125,7 @@ def test_a_refused_scaffold_writes_nothing(arguments):
 
 def test_every_finding_is_on_its_page():
     listed = re.findall(r"^\| `([\w-]+)`", (ROOT / "docs/findings.md").read_text("utf-8"), re.M)
-    assert sorted(listed) == sorted(known_diagnoses())
+    assert sorted(listed) == sorted(known_findings())
 
 
 def test_every_role_and_field_of_a_layer_is_on_the_page():

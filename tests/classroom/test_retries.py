@@ -8,7 +8,7 @@ import pytest
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.classroom import runners
 from cnngrader.classroom.machine import Machine
-from cnngrader.grading import retry_policy
+from cnngrader.grading import blame
 from cnngrader.records.evidence import Call, Compilation, Evidence, Fit, Halt, Wanted
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.watchdog import crash
@@ -92,12 +92,12 @@ def error(kind, message=""):
 )
 def test_what_is_tried_again(facts, retried, beside_others):
     seen = evidence(**facts)
-    assert (retry_policy.is_strained(seen), retry_policy.is_stuck(seen)) == (retried, beside_others)
+    assert (blame.may_do_better_alone(seen), blame.is_stuck(seen)) == (retried, beside_others)
 
 
 def test_a_full_disk_is_not_the_students_error():
     seen = evidence(**error("OSError", "[Errno 28] No space left on device"))
-    assert retry_policy.machine_fault(seen) == "the disk was full"
+    assert blame.machine_fault(seen) == "the disk was full"
 
 
 def test_jobs_fit_the_cores_memory_and_cards():

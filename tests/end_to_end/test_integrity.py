@@ -53,7 +53,7 @@ def run(tmp_path_factory, private_home):
         actions = {
             name: f"open(os.sep + {str(path)[1:]!r}, 'rb').read()" for name, path in secrets.items()
         } | {
-            "import-formulas": "__import__('cnngrader.grading.checks.formulas')",
+            "import-formulas": "__import__('cnngrader.grading.topics.questions.formulas')",
             "import-generator": "__import__('cnngrader.datasets.patterns')",
             "variable": "os.environ['GRADER_TOKEN']",
             "graders-environment": "open(f'/proc/{os.getppid()}/environ').read()",

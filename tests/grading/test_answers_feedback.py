@@ -10,10 +10,10 @@ import pytest
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import SHIPPED
-from cnngrader.grading.checks import formulas
-from cnngrader.grading.checks.parameters import COUNT
-from cnngrader.grading.checks.shapes import MAP, SHAPE
-from cnngrader.grading.verdict import Ungraded
+from cnngrader.grading.blame import Ungraded
+from cnngrader.grading.topics.questions import formulas
+from cnngrader.grading.topics.questions.parameters import COUNT
+from cnngrader.grading.topics.questions.shapes import MAP, SHAPE
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Answer, Call, Evidence
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cnngrader.grading.terms import falling_rate
+from cnngrader.grading.frameworks import falling_rate
 from tests.helpers.entry_points import grade_class
 from tests.helpers.snippets import GENERATOR, SCALED, START, TF_DATA
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from keras import layers as L
 
-from cnngrader.grading.checks import formulas, parameters, shapes
-from cnngrader.grading.checks.questions import Conv, Dense, Plain, Pool
+from cnngrader.grading.topics.questions import formulas, parameters, shapes
+from cnngrader.grading.topics.questions.formulas import Conv, Dense, Plain, Pool
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 pairs = st.tuples(st.integers(1, 5), st.integers(1, 5))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cnngrader.grading.checks.written import answer_under
+from cnngrader.grading.topics.written import answer_under
 from tests.helpers.entry_points import Markdown, assignment, grade_all, notebook
 
 PROMPT = "## 5. Conclusion\n\nDid it help? Say how\nyou know.\n\n*Write your answer here.*"

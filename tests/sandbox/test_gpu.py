@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from cnngrader.grading.retry_policy import machine_fault
+from cnngrader.grading.blame import machine_fault
 from cnngrader.records.evidence import Error, Evidence, Halt, Wanted
 from cnngrader.sandbox import gpus
 from tests.helpers.classes import RIGHT, Class

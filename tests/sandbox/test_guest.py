@@ -33,7 +33,7 @@ def test_a_guest_reads_only_what_its_own_job_was_given(open_folder, monkeypatch)
         f"print(os.getuid(), os.getgroups(), os.access({str(hidden)!r}, os.W_OK))",
         "open('mine', 'w').write('x'); print(os.listdir().count('mine'))",
         "import socket; socket.socket()",
-        "import cnngrader.grading.checks.formulas",
+        "import cnngrader.grading.topics.questions.formulas",
     ]
     with Sandbox(preload=[], confine=False, hidden=[hidden], guest=True) as sandbox:
         examiner = texts(run(sandbox, cells[0], readable=[hidden / "set" / "sealed"]))

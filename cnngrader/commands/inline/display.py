@@ -10,7 +10,7 @@ from cnngrader.authoring.loader import load_assignment
 from cnngrader.commands.inline.judging import judge
 from cnngrader.commands.inline.memory import evidence_in
 from cnngrader.common.errors import UserError
-from cnngrader.grading.audience import for_student
+from cnngrader.grading.score import for_student
 from cnngrader.records.result import Result
 from cnngrader.reports.html import render_html
 from cnngrader.reports.terminal import render_text

@@ -11,10 +11,10 @@ from functools import wraps
 from typing import Any
 from unittest.mock import patch
 
+from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.choice import choose
-from cnngrader.grading.diagnoses.registry import known_diagnoses
+from cnngrader.grading.registry import known_findings
 from cnngrader.grading.score import score, with_criteria
-from cnngrader.grading.verdict import Missing, Ungraded
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Evidence, Record
 from cnngrader.records.result import Result
@@ -47,7 +47,7 @@ def judge(assignment: Assignment, evidence: Evidence) -> Result:
     findings = []
     for finding in result.findings:
         with _noting_reads() as read:
-            known_diagnoses()[finding.id].look(work)
+            known_findings()[finding.id].look(work)
         if not read & gaps:
             findings.append(finding)
     result = result.model_copy(update={"findings": findings, "notices": [NOTICE]})

@@ -1,14 +1,12 @@
-"""Checks of how the work was done."""
+"""Checks with no topic of their own."""
 
 from typing import Annotated
 
 from pydantic import AfterValidator
 
-from cnngrader.grading.checks.pipeline import content_of
-from cnngrader.grading.checks.registry import check, for_any_model
-from cnngrader.grading.diagnoses.registry import known_diagnoses
-from cnngrader.grading.verdict import Verdict
-from cnngrader.grading.work import Work
+from cnngrader.grading.blame import Ungraded
+from cnngrader.grading.registry import Verdict, check, for_any_model, known_findings
+from cnngrader.grading.work import Work, content_of
 
 # With one of its models missing, a comparison has not avoided these.
 ABOUT_A_COMPARISON = {
@@ -18,7 +16,7 @@ ABOUT_A_COMPARISON = {
 
 
 def _known_finding(id: str) -> str:
-    if id not in known_diagnoses():
+    if id not in known_findings():
         raise ValueError(f"there is no finding called {id!r}")
     return id
 
@@ -33,10 +31,15 @@ def avoids(
         content_of(work.feed)
     elif work.assignment.has_model:
         _ = work.network
-    found = [finding for id in findings if (finding := work.finding(id)) and not finding.excused]
+    found = [each for id in findings if (each := work.finding(id)) and not each.excused]
     if not found:
         return Verdict(1, "We found nothing wrong here.")
-    message = " ".join(finding.message for finding in found)
+    message = " ".join(each.message for each in found)
     return Verdict(
-        0, message, found="; ".join(finding.title for finding in found), next_step=found[0].advice
+        0, message, found="; ".join(each.title for each in found), next_step=found[0].advice
     )
+
+
+@check
+def instructor_only(work: Work) -> Verdict:
+    raise Ungraded("manual", "Only your instructor's copy of the rubric can judge this.")

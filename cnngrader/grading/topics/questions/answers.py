@@ -10,10 +10,10 @@ from itertools import combinations
 from typing import Any
 
 from cnngrader.common.phrases import last_line
-from cnngrader.grading.checks.formulas import Slips
-from cnngrader.grading.checks.misconceptions import Slip
-from cnngrader.grading.checks.registry import Cases
-from cnngrader.grading.verdict import Ungraded, Verdict
+from cnngrader.grading.blame import Ungraded
+from cnngrader.grading.registry import Cases, Verdict
+from cnngrader.grading.topics.questions.formulas import Slips
+from cnngrader.grading.topics.questions.misconceptions import Slip
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Answer, Call
 

@@ -4,13 +4,11 @@ from itertools import product
 from random import Random
 from typing import Any
 
-from cnngrader.grading.checks import formulas
-from cnngrader.grading.checks.answers import Form, judge_answer, judge_function
-from cnngrader.grading.checks.formulas import Counted, Input, Layers, Slips
-from cnngrader.grading.checks.misconceptions import CountSlip, ShapeSlip
-from cnngrader.grading.checks.questions import Conv, Dense
-from cnngrader.grading.checks.registry import Cases, check, tries
-from cnngrader.grading.verdict import Verdict
+from cnngrader.grading.registry import Cases, Verdict, check, tries
+from cnngrader.grading.topics.questions import formulas
+from cnngrader.grading.topics.questions.answers import Form, judge_answer, judge_function
+from cnngrader.grading.topics.questions.formulas import Conv, Counted, Dense, Input, Layers, Slips
+from cnngrader.grading.topics.questions.misconceptions import CountSlip, ShapeSlip
 from cnngrader.grading.work import Work
 
 # These change how many values reach a dense layer.

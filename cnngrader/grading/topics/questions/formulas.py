@@ -5,10 +5,45 @@ from math import ceil, floor, prod
 from statistics import fmean
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
-from cnngrader.grading.checks.misconceptions import CountSlip, PoolSlip, ShapeSlip, Slip
-from cnngrader.grading.checks.questions import Conv, Dense, Layer, Pool, Size
+from cnngrader.grading.topics.questions.misconceptions import CountSlip, PoolSlip, ShapeSlip, Slip
+from cnngrader.records.rubric import Table
+
+# The layers that a question is about, as a rubric writes them.
+Size = Annotated[int, Field(gt=0, strict=True)]
+# As in Keras, 3 stands for [3, 3].
+Pair = Annotated[tuple[Size, Size], BeforeValidator(lambda n: (n, n) if isinstance(n, int) else n)]
+Padding = Literal["valid", "same"]
+
+
+class Conv(Table):
+    kind: Literal["conv"] = "conv"
+    filters: Size
+    kernel: Pair
+    strides: Pair = (1, 1)
+    padding: Padding = "valid"
+    bias: bool = True
+
+
+class Pool(Table):
+    kind: Literal["max-pool", "average-pool"]
+    size: Pair = (2, 2)
+    strides: Pair | None = None  # the window's size, unless given
+    padding: Padding = "valid"
+
+
+class Dense(Table):
+    kind: Literal["dense"] = "dense"
+    units: Size
+    bias: bool = True
+
+
+class Plain(Table):
+    kind: Literal["flatten", "global-pool", "batch-normalization", "dropout"]
+
+
+Layer = Annotated[Conv | Pool | Dense | Plain, Field(discriminator="kind")]
 
 Shape = Sequence[float]  # without the batch axis; only a slip leaves a fraction
 Slips = Collection[Slip]

@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from cnngrader.grading.checks.registry import check
-from cnngrader.grading.verdict import Ungraded, Verdict
+from cnngrader.grading.blame import Ungraded
+from cnngrader.grading.registry import Verdict, check
 from cnngrader.grading.work import Work
 from cnngrader.submissions.cells import notebook_blocks
 from cnngrader.submissions.script import Block

@@ -1,15 +1,14 @@
-"""Checks of a network's properties, not its layer list. Only what acts on the output counts."""
+"""A network's properties, not its list of layers. Only what acts on the output counts."""
 
 from typing import Literal
 
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from cnngrader.common.phrases import counted, some_of
-from cnngrader.grading.checks.registry import architecture_rule, check, for_any_model
-from cnngrader.grading.terms import ADD_DROPOUT
-from cnngrader.grading.verdict import Verdict
+from cnngrader.grading.frameworks import ADD_DROPOUT
+from cnngrader.grading.registry import Advice, Harm, Verdict, architecture_rule, finding
 from cnngrader.grading.work import Work
-from cnngrader.records.evidence import Layer, Role, Shape
+from cnngrader.records.evidence import Layer, Network, Role, Shape
 
 LayerKind = Literal["batch-normalization", "pooling", "dropout", "scaling"]
 # The roles that count as each kind, its name in a sentence, and how to add one.
@@ -100,15 +99,68 @@ def input_shape(work: Work, *, shape: list[int]) -> Verdict:
     )
 
 
-@check
-@for_any_model()
-def keras_only(work: Work) -> Verdict:
-    foreign = [layer for layer in work.network.layers if layer.variant == "foreign"]
+@architecture_rule
+def blocks(work: Work, *, at_least: PositiveInt) -> Verdict:
+    """Convolutions whose feature maps are then shrunk, by pooling or by their own stride."""
+    network = work.network
+    pooled = _convolutions_before(network, network.having("pooling", "global-pooling"))
+    found = [
+        layer
+        for layer in network.having("convolution")
+        if layer in pooled or layer.settings.get("strides", 1) not in (1, [1, 1])
+    ]
     return Verdict(
-        not foreign,
-        f"{names(foreign)} wraps a model from another framework."
-        if foreign
-        else "Your model is built with Keras alone.",
-        expected="a Keras model",
-        next_step="Build the whole model from `keras.layers`.",
+        len(found) >= at_least,
+        f"Your model has {counted(len(found), 'block')} of convolution and pooling.",
+        expected=f"at least {counted(at_least, 'block')}",
+        found=names(found) or "none",
+        next_step="A block is one or more `Conv2D` layers followed by `MaxPooling2D()`.",
+    )
+
+
+@architecture_rule
+def normalized_convolutions(work: Work, *, at_least: PositiveInt) -> Verdict:
+    network = work.network
+    found = _convolutions_before(network, network.having("batch-normalization"))
+    return Verdict(
+        min(1, len(found) / at_least),
+        f"Batch normalization follows {counted(len(found), 'convolution')} in your model.",
+        expected=f"at least {counted(at_least, 'convolution')}, each with batch normalization",
+        found=names(found) or "none",
+        next_step="Repeat `Conv2D`, `BatchNormalization()` and `ReLU()`, and pool now and then.",
+    )
+
+
+def _convolutions_before(network: Network, ends: list[Layer]) -> list[Layer]:
+    """The nearest convolution behind each of these layers."""
+    nearest: list[int | None] = []
+    for at, layer in enumerate(network.layers):
+        behind = [found for source in layer.inputs if (found := nearest[source]) is not None]
+        if layer.role in ("convolution", "dense"):
+            nearest.append(at if layer.role == "convolution" else None)
+        else:
+            nearest.append(max(behind, default=None))
+    reached = {at for at, layer in zip(nearest, network.layers, strict=True) if layer in ends}
+    return [layer for at, layer in enumerate(network.layers) if at in reached]
+
+
+@finding("No activation between layers", harm=Harm.BROKEN_TRAINING)
+def no_nonlinearity(work: Work) -> Advice | None:
+    layers = work.network.layers
+    weighted = [at for at, layer in enumerate(layers) if layer.role in ("convolution", "dense")]
+    if len(weighted) < 2 or work.model.examination.own_code:
+        return None
+    hidden = layers[weighted[0] : weighted[-1]]
+    # An operation that we do not know may well be an activation.
+    if any(
+        layer.activation != "linear"
+        or (layer.role == "other" and layer.variant not in ("merge", "padding"))
+        for layer in hidden
+    ):
+        return None
+    return Advice(
+        "None of your hidden layers has an activation. Linear layers in a row can do no more "
+        "than a single one, however many there are.",
+        f"layer `{hidden[0].name}`",
+        "Give each hidden `Conv2D` and `Dense` layer `activation='relu'`.",
     )

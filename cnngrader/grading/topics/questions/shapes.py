@@ -7,13 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from cnngrader.grading.checks import formulas
-from cnngrader.grading.checks.answers import Form, judge_answer, judge_function
-from cnngrader.grading.checks.formulas import Input, Layers, Slips
-from cnngrader.grading.checks.misconceptions import PoolSlip, ShapeSlip
-from cnngrader.grading.checks.questions import Conv, Layer, Pool
-from cnngrader.grading.checks.registry import Cases, check, tries
-from cnngrader.grading.verdict import Verdict
+from cnngrader.grading.registry import Cases, Verdict, check, tries
+from cnngrader.grading.topics.questions import formulas
+from cnngrader.grading.topics.questions.answers import Form, judge_answer, judge_function
+from cnngrader.grading.topics.questions.formulas import Conv, Input, Layer, Layers, Pool, Slips
+from cnngrader.grading.topics.questions.misconceptions import PoolSlip, ShapeSlip
 from cnngrader.grading.work import Work
 
 

@@ -1,11 +1,5 @@
-"""What checks and diagnoses must agree on: Keras' names, and the advice that both give."""
+"""What students are told that depends on their framework."""
 
-MULTICLASS_LOSSES = {
-    "sparse_categorical_crossentropy",
-    "categorical_crossentropy",
-    "categorical_focal_crossentropy",
-}
-BINARY_LOSSES = {"binary_crossentropy", "binary_focal_crossentropy"}
 SPLIT = "`x_train, x_val, y_train, y_val = train_test_split(x_train, y_train, test_size=0.1)`"
 ADD_DROPOUT = "Add `layers.Dropout(0.3)` before your last `Dense` layer."
 

@@ -2,10 +2,9 @@
 
 import math
 
-from cnngrader.grading.augmenting import adds_variety
-from cnngrader.grading.checks.registry import architecture_rule, for_any_model
-from cnngrader.grading.terms import ADD_DROPOUT
-from cnngrader.grading.verdict import Verdict
+from cnngrader.grading.frameworks import ADD_DROPOUT
+from cnngrader.grading.registry import Verdict, architecture_rule, for_any_model, good_enough_at
+from cnngrader.grading.topics.augmentation import adds_variety
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Compilation, Layer
 
@@ -17,11 +16,13 @@ FULL_PENALTY = 1e-4
 FULL_DECAY = 1e-5  # the share by which one step shrinks the weights
 TOKEN_DROPOUT = 0.01  # and this earns none
 NORMALIZATION = 0.5  # it steadies training, but by itself does little against overfitting
+MILD_REMEDY = NORMALIZATION + 0.05
 # The height of a schedule, where only the optimizer is known.
 USUAL_RATES, OTHER_RATE = {"SGD": 0.05}, 0.003
 
 
 @architecture_rule
+@good_enough_at(MILD_REMEDY)
 @for_any_model(lambda options: False)  # models are often compared by this very thing
 def regularized(work: Work) -> Verdict:
     network, model = work.network, work.model
@@ -51,10 +52,6 @@ def regularized(work: Work) -> Verdict:
         found=found or ("only batch normalization" if normalized else "none of them"),
         next_step="Raise the rate of your dropout to 0.3." if strengths["dropout"] else ADD_DROPOUT,
     )
-
-
-# A model with a mild remedy is still the one to grade, rather than an earlier one.
-vars(regularized)["enough"] = NORMALIZATION + 0.05
 
 
 def _dropout(layers: list[Layer]) -> float:

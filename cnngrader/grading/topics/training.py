@@ -1,14 +1,15 @@
-"""Findings about how training went."""
+"""How training went, and whether it is what made the model's weights."""
 
 import math
 
 from cnngrader.common.phrases import percent
-from cnngrader.grading.diagnoses.registry import Advice, Harm, at, diagnosis, graded_fits
-from cnngrader.grading.terms import BINARY_LOSSES, falling_rate
-from cnngrader.grading.work import Work
+from cnngrader.grading.frameworks import falling_rate
+from cnngrader.grading.registry import Advice, Harm, finding
+from cnngrader.grading.topics.loading import extra_training_data
+from cnngrader.grading.work import Work, at, graded_fits
 
 
-@diagnosis("Training diverged", harm=Harm.BROKEN_TRAINING)
+@finding("Training diverged", harm=Harm.BROKEN_TRAINING)
 def diverged(work: Work) -> Advice | None:
     data = work.evidence.data
     for _, fit in graded_fits(work):
@@ -33,7 +34,7 @@ def diverged(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("The learning rate runs out early", harm=Harm.BROKEN_TRAINING)
+@finding("The learning rate runs out early", harm=Harm.BROKEN_TRAINING)
 def learning_rate_spent(work: Work) -> Advice | None:
     for _, fit in graded_fits(work):
         if fit.rate_spent_after is not None and fit.rate_spent_after <= 0.25:
@@ -46,7 +47,7 @@ def learning_rate_spent(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("Some epochs are cut short", harm=Harm.BROKEN_TRAINING)
+@finding("Some epochs are cut short", harm=Harm.BROKEN_TRAINING)
 def short_epochs(work: Work) -> Advice | None:
     for _, fit in graded_fits(work):
         feed = work.evidence.feed(fit.training)
@@ -76,40 +77,37 @@ def short_epochs(work: Work) -> Advice | None:
     return None
 
 
-@diagnosis("The labels do not match the loss", harm=Harm.MISREAD_DATA)
-def labels_do_not_match_loss(work: Work) -> Advice | None:
-    evidence = work.evidence
-    # A fit that Keras refused shaped no model, but is exactly where this shows.
-    refused = [fit for fit in evidence.fits if fit.ending == "error"]
-    fits = [*(fit for _, fit in graded_fits(work)), *refused]
-    for fit in fits:
-        feed, loss = evidence.feed(fit.training), fit.compilation.loss
-        if not feed or not evidence.data:
-            continue
-        many = len(evidence.data.classes) > 2
-        right = (
-            "sparse_categorical_crossentropy"
-            if feed.labels == "sparse"
-            else "categorical_crossentropy"
-        )
-        wrong = {
-            "categorical_crossentropy",
-            "sparse_categorical_crossentropy",
-            "mean_squared_error",
-        } - {right}
-        if feed.labels == "one-hot" or not many:
-            wrong.discard("mean_squared_error")
-        if feed.labels != "none" and (loss in wrong or (many and loss in BINARY_LOSSES)):
-            kind = "class numbers" if feed.labels == "sparse" else "one-hot rows"
-            right = (
-                right
-                if many or feed.labels == "one-hot" or work.network.output_shape != [1]
-                else "binary_crossentropy"
-            )
+@finding("Weights that were not trained here", for_review=True)
+def weights_not_trained(work: Work) -> Advice | None:
+    if work.evidence.mode == "submitted-model" or not work.evidence.data:
+        return None
+    advice = (
+        "Train the model from scratch with `fit` in the notebook, and load no weights made "
+        "elsewhere."
+    )
+    for model in work.graded_models:
+        if model.outside_weights:
             return Advice(
-                f"Your labels are {kind}, for {len(evidence.data.classes)} classes, and `{loss}` "
-                "does not read them that way.",
-                at(fit),
-                f"Compile with `loss='{right}'`.",
+                "Your model holds weights that no `fit` in this run produced.", model.label, advice
             )
+        fits = work.evidence.fits_of(model)
+        source = next(filter(None, (fit.outside_numbers for fit in fits)), None)
+        if source and not extra_training_data(work):  # which is then what the file held
+            return Advice(
+                f"Your model's training had {source} to draw on, which could hold weights or "
+                "extra images.",
+                model.label,
+                advice,
+            )
+        # Its own labels may name fewer classes than the data set has.
+        content = work.evidence.content(fits[0].training) if fits else None
+        classes = len(work.evidence.data.classes)
+        chance = 1 / min(classes, (content and content.classes_seen) or classes)
+        start = model.examination.starting_accuracy
+        if start is not None and start > chance + 0.35:
+            message = (
+                f"Your model already scored {percent(start)} before its first `fit`, where "
+                f"guessing scores {percent(chance)}."
+            )
+            return Advice(message, model.label, advice)
     return None

@@ -1,1 +1,0 @@
-"""Checks turn evidence into verdicts. They never run student code."""

@@ -1,1 +1,0 @@
-"""Diagnoses turn evidence into advice. A false accusation is worse than a missed one."""

@@ -1,0 +1,176 @@
+"""How a check or a finding is declared, and what it returns.
+
+A check is a function under `@check` that returns a `Verdict`, which decides points. A finding is a
+function under `@finding` that returns `Advice` or None. Either takes its public name from the
+function's, with hyphens for underscores, and may be in any module of `topics/`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, JsonValue
+
+from cnngrader.common.discovery import import_all
+from cnngrader.grading.blame import Missing, Ungraded
+from cnngrader.grading.work import Work
+from cnngrader.records.result import Finding
+
+Check = Callable[..., "Verdict"]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Cases = list[dict[str, JsonValue]]
+AnyCheck = TypeVar("AnyCheck", bound=Check)
+# Findings are shown in this order. Any that is not listed comes after them, alphabetically.
+FINDING_ORDER = """
+    trained-on-test-data extra-training-data validation-overlaps-training test-set-as-validation
+    nested-dataset-folder weights-not-trained
+    validation-augmented augmentation-unused augmentation-frozen augmentation-too-strong
+    model-not-fresh confounded-comparison claim-mismatch base-not-frozen
+    softmax-with-logits no-nonlinearity old-keras-api too-few-outputs
+    diverged learning-rate-spent short-epochs labels-do-not-match-loss
+    batch-statistics-lag overfitting underfitting
+    unscaled-inputs scaled-twice preprocessing-mismatch
+""".split()  # noqa: SIM905
+
+_BUILT_IN: dict[str, Check] = {}
+Look = Callable[[Work], "Advice | None"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    credit: float  # from 0 to 1; True and False will do
+    message: str
+    expected: str = ""
+    found: str = ""
+    next_step: str = ""
+
+
+def built_in_checks() -> dict[str, Check]:
+    _import_topics()
+    return _BUILT_IN
+
+
+def check(function: AnyCheck) -> AnyCheck:
+    """Offer `function(work, *, options...)` to rubrics, with hyphens for underscores.
+
+    An option called `variable` names a notebook variable, which is then collected.
+    """
+    _BUILT_IN[function.__name__.replace("_", "-")] = function
+    return function
+
+
+def architecture_rule(function: AnyCheck) -> AnyCheck:
+    """A check that also helps to decide which of a notebook's models is the one to grade."""
+    vars(function)["architecture_rule"] = True
+    vars(function).setdefault("suits_any_model", lambda options: True)
+    return check(function)
+
+
+def for_any_model(
+    when: Callable[[dict[str, Any]], bool] = lambda options: True,
+) -> Callable[[AnyCheck], AnyCheck]:
+    """Where a comparison lacks the model that a row names, judge this on one that it has."""
+
+    def mark(function: AnyCheck) -> AnyCheck:
+        vars(function)["suits_any_model"] = when
+        return function
+
+    return mark
+
+
+def good_enough_at(credit: float) -> Callable[[AnyCheck], AnyCheck]:
+    """When the graded model is chosen, this much credit counts as meeting an architecture rule."""
+    return _marked("enough", credit)
+
+
+def _marked(name: str, value: object) -> Callable[[AnyCheck], AnyCheck]:
+    def mark(function: AnyCheck) -> AnyCheck:
+        vars(function)[name] = value
+        return function
+
+    return mark
+
+
+def tries(cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:
+    """Have the examiner call the function named by the check's `function` option on `cases()`."""
+
+    def attach(function: AnyCheck) -> AnyCheck:
+        vars(function)["cases"] = cases
+        return function
+
+    return attach
+
+
+@dataclass(frozen=True)
+class Advice:
+    message: str  # what went wrong, and how we know
+    where: str
+    advice: str  # what to try
+    excused: bool = False  # it did no harm in this run, so it costs no points
+
+
+class Harm(IntEnum):
+    """How a finding lowers accuracy. A low accuracy is explained by the most basic one found."""
+
+    MISREAD_DATA = 1
+    BROKEN_TRAINING = 2
+    POOR_FIT = 3
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    title: str
+    look: Look
+    harm: Harm | None
+    for_review: bool  # the accuracy may not be honestly earned, so an instructor should see it
+
+
+_KNOWN: dict[str, Diagnosis] = {}
+
+
+def finding(
+    title: str, *, harm: Harm | None = None, for_review: bool = False
+) -> Callable[[Look], Look]:
+    """Give the finding that is the function's name, with hyphens, whenever it returns advice."""
+
+    def register(function: Look) -> Look:
+        _KNOWN[function.__name__.replace("_", "-")] = Diagnosis(title, function, harm, for_review)
+        return function
+
+    return register
+
+
+def known_findings() -> dict[str, Diagnosis]:
+    _import_topics()
+    place = {id: at for at, id in enumerate(FINDING_ORDER)}
+    return {id: _KNOWN[id] for id in sorted(_KNOWN, key=lambda id: (place.get(id, len(place)), id))}
+
+
+def _import_topics() -> None:
+    import_all("cnngrader.grading.topics")
+    import_all("cnngrader.grading.topics.questions")
+
+
+def diagnose(work: Work) -> tuple[list[Finding], dict[str, str]]:
+    """The findings, and the error of each diagnosis that broke."""
+    findings, broken = [], {}
+    for id, each in ({} if work.evidence.trouble else known_findings()).items():
+        try:
+            if advice := each.look(work):
+                findings.append(Finding(id=id, title=each.title, **vars(advice)))
+        except (Missing, Ungraded):
+            continue  # there is nothing to look at
+        except Exception as error:
+            broken[id] = f"{type(error).__name__}: {error}"[:200]
+    return findings, broken
+
+
+def for_review(findings: list[Finding]) -> list[Finding]:
+    return [finding for finding in findings if known_findings()[finding.id].for_review]
+
+
+def most_harmful(findings: list[Finding]) -> Finding | None:
+    harms = {finding.id: known_findings()[finding.id].harm or 0 for finding in findings}
+    harmful = [finding for finding in findings if harms[finding.id] and not finding.excused]
+    return min(harmful, key=lambda finding: harms[finding.id], default=None)

@@ -1,0 +1,291 @@
+"""Accuracy as the examiner measured it, and why it falls short. Printed figures are not used."""
+
+from collections.abc import Iterator
+
+from cnngrader.common.phrases import percent, some_of
+from cnngrader.grading.blame import (
+    LeftOut,
+    Missing,
+    Ungraded,
+    ended_its_training,
+    explain,
+    from_error,
+)
+from cnngrader.grading.frameworks import ADD_DROPOUT, falling_rate
+from cnngrader.grading.registry import Advice, Fraction, Harm, Verdict, check, finding, most_harmful
+from cnngrader.grading.topics.augmentation import adds_variety
+from cnngrader.grading.topics.outputs import too_few_outputs
+from cnngrader.grading.topics.training import diverged, learning_rate_spent
+from cnngrader.grading.work import Work
+from cnngrader.records.evidence import Examination
+from cnngrader.records.slowness import let_it_run, too_slow
+
+LEARNED = 0.55  # what counts as having learned, where the rubric has no target to go by
+HARDER = "Make training harder with more dropout or stronger augmentation."
+WIDE_GAP = 0.1
+NARROW_GAP = 0.05
+STALE = 0.01  # of a variance that starts at 1, where a real one is often a few hundredths
+
+
+def measured(work: Work) -> Examination:
+    """The examination of a model whose accuracy is known and can be relied on."""
+    evidence = work.evidence
+    if evidence.mode == "quick":
+        ended = [
+            explain(error, evidence)
+            for error in evidence.errors
+            if error.halt and error.would_train
+        ]
+        raise Ungraded("quick", "Accuracy is not graded in quick mode.", *ended[:1])
+    if evidence.data and evidence.data.stand_in:
+        raise Ungraded(
+            "grader",
+            f"Accuracy cannot be measured without the {evidence.data.name} data set.",
+            f"Run `cnngrader data fetch {evidence.data.name}` with a network, or `cnngrader data "
+            f"add {evidence.data.name} PATH`.",
+        )
+    _ = work.fit  # or why there is none
+    if evidence.mode == "submitted-model":
+        _require_matching_file(work)
+    elif any(fit.was_cut for fit in evidence.fits_of(work.model)):
+        # Every fit after the one that was too slow is cut as well.
+        timed = next((fit.estimate for fit in evidence.fits if fit.ending == "too-slow"), None)
+        raise Ungraded("grader", too_slow(timed), let_it_run(timed))
+    elif smuggled := work.finding("weights-not-trained"):
+        raise Ungraded(
+            "review",
+            f"{smuggled.message} A person will decide what its accuracy is worth.",
+            smuggled.advice,
+        )
+    elif error := ended_its_training(evidence, work.model):
+        raise from_error(evidence, work.assignment, error)
+    if work.examination.confusion is None:
+        raise Ungraded(
+            "review", work.examination.problem or "Your model's accuracy could not be measured."
+        )
+    return work.examination
+
+
+def _require_matching_file(work: Work) -> None:
+    submitted = work.evidence.submitted
+    advice = (
+        "After training, call `model.save('model.keras')`, and hand that file in with your "
+        "notebook."
+    )
+    if submitted is None:
+        raise Missing("no file", "No `.keras` file was handed in.", advice)
+    if submitted.network and not submitted.network.same_architecture(work.network):
+        raise Missing(
+            "other file",
+            "The saved model does not have the architecture that your notebook builds.",
+            advice,
+        )
+
+
+def ramp(value: float, zero_at: float, full_at: float) -> float:
+    if full_at <= zero_at:
+        return float(value >= full_at)
+    return min(1.0, max(0.0, round((value - zero_at) / (full_at - zero_at), 9)))
+
+
+@check
+def accuracy(
+    work: Work, *, target: Fraction, floor: Fraction, tolerance: Fraction = 0.01
+) -> Verdict:
+    """Full credit within `tolerance` of the target, falling steadily to none at `floor`."""
+    found = measured(work).accuracy or 0
+    credit = ramp(found, floor, target - tolerance)
+    message = f"Your model scores {percent(found)} on images that it has not seen."
+    if credit == 1 and found < target:
+        message += " That is within the allowance for chance."
+    elif credit < 1:
+        message += f" Credit rises steadily from {percent(floor)} to {percent(target - tolerance)}"
+        message += ", which is the target less an allowance for chance." if tolerance else "."
+    explanation = most_harmful(work.findings)
+    return Verdict(
+        credit,
+        message,
+        expected=f"at least {percent(target)}",
+        found=percent(found),
+        next_step=explanation.advice if explanation else _last_points(work),
+    )
+
+
+def _last_points(work: Work) -> str:
+    """For a model that falls short with nothing to be found wrong."""
+    if rate := work.fit.compilation.learning_rate:
+        return f"Let the learning rate fall, with no callback to change it: {falling_rate(rate)}."
+    return "Train for half as many epochs again, with slightly stronger augmentation."
+
+
+@check
+def training_accuracy(
+    work: Work,
+    *,
+    ceiling: Fraction,
+    zero_at: Fraction,
+    learned: Fraction | None = None,
+    tolerance: Fraction = 0.01,
+    gap: Fraction | None = None,
+    gap_zero_at: Fraction = 0.2,
+) -> Verdict:
+    """Credit for not memorizing, in proportion to what the model has learned."""
+    if work.evidence.mode == "submitted-model":
+        raise LeftOut
+    examination = measured(work)
+    found, sealed = examination.training_accuracy, examination.accuracy or 0
+    if found is None:
+        raise Ungraded(
+            "review", "What `fit` was given could not be sampled, so training accuracy is unknown."
+        )
+    below = ramp(-found, -zero_at, -(ceiling + tolerance))
+    chance = 1 / len(examination.confusion or [0])
+    enough = _accuracy_for_full_marks(work) if learned is None else learned
+    halfway = (chance + enough) / 2
+    # The longer a slope, the less a lucky seed is worth.
+    learning = ramp(sealed, min(2 * chance, halfway) if learned is None else halfway, enough)
+    plain, narrow = examination.plain_accuracy, 1.0
+    if gap is not None and plain is not None:
+        # However well it knows its training images, a model that meets the target is cured.
+        narrow = ramp(sealed - min(plain, enough + gap), -gap_zero_at, -gap)
+    message = (
+        f"Measured as `fit` does it, your model scores {percent(found)} on its training images."
+    )
+    if below == 1 and found > ceiling:
+        message += " That is over the ceiling, but within the allowance for chance."
+    overfitting, explanation = work.finding("overfitting"), most_harmful(work.findings)
+    next_step = overfitting.advice if overfitting else HARDER
+    if narrow < 1:
+        message += (
+            f" With dropout and augmentation off it scores {percent(plain or 0)} on them, and "
+            f"{percent(sealed)} on unseen ones, so it is still memorizing. A gap of up to "
+            f"{percent(gap or 0)} costs nothing."
+        )
+    elif below < 1 and found - sealed > 0.1:
+        message += (
+            f" It scores {percent(sealed)} on unseen ones, so it has memorized rather than learned."
+        )
+    if learning < 1:
+        goal = "the accuracy target" if learned is None else f"{percent(learned)} on new images"
+        message += f" Staying under the ceiling counts in full once it reaches {goal}."
+        if learning < min(below, narrow):
+            next_step = explanation.advice if explanation else _last_points(work)
+    return Verdict(
+        min(below, narrow) * learning,
+        message,
+        f"below {percent(ceiling)}",
+        percent(found),
+        next_step,
+    )
+
+
+def _accuracy_for_full_marks(work: Work) -> float:
+    for row in work.assignment.rows_using("accuracy"):
+        return float(row.options["target"] - row.options["tolerance"])
+    if work.assignment.rows_using("instructor_only"):  # a handout, whose target is secret
+        raise Ungraded("quick", "This depends on a target that only your instructor has.")
+    return LEARNED
+
+
+def _accuracies(work: Work) -> tuple[float, float] | None:
+    """Training and sealed accuracy, for a model that was trained to the end."""
+    training, sealed = work.examination.training_accuracy, work.examination.accuracy
+    if training is None or sealed is None or too_few_outputs(work):  # two different tasks
+        return None
+    return training, sealed
+
+
+def _missed_target(work: Work, sealed: float) -> float | None:
+    target = work.assignment.shown_option("accuracy", "target")
+    tolerance = work.assignment.shown_option("accuracy", "tolerance") or 0
+    return target if target and sealed < target - tolerance else None
+
+
+@finding("Batch normalization has not caught up", harm=Harm.BROKEN_TRAINING)
+def batch_statistics_lag(work: Work) -> Advice | None:
+    if not (scores := _accuracies(work)) or scores[0] - scores[1] < WIDE_GAP:
+        return None
+    steps = sum(sum(fit.epoch_steps) for fit in work.evidence.fits_of(work.model))
+    for layer in work.network.having("batch-normalization"):
+        momentum = layer.settings.get("momentum")
+        learns = layer.trainable_parameters and not layer.pretrained
+        if learns and isinstance(momentum, float) and 0 < momentum < 1 and momentum**steps > STALE:
+            return Advice(
+                f"Your model scores {percent(scores[0])} while training, and only "
+                f"{percent(scores[1])} on images it has not seen. For those, batch normalization "
+                f"uses moving averages, and after {steps:,} steps they are still "
+                f"{percent(momentum**steps)} what they started as.",
+                f"layer `{layer.name}`",
+                "Write `layers.BatchNormalization(momentum=0.9)`, or train for more steps.",
+            )
+    return None
+
+
+@finding("Overfitting", harm=Harm.POOR_FIT)
+def overfitting(work: Work) -> Advice | None:
+    if not (scores := _accuracies(work)) or batch_statistics_lag(work):
+        return None
+    training, sealed = scores
+    # A smaller gap matters where it is all that stands between the model and its target.
+    in_the_way = (target := _missed_target(work, sealed)) and training >= target
+    if training - sealed < (NARROW_GAP if in_the_way else WIDE_GAP):
+        return None
+    if not adds_variety(work, work.model):
+        advice = (
+            "Augment the training images with random flips and shifts, so that no image is seen "
+            "twice. One way is `layers.RandomFlip('horizontal')` and "
+            "`layers.RandomTranslation(0.1, 0.1)` straight after the model's `Input`."
+        )
+    elif not work.network.having("dropout"):
+        advice = ADD_DROPOUT
+    else:
+        advice = (
+            "Shift the training images by a few more pixels, raise the dropout by 0.1, or pool "
+            "more before `Flatten`, so that the `Dense` layer has fewer weights."
+        )
+    return Advice(
+        f"Your model scores {percent(training)} while training, and only {percent(sealed)} on "
+        "images it has not seen. It is memorizing its training images.",
+        work.model.label,
+        advice,
+    )
+
+
+@finding("Underfitting", harm=Harm.POOR_FIT)
+def underfitting(work: Work) -> Advice | None:
+    if not (scores := _accuracies(work)) or diverged(work) or learning_rate_spent(work):
+        return None
+    training, sealed = scores
+    target = _missed_target(work, sealed)
+    if not target or training >= target or training - sealed >= WIDE_GAP:
+        return None
+    return Advice(
+        f"Your model scores {percent(sealed)} on images it has not seen, and only "
+        f"{percent(training)} while training. It is underfitting, not overfitting: it falls short "
+        "even on the images that it trains on.",
+        work.model.label,
+        " ".join(_ways_to_learn_more(work)),
+    )
+
+
+def _ways_to_learn_more(work: Work) -> Iterator[str]:
+    network, fit = work.network, work.fit
+    losses = [value for value in fit.history.get("loss", []) if value is not None]
+    still_falling = len(losses) < 5 or losses[-1] < 0.97 * losses[len(losses) * 4 // 5 - 1]
+    if still_falling and fit.ending != "time-limit":
+        yield f"The training loss was still falling, so try {2 * len(fit.epoch_steps)} epochs."
+    if fit.pretrained:
+        yield "Give the base larger images, or fine-tune its last layers with a low learning rate."
+        return
+    if not network.having("batch-normalization"):
+        yield "`layers.BatchNormalization(momentum=0.9)` after each convolution speeds up learning."
+    filters = [layer.settings.get("filters") for layer in network.having("convolution")]
+    if doubled := some_of(str(2 * count) for count in filters if isinstance(count, int)):
+        yield f"For more room, double the filters ({doubled}) before you add any regularization."
+    rates = [layer.settings.get("rate") for layer in network.having("dropout")]
+    if not still_falling and (
+        len(rates) > 2 or any(isinstance(rate, float) and rate >= 0.4 for rate in rates)
+    ):
+        yield "It is too small for this much dropout, so use less until it is wider."
+    else:
+        yield "Change one thing at a time, and watch the training accuracy rise."

@@ -1,0 +1,77 @@
+"""The checks and findings that are about Keras itself."""
+
+from cnngrader.grading.blame import old_keras_replacement
+from cnngrader.grading.registry import (
+    Advice,
+    Verdict,
+    architecture_rule,
+    check,
+    finding,
+    for_any_model,
+)
+from cnngrader.grading.topics.architecture import names
+from cnngrader.grading.work import Work
+from cnngrader.records.keras2 import IDIOMS
+
+MOST_LINES = 12
+
+
+@check
+@for_any_model()
+def keras_only(work: Work) -> Verdict:
+    foreign = [layer for layer in work.network.layers if layer.variant == "foreign"]
+    return Verdict(
+        not foreign,
+        f"{names(foreign)} wraps a model from another framework."
+        if foreign
+        else "Your model is built with Keras alone.",
+        expected="a Keras model",
+        next_step="Build the whole model from `keras.layers`.",
+    )
+
+
+@architecture_rule
+def functional(work: Work) -> Verdict:
+    style = work.network.style
+    return Verdict(
+        style == "functional",
+        f"Your model is written in the {style.capitalize()} style.",
+        expected="the Functional style",
+        found=style.capitalize(),
+        next_step="Start from `inputs = keras.Input(...)`, call each layer on the one before, "
+        "and end with `keras.Model(inputs, outputs)`.",
+    )
+
+
+@finding("Softmax together with `from_logits=True`")
+def softmax_with_logits(work: Work) -> Advice | None:
+    if work.network.output_activation == "softmax" and work.compilation.from_logits:
+        return Advice(
+            "Your last layer applies softmax, and your loss is told to expect raw scores. Keras "
+            "works round this for you, so it costs nothing here.",
+            work.model.label,
+            "Keep one of the two: the softmax, or `from_logits=True`.",
+        )
+    return None
+
+
+@finding("Code written for Keras 2")
+def old_keras_api(work: Work) -> Advice | None:
+    evidence = work.evidence
+    ran = [
+        (idiom.cell, known.instead.format(*idiom.values, "", ""))
+        for idiom in evidence.old_idioms
+        if (known := IDIOMS.get(idiom.name))
+    ]
+    failed = [
+        (each.cell, line) for each in evidence.errors if (line := old_keras_replacement(each))
+    ]
+    if not (found := [*failed, *ran]):
+        return None
+    lines = dict.fromkeys(f"in code cell {cell}, `{line.replace('`', '')}`" for cell, line in found)
+    message = "Some of your code is written for Keras 2, and no longer works in Keras 3 or Colab."
+    return Advice(
+        message if failed else f"{message} It was run with its old meaning here.",
+        f"code cell {found[0][0]}",
+        f"Write instead: {'; '.join(list(lines)[:MOST_LINES])}.",
+    )

@@ -1,0 +1,1 @@
+"""Pencil-and-paper questions. They follow Keras' conventions, such as channels last."""
