@@ -1,15 +1,11 @@
-"""Writing, hashing and naming files."""
+"""Writing and hashing files."""
 
 import hashlib
 import secrets
-import zipfile
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from cnngrader.common.places import PACKAGE
-
-_UTF8_NAME = 0x800
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -40,11 +36,3 @@ def remove_drafts(folder: Path) -> None:
     """Those that a killed `write_atomically` left."""
     for draft in folder.glob(f".{'[0-9a-f]' * 16}.tmp"):
         draft.unlink()
-
-
-def member_name(member: zipfile.ZipInfo) -> str:
-    """macOS writes a zip's names in UTF-8 without saying so."""
-    if not member.flag_bits & _UTF8_NAME:
-        with suppress(UnicodeError):
-            return member.filename.encode("cp437").decode()
-    return member.filename

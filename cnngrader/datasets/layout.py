@@ -3,23 +3,26 @@
 import lzma
 import os
 import re
-import shutil
 import tarfile
-import unicodedata
 import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PureWindowsPath
-from tempfile import TemporaryFile
-from threading import Lock
-from typing import IO, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
+from cnngrader.common.archives import (
+    Member,
+    Refused,
+    checked_path,
+    split_path,
+    tar_members,
+    zip_members,
+)
 from cnngrader.common.errors import UserError
-from cnngrader.common.files import member_name
 from cnngrader.common.phrases import some_of
 from cnngrader.datasets.catalogue import Source
 
@@ -35,44 +38,36 @@ class File(NamedTuple):
 def files_of(path: Path, scratch: Path) -> Iterator[list[File]]:
     """The visible files in `path`, sorted. Any thread may read them until the block ends."""
     try:
-        if path.is_dir():
-            yield _visible(_in_folder(path))
-        elif tarfile.is_tarfile(path):
-            with tarfile.open(path) as tar, TemporaryFile(dir=scratch) as spool:
-                yield _visible(_in_tar(tar, spool))
-        elif zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                yield _visible(_in_zip(archive))
-        else:
-            raise UserError("it is not a folder or a complete zip or tar archive")
+        with ExitStack() as stack:
+            if path.is_dir():
+                files = _in_folder(path)
+            elif tarfile.is_tarfile(path):
+                files = _in_archive(tar_members(path, stack, scratch))
+            elif zipfile.is_zipfile(path):
+                files = _in_archive(zip_members(path, stack, checked_path))
+            else:
+                raise UserError("it is not a folder or a complete zip or tar archive")
+            yield sorted(filter(_is_visible, files), key=lambda file: file.path)
     except DAMAGED as error:
         raise UserError(f"the archive is damaged or incomplete ({error})") from error
-    except NotImplementedError as error:  # as for the compression that Windows gives large zips
-        raise UserError(f"{error}. Unpack the archive and add the folder") from error
+    except (Refused, NotImplementedError) as error:
+        raise UserError(str(error)) from error
 
 
-def _visible(files: Iterator[File]) -> list[File]:
-    def hidden(name: str) -> bool:
-        return name.startswith(".") or name in ("__MACOSX", "@eaDir")
-
-    return sorted((file for file in files if not any(map(hidden, file.path))), key=lambda f: f.path)
+def _is_visible(file: File) -> bool:
+    return not any(name.startswith(".") or name in ("__MACOSX", "@eaDir") for name in file.path)
 
 
-def _split(name: str) -> tuple[str, ...]:
-    # Windows writes backslashes, and macOS writes accents as separate characters.
-    name = unicodedata.normalize("NFC", name).replace("\\", "/")
-    return tuple(part for part in name.split("/") if part not in ("", "."))
+def _in_archive(members: Iterable[Member]) -> Iterator[File]:
+    def read(member: Member) -> bytes:
+        try:
+            with member.open() as stream:
+                return stream.read()
+        except Refused as error:
+            advice = "Unpack the archive and add the folder"
+            raise UserError(f"{member.path[-1]!r} cannot be read: {error}. {advice}") from None
 
-
-def _safe(name: str) -> tuple[str, ...]:
-    path = _split(name)
-    if (
-        name.startswith(("/", "\\"))
-        or ".." in path
-        or (":" in name and PureWindowsPath(name).drive)
-    ):
-        raise UserError(f"the path {name!r} leads outside the archive")
-    return path
+    return (File(member.path, partial(read, member)) for member in members if not member.is_folder)
 
 
 def _in_folder(top: Path) -> Iterator[File]:
@@ -84,39 +79,9 @@ def _in_folder(top: Path) -> Iterator[File]:
         if here.is_symlink() and any(here.samefile(parent) for parent in here.parents):
             subfolders.clear()  # a link back to a folder that we are already in
             continue
-        inside = _split(f"{top.name.lstrip('.')}/{here.relative_to(top)}")
+        inside = split_path(f"{top.name.lstrip('.')}/{here.relative_to(top)}")
         for name in names:
-            yield File((*inside, *_split(name)), (here / name).read_bytes)
-
-
-def _in_zip(archive: zipfile.ZipFile) -> Iterator[File]:
-    for member in archive.infolist():
-        path = _safe(member_name(member))
-        if member.flag_bits & 1:
-            raise UserError("the archive has a password. Unpack it and add the folder")
-        if not member.is_dir():
-            yield File(path, partial(archive.read, member))
-
-
-def _in_tar(tar: tarfile.TarFile, spool: IO[bytes]) -> Iterator[File]:
-    """A compressed tar reads fast only from start to end, so its contents are copied to `spool`."""
-    lock = Lock()
-
-    def read(start: int, size: int) -> bytes:
-        with lock:
-            spool.seek(start)
-            return spool.read(size)
-
-    for member in tar:
-        path = _safe(member.name)
-        try:
-            content = tar.extractfile(member)
-        except (KeyError, RecursionError):
-            raise UserError(f"the link {member.name!r} leads outside the archive") from None
-        if content:
-            start = spool.tell()
-            shutil.copyfileobj(content, spool)
-            yield File(path, partial(read, start, spool.tell() - start))
+            yield File((*inside, *split_path(name)), (here / name).read_bytes)
 
 
 IMAGE = re.compile(r".+\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|heic|p[pg]m)", re.IGNORECASE)

@@ -200,8 +200,9 @@ def cifar_batches(files: list[File]) -> list[list[Sample]] | None:
 
 
 def _batch(file: File) -> list[Sample]:
+    content = file.read()
     try:
-        batch = _ArraysOnly(io.BytesIO(file.read()), encoding="latin1").load()
+        batch = _ArraysOnly(io.BytesIO(content), encoding="latin1").load()
         images = batch["data"].reshape(-1, 3, SIDE, SIDE).transpose(0, 2, 3, 1)
         return from_arrays((np.ascontiguousarray(images, np.uint8), np.array(batch["labels"])))
     except Exception as error:  # A damaged pickle can raise nearly anything.

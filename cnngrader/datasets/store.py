@@ -21,11 +21,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from cnngrader.common.errors import UserError
-from cnngrader.common.files import file_digest
-from cnngrader.common.places import home
+from cnngrader.common.files import file_digest, write_atomically
+from cnngrader.common.places import home, keras_cache
 from cnngrader.datasets import generated, importing
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.datasets.download import Unavailable, official_archive
+from cnngrader.datasets.download import Unavailable, obtain
 from cnngrader.datasets.images import DESCRIPTION, FILES, LABELS, SIDE, THUMBNAILS, Kind, Labels
 from cnngrader.datasets.samples import Sample, Split, shuffled
 
@@ -130,8 +130,15 @@ def fetch(name: str) -> Dataset:
     if found := find(name):
         return found
     _require_public(name)
+    source = SOURCES[name]
+
+    def fault(file: Path) -> str | None:
+        return None if file_digest(file) == source.sha256 else "has the wrong checksum"
+
+    # Keras keeps what it downloads, under names that differ between versions but start alike.
+    cached = keras_cache().glob(f"datasets/{source.url.rpartition('/')[2][:8]}*")
     with _scratch() as scratch:
-        return add(name, official_archive(name, scratch))
+        return add(name, obtain(name, source.url, fault, cached, scratch))
 
 
 def add(name: str, path: Path | str) -> Dataset:
@@ -194,8 +201,7 @@ def _publish(shelf: str, split: Split, scratch: Path) -> Dataset:
     built = write(split, scratch / "copy").folder
     target = _root() / shelf / file_digest(built / DESCRIPTION)[:16]
     _rename_unless_there(built, target)
-    (scratch / "current").write_text(target.name)
-    (scratch / "current").replace(target.with_name("current"))
+    write_atomically(target.with_name("current"), target.name)
     return Dataset(target)
 
 

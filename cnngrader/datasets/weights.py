@@ -5,18 +5,16 @@ Each is a folder of files under the names that Keras downloads. They are never l
 
 import hashlib
 import json
-import shutil
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from http.client import HTTPException
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cnngrader.common.errors import UserError
+from cnngrader.common.files import write_atomically
 from cnngrader.common.places import home, keras_cache
-from cnngrader.datasets.download import Unavailable, download
+from cnngrader.datasets.download import Unavailable, obtain
 from cnngrader.datasets.store import NAME
 
 SITE = "https://storage.googleapis.com/"
@@ -115,20 +113,13 @@ def fetch(name: str) -> None:
     for file in sorted(missing, key=lambda file: not (cache / file).is_file()):
         if not wanted.place:
             raise Unavailable(f"{file} is gone from the {name} weights. Add them again.")
-        url = SITE + wanted.place + file
+        url, md5 = SITE + wanted.place + file, wanted.files[file]
         try:
-            with _arriving(name, file) as target:
-                if (cache / file).is_file() and not _fault(cache / file, wanted.files[file]):
-                    shutil.copyfile(cache / file, target)
-                else:
-                    download(url, target, f"Downloading {name}")
-                if fault := _fault(target, wanted.files[file]):
-                    raise OSError(f"what arrived {fault}")
-        except (OSError, HTTPException) as error:
-            raise Unavailable(
-                f"Could not download {name} from {url} ({getattr(error, 'reason', error)}). "
-                f"Try again, or get a copy and run `cnngrader data add {name} PATH`."
-            ) from None
+            with TemporaryDirectory() as scratch:
+                found = obtain(name, url, partial(_fault, md5=md5), [cache / file], Path(scratch))
+                write_atomically(_root() / name / file, found.read_bytes())
+        except OSError as error:
+            raise Unavailable(f"Cannot keep {name} in {home()} ({error.strerror}).") from None
 
 
 def add(name: str, path: Path, input_range: tuple[float, float] | None = None) -> None:
@@ -152,16 +143,15 @@ def add(name: str, path: Path, input_range: tuple[float, float] | None = None) -
             "`--input-range -1 1`."
         )
     _keep(name, path, None)
-    with _arriving(name, DESCRIPTION) as target:
-        target.write_text(json.dumps({"file": path.name, "input_range": input_range}))
+    description = {"file": path.name, "input_range": input_range}
+    write_atomically(_root() / name / DESCRIPTION, json.dumps(description))
 
 
 def _keep(name: str, file: Path, md5: str | None) -> None:
     try:
         if fault := _fault(file, md5):
             raise UserError(f"Cannot add {file} as {name}: it {fault}.")
-        with _arriving(name, file.name) as target:
-            shutil.copyfile(file, target)
+        write_atomically(_root() / name / file.name, file.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot add {file} as {name}: {error}.") from None
 
@@ -183,12 +173,3 @@ def _fault(file: Path, md5: str | None) -> str | None:
 
 def _root() -> Path:
     return home() / "weights-v1"
-
-
-@contextmanager
-def _arriving(name: str, file: str) -> Iterator[Path]:
-    """A place to write a file, which takes its real name only once it is complete."""
-    (_root() / name).mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".scratch-", dir=_root()) as scratch:
-        yield Path(scratch, file)
-        Path(scratch, file).replace(_root() / name / file)

@@ -6,7 +6,6 @@ Nothing is unpacked until it is read. Hidden files, caches and virtual environme
 import io
 import os
 import stat
-import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from cnngrader.common.files import member_name
+from cnngrader.common.archives import Member, repaired_path, zip_members
 from cnngrader.common.phrases import some_of
 from cnngrader.submissions.names import composed, is_code, legible
 
@@ -23,7 +22,6 @@ MB = 1_000_000
 MAX_TOTAL_BYTES = 1_000 * MB
 MAX_FILES = 100_000
 MAX_FOLDER_DEPTH = 32
-MAX_NAME_BYTES = 255
 
 MAX_NOTEBOOK_BYTES = 200 * MB
 MAX_JSON_VALUES = 10_000_000
@@ -32,7 +30,6 @@ MAX_LINES = 200_000
 MAX_CELLS = 10_000
 
 MAX_ZIP_DEPTH = 3
-MAX_ZIP_INDEX_BYTES = 64 * MB
 # Small files may compress as well as they like.
 MAX_EXPANSION = 100
 FREE_EXPANSION_BYTES = 200 * MB
@@ -195,32 +192,17 @@ class Allowance:
         return {path: self.admit(file) for path, file in walk(folder, prefix)}
 
 
-_ENCRYPTED = 0x1
-
-_Member = tuple[list[str], zipfile.ZipInfo]  # what is left of its path, and the entry
-
-
-class _BoundedReader(io.BufferedReader):
-    """zipfile reads an archive's whole index in one go, however long it is."""
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        if size is not None and size > MAX_ZIP_INDEX_BYTES:
-            raise ValueError("it lists too many files")
-        return super().read(size)
-
-
 def open_zip(file: File, stack: ExitStack) -> Folder:
     """The contents of `file`, which can be read until `stack` closes."""
     path = file.path or _unpacked(file, stack)
     try:
-        archive = zipfile.ZipFile(stack.enter_context(_BoundedReader(io.FileIO(path))))
+        members = zip_members(path, stack, repaired_path)
     except Exception as error:  # A damaged zip raises almost anything.
         raise Unreadable(
             f"{quoted(file.name)} is damaged, cut off or not a zip: {quoted(str(error))}. "
             "Make the zip again, or use the files themselves."
         ) from error
-    members = [(_parts(info), info) for info in archive.infolist()]
-    return Folder(file.name, partial(_list_zip, archive, members))
+    return Folder(file.name, partial(_list_zip, members, 0))
 
 
 def _unpacked(file: File, stack: ExitStack) -> Path:
@@ -230,38 +212,17 @@ def _unpacked(file: File, stack: ExitStack) -> Path:
     return path
 
 
-def _parts(info: zipfile.ZipInfo) -> list[str]:
-    name = composed(member_name(info)).replace("\\", "/")
-    # A colon would name a drive on Windows.
-    parts = [part.replace(":", "_") for part in name.split("/") if part not in ("", ".", "..")]
-    return [*parts, ""] if name.endswith("/") else parts
-
-
-def _list_zip(archive: zipfile.ZipFile, members: list[_Member]) -> list[Node]:
-    groups: dict[str, list[_Member]] = {}
-    for parts, info in members:
-        if parts and parts[0]:
-            groups.setdefault(parts[0], []).append((parts[1:], info))
-    return [_node(archive, name, group) for name, group in groups.items()]
-
-
-def _node(archive: zipfile.ZipFile, name: str, members: list[_Member]) -> Node:
-    too_long = len(name.encode()) > MAX_NAME_BYTES
-    if not too_long and any(below for below, _ in members):
-        return Folder(name, partial(_list_zip, archive, members))
-    info = members[0][1]
-
-    def open_member() -> IO[bytes]:
-        if too_long:
-            raise ValueError("its name is too long")
-        if len({other.CRC for _, other in members}) > 1:
-            raise ValueError("the zip holds different files of this name")
-        if info.flag_bits & _ENCRYPTED:
-            raise ValueError("it is protected by a password")
-        # For the other methods, zipfile does not stop at the size that the entry declares.
-        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ValueError("it is compressed by an unusual method")
-        return archive.open(info)
-
-    regular = stat.S_IFMT(info.external_attr >> 16) in (0, stat.S_IFREG)
-    return File(name, info.file_size, info.compress_size, open_member, regular=regular)
+def _list_zip(members: list[Member], depth: int) -> list[Node]:
+    """The contents of the folder, `depth` deep in a zip, that `members` lie in."""
+    groups: dict[str, list[Member]] = {}
+    for member in members:
+        if len(member.path) > depth:
+            groups.setdefault(member.path[depth], []).append(member)
+    nodes: list[Node] = []
+    for name, group in groups.items():
+        if any(member.is_folder or len(member.path) > depth + 1 for member in group):
+            nodes.append(Folder(name, partial(_list_zip, group, depth + 1)))
+        else:
+            file = group[0]
+            nodes.append(File(name, file.size, file.stored_size, file.open, regular=file.regular))
+    return nodes

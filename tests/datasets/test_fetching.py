@@ -95,13 +95,16 @@ def test_a_bad_download_is_not_kept(site, status, body, message):
     assert store.find("cifar10") is None
 
 
-def test_with_no_network_the_message_names_the_other_way(monkeypatch):
+def test_with_no_network_the_message_names_the_other_way(monkeypatch, capsys):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/cifar-10-python.tar.gz"
         monkeypatch.setitem(SOURCES, "cifar10", replace(SOURCES["cifar10"], url=url))
-        with pytest.raises(Unavailable, match="cnngrader data add cifar10 PATH"):
+        with pytest.raises(
+            Unavailable, match=r"\(\[Errno \d+\] Connection refused\).* add cifar10 PATH"
+        ):
             store.fetch("cifar10")
+    assert capsys.readouterr().err == ""
 
 
 def test_an_unknown_name_lists_the_known_ones():

@@ -17,6 +17,7 @@ from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import ImageSet, Served
 from cnngrader.datasets.store import Dataset
+from tests.helpers.folders import patched, zipped
 
 
 @pytest.fixture(autouse=True)
@@ -263,6 +264,22 @@ def test_paths_that_leave_the_archive_are_refused(tmp_path, name):
     for path in "a.zip", "a.tar":
         with pytest.raises(UserError, match="leads outside the archive"):
             store.add("birds", tmp_path / path)
+
+
+OWLS = {"owl/1.png": b"a", "wren/1.png": b"b"}
+UNSAFE_ZIPS = {
+    "password": patched(zipped(OWLS), 8, b"\x01"),
+    "unusual method": zipped(OWLS, zipfile.ZIP_BZIP2),
+    "different files of this name": zipped(OWLS | {"./owl/1.png": b"c"}),
+    "name is too long": zipped(OWLS | {f"owl/{'a' * 300}.png": b"c"}),
+}
+
+
+@pytest.mark.parametrize("cause", UNSAFE_ZIPS)
+def test_an_image_that_is_unsafe_to_read_is_not_just_left_out(tmp_path, cause):
+    (tmp_path / "a.zip").write_bytes(UNSAFE_ZIPS[cause])
+    with pytest.raises(UserError, match=f"{cause}.* Unpack the archive and add the folder"):
+        store.add("birds", tmp_path / "a.zip")
 
 
 def test_a_link_out_of_the_archive_is_refused(tmp_path):

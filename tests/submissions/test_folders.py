@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from cnngrader.common import archives
 from cnngrader.submissions import files as limits
 from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.reader import read_submission
@@ -148,7 +149,7 @@ def test_limits_on_the_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILES", 1)
     with pytest.raises(Unreadable, match="more than 1 files"):
         read_submission(tmp_path)
-    monkeypatch.setattr(limits, "MAX_ZIP_INDEX_BYTES", 30)
+    monkeypatch.setattr(archives, "MAX_ZIP_INDEX_BYTES", 30)
     with pytest.raises(Unreadable, match="too many files"):
         read_submission(tmp_path / "a.zip")
 
