@@ -1,1 +1,1 @@
-"""For instructors: starts an assignment, and proves that it can be solved."""
+"""Loads and validates assignments, and makes their starters and handouts."""

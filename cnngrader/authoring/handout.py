@@ -7,7 +7,8 @@ from typing import Any
 
 import tomli_w
 
-from cnngrader.authoring.rubric_files import read_tables
+from cnngrader.authoring.placeholders import NOT_SHOWN
+from cnngrader.authoring.rubric_files import read_rubric_files
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import DATA, RUBRIC_FILE, STARTER
 from cnngrader.datasets import store
@@ -33,7 +34,7 @@ def write_handout(assignment: Assignment, starter: str, folder: Path) -> None:
     rubric, code = folder / assignment.name, _public_code(assignment)
     rubric.mkdir(exist_ok=True)
     (rubric / RUBRIC_FILE).write_text(tomli_w.dumps(_public_table(assignment, code)), "utf-8")
-    (rubric / STARTER).write_text(starter, "utf-8")  # written answers are told from its prompts
+    (rubric / STARTER).write_text(starter, "utf-8")  # to tell written answers from its prompts
     if code:
         shutil.copyfile(code, rubric / code.name)
 
@@ -52,7 +53,7 @@ def _public_code(assignment: Assignment) -> Path | None:
 
 
 def _public_table(assignment: Assignment, code: Path | None) -> dict[str, Any]:
-    table = read_tables(assignment.folders[0]).merged
+    table = read_rubric_files(assignment.folders[0]).merged
     shown = {row.id: row for row in assignment.criteria if not row.hidden}
     rows = {}
     for id, row in shown.items():
@@ -64,9 +65,5 @@ def _public_table(assignment: Assignment, code: Path | None) -> dict[str, Any]:
             if rows[id].pop("requires", None):
                 rows[id]["requires"] = [other for other in row.requires if other in shown]
     if hidden := sum(row.points for row in assignment.criteria if row.hidden):
-        rows["not-shown"] = {
-            "title": "Criteria that are not shown",
-            "points": hidden,
-            "check": "instructor-only",
-        }
+        rows["not-shown"] = {"title": NOT_SHOWN, "points": hidden, "check": "instructor-only"}
     return table | {"criteria": rows}

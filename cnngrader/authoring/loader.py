@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from cnngrader.authoring.rubric_files import Field, Tables, hint, read_tables
+from cnngrader.authoring.rubric_files import Field, RubricFiles, hint, read_rubric_files
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE
 from cnngrader.grading.registry import Check, built_in_checks
@@ -21,24 +21,24 @@ _COMMON = Criterion.model_fields.keys() - {"id", "options"}
 
 
 def load_assignment(name_or_folder: str | Path) -> Assignment:
-    tables = read_tables(name_or_folder)
-    table, folders = tables.merged, list(tables.by_folder)
+    files = read_rubric_files(name_or_folder)
+    table, folders = files.merged, list(files.by_folder)
     rows = table.get("criteria", {})
     if not isinstance(rows, dict) or not all(isinstance(row, dict) for row in rows.values()):
-        raise tables.refusal((["criteria"], "write each one as a table, like [criteria.accuracy]"))
+        raise files.error((["criteria"], "write each one as a table, like [criteria.accuracy]"))
     if "folders" in table:
-        raise tables.refusal((["folders"], "unknown field"))
+        raise files.error((["folders"], "unknown field"))
     checks = built_in_checks() | _own_checks(folders)
     criteria: list[Criterion] = []
     for id, row in rows.items():
         if "check" not in row and (others := [name for name in rows if "check" in rows[name]]):
             problem = f"missing. To change an inherited criterion, use its id. {hint(id, others)}"
-            raise tables.refusal((["criteria", id, "check"], problem))
+            raise files.error((["criteria", id, "check"], problem))
         if not isinstance(remove := row.pop("remove", False), bool):
-            raise tables.refusal((["criteria", id, "remove"], "must be true or false, unquoted"))
+            raise files.error((["criteria", id, "remove"], "must be true or false, unquoted"))
         if not remove:
-            criteria.append(_criterion(tables, id, row, checks, [each.id for each in criteria]))
-    return _validated(tables, [], Assignment, table | {"folders": folders, "criteria": criteria})
+            criteria.append(_criterion(files, id, row, checks, [each.id for each in criteria]))
+    return _validated(files, [], Assignment, table | {"folders": folders, "criteria": criteria})
 
 
 def _own_checks(folders: list[Path]) -> dict[str, Check]:
@@ -48,10 +48,8 @@ def _own_checks(folders: list[Path]) -> dict[str, Check]:
             try:
                 namespace = runpy.run_path(str(file), run_name=OWN_CHECKS)
             except Exception as error:
-                frames = traceback.extract_tb(error.__traceback__)
-                line = "".join(
-                    [f"line {f.lineno}: " for f in frames if f.filename == str(file)][-1:]
-                )
+                frames = reversed(traceback.extract_tb(error.__traceback__))
+                line = next((f"line {f.lineno}: " for f in frames if f.filename == str(file)), "")
                 raise UserError(f"{file}: {line}{type(error).__name__}: {error}") from None
             for name, value in namespace.items():
                 if inspect.isfunction(value) and value.__module__ == OWN_CHECKS:
@@ -60,29 +58,29 @@ def _own_checks(folders: list[Path]) -> dict[str, Check]:
 
 
 def _criterion(
-    tables: Tables, id: str, row: dict[str, Any], checks: dict[str, Check], earlier: list[str]
+    files: RubricFiles, id: str, row: dict[str, Any], checks: dict[str, Check], earlier: list[str]
 ) -> Criterion:
     at, name = ["criteria", id], str(row.get("check", "")).replace("_", "-")
     if name not in checks:
         problem = f"there is no check called {name!r}" if name else "missing"
-        raise tables.refusal(([*at, "check"], f"{problem}. {hint(name, checks)}"))
+        raise files.error(([*at, "check"], f"{problem}. {hint(name, checks)}"))
     given = {key: value for key, value in row.items() if key not in _COMMON}
-    options = dict(_validated(tables, at, _options(checks[name]), given))
+    options = dict(_validated(files, at, _options(checks[name]), given))
     common = {key: row[key] for key in row.keys() & _COMMON}
     criterion = _validated(
-        tables, at, Criterion, common | {"id": id, "check": checks[name], "options": options}
+        files, at, Criterion, common | {"id": id, "check": checks[name], "options": options}
     )
     if unknown := set(criterion.requires) - set(earlier):
-        raise tables.refusal(([*at, "requires"], f"no earlier criterion is {min(unknown)!r}"))
+        raise files.error(([*at, "requires"], f"no earlier criterion is {min(unknown)!r}"))
     for low, high in ("floor", "target"), ("ceiling", "zero_at"), ("gap", "gap_zero_at"):
         if {low, high} <= given.keys() and options[low] >= options[high]:
             problem = f"must be below `{high}`, which is {options[high]}"
-            raise tables.refusal(([*at, low], problem), ([*at, high], f"must be above `{low}`"))
+            raise files.error(([*at, low], problem), ([*at, high], f"must be above `{low}`"))
     return criterion
 
 
 def _options(check: Check) -> type[Table]:
-    """A row is held to its check's signature."""
+    """A model of the check's signature, to validate a criterion's options with."""
     try:
         work, *parameters = inspect.signature(check, eval_str=True).parameters.values()
         if work.kind is work.KEYWORD_ONLY:
@@ -102,15 +100,17 @@ def _options(check: Check) -> type[Table]:
         ) from None
 
 
-def _validated(tables: Tables, at: Field, kind: type[AnyTable], given: dict[str, Any]) -> AnyTable:
+def _validated(
+    files: RubricFiles, at: Field, kind: type[AnyTable], given: dict[str, Any]
+) -> AnyTable:
     try:
         valid = kind.model_validate(given)
     except ValidationError as error:
         known = kind.model_fields.keys() - {"folders"} | (_COMMON if at else {"extends"})
         problems = [([*at, *each["loc"]], _explain(each, known)) for each in error.errors()]
-        raise tables.refusal(*problems) from None
-    for field in _truths_as_numbers(given, valid):
-        raise tables.refusal(([*at, *field], "must be a number, not true or false"))
+        raise files.error(*problems) from None
+    for field in _booleans_as_numbers(given, valid):
+        raise files.error(([*at, *field], "must be a number, not true or false"))
     return valid
 
 
@@ -126,11 +126,11 @@ def _explain(problem: ErrorDetails, known: set[str]) -> str:
     return problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
 
 
-def _truths_as_numbers(given: dict[str, Any], valid: object) -> Iterator[list[str]]:
+def _booleans_as_numbers(given: dict[str, Any], valid: object) -> Iterator[list[str]]:
     """Pydantic would read `points = true` as one point."""
     for name, value in given.items():
         taken = getattr(valid, name, value)
         if isinstance(value, bool) and not isinstance(taken, bool):
             yield [name]
         elif isinstance(value, dict) and isinstance(taken, BaseModel):
-            yield from ([name, *field] for field in _truths_as_numbers(value, taken))
+            yield from ([name, *field] for field in _booleans_as_numbers(value, taken))

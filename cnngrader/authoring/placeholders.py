@@ -1,4 +1,4 @@
-"""Keeps the figures in a notebook's prose the same as those in its rubric.
+"""Placeholders keep the numbers in a notebook's prose the same as those in its rubric.
 
 In a Markdown cell, `<!-- RUBRIC -->` stands for the rubric and the limits, `{{ title }}` and
 `{{ name }}` for the assignment's, and `{{ accuracy.target }}` for an option of a criterion.
@@ -11,36 +11,44 @@ from cnngrader.authoring.regions import RUBRIC
 from cnngrader.common.errors import UserError
 from cnngrader.common.phrases import percent
 from cnngrader.records.rubric import Assignment
+from cnngrader.submissions.script import Block
 
 RUBRIC_HEAD = "| Criterion | Points |"
-_BLANK = re.compile(r"\{\{ *(title|name|[A-Za-z0-9][\w-]*\.[a-z_]+) *\}\}")
+NOT_SHOWN = "Criteria that are not shown"
+_PLACEHOLDER = re.compile(r"\{\{ *(title|name|[A-Za-z0-9][\w-]*\.[a-z_]+) *\}\}")
 _PERCENT = re.compile(r"(?<![\d.])\d+(?:\.\d+)?%")
 
 
 def filled(prose: str, assignment: Assignment) -> str:
     values = {"title": assignment.title, "name": assignment.name} | options(assignment)
-    secret = {row.id for row in assignment.criteria if row.is_secret}
 
-    def fill(blank: re.Match[str]) -> str:
-        if blank[1] not in values:
-            raise UserError(f"`{blank[0]}` names no option of any criterion.")
-        if "." in blank[1] and blank[1].partition(".")[0] in secret:
-            raise UserError(f"the text states `{blank[1]}`, which is hidden or withheld.")
-        return in_words(values[blank[1]])
+    def fill(found: re.Match[str]) -> str:
+        if found[1] not in values:
+            raise UserError(f"`{found[0]}` names no option of any criterion.")
+        if is_secret(found[1], assignment):
+            raise UserError(f"the text states `{found[1]}`, which is hidden or withheld.")
+        return as_text(values[found[1]])
 
-    lines = _BLANK.sub(fill, prose).split("\n")
+    lines = _PLACEHOLDER.sub(fill, prose).split("\n")
     return "\n".join(rubric(assignment) if line.strip() == RUBRIC else line for line in lines)
 
 
-def blanked(prose: str, assignment: Assignment) -> str:
-    """The reverse of `filled`, as far as it can be told. Of equal figures, the first is taken."""
-    prose = unnamed(prose.replace(rubric(assignment), RUBRIC), assignment.name, assignment.title)
-    blanks = {text: f"{{{{ {fields[0]} }}}}" for text, fields in shares(assignment).items()}
-    return _PERCENT.sub(lambda found: blanks.get(found[0], found[0]), prose)
+def unfilled(blocks: list[Block], assignment: Assignment) -> list[Block]:
+    """Puts placeholders back. A percentage that several fields share is taken for the first."""
+    table, by_text = rubric(assignment), percentages(assignment)
+
+    def placeholder(found: re.Match[str]) -> str:
+        return f"{{{{ {by_text[found[0]][0]} }}}}" if found[0] in by_text else found[0]
+
+    def unfill(prose: str) -> str:
+        prose = without_name(prose.replace(table, RUBRIC), assignment.name, assignment.title)
+        return _PERCENT.sub(placeholder, prose)
+
+    return [(kind, unfill(source) if kind == "markdown" else source) for kind, source in blocks]
 
 
-def unnamed(prose: str, name: str, title: str) -> str:
-    """With blanks for that title, and for that name in the command that checks a notebook."""
+def without_name(prose: str, name: str, title: str) -> str:
+    """With placeholders for the title, and for the name in the command that checks a notebook."""
     prose = re.sub(rf"\A# {re.escape(title)}$", "# {{ title }}", prose, flags=re.M)
     name = re.escape(name)
     prose = re.sub(rf"(--cnn-assignment=\S+ ){name}(?=\.ipynb)", r"\1{{ name }}", prose)
@@ -48,18 +56,21 @@ def unnamed(prose: str, name: str, title: str) -> str:
 
 
 def stated(text: str, assignment: Assignment) -> dict[str, list[str]]:
-    """Those of the assignment's `shares` that are in the text."""
+    """Those of the assignment's percentages that are in the text, each with its fields."""
     found = _PERCENT.findall(text)
-    return {figure: fields for figure, fields in shares(assignment).items() if figure in found}
+    return {figure: fields for figure, fields in percentages(assignment).items() if figure in found}
 
 
 def secret_in(text: str, assignment: Assignment) -> str | None:
     """A field whose percentage is in the text, though only secret criteria have it."""
-    secret = {row.id for row in assignment.criteria if row.is_secret}
     for fields in stated(text, assignment).values():
-        if all(field.partition(".")[0] in secret for field in fields):
+        if all(is_secret(field, assignment) for field in fields):
             return fields[0]
     return None
+
+
+def is_secret(field: str, assignment: Assignment) -> bool:
+    return any(field.startswith(f"{row.id}.") for row in assignment.criteria if row.is_secret)
 
 
 def options(assignment: Assignment) -> dict[str, Any]:
@@ -67,8 +78,8 @@ def options(assignment: Assignment) -> dict[str, Any]:
     return {f"{row.id}.{name}": value for row in rows for name, value in row.options.items()}
 
 
-def shares(assignment: Assignment) -> dict[str, list[str]]:
-    """The fields that each percentage could stand for."""
+def percentages(assignment: Assignment) -> dict[str, list[str]]:
+    """Each percentage in the rubric, with the fields that have that value."""
     found: dict[str, list[str]] = {}
     for field, value in options(assignment).items():
         if is_share(value):
@@ -80,7 +91,7 @@ def is_share(value: object) -> bool:
     return isinstance(value, float) and 0 <= value <= 1
 
 
-def in_words(value: Any) -> str:
+def as_text(value: Any) -> str:
     if is_share(value):
         return percent(value)
     return f"{value:,}" if type(value) is int else str(value)
@@ -93,7 +104,7 @@ def rubric(assignment: Assignment) -> str:
         if not row.hidden
     ]
     if hidden := sum(row.points for row in assignment.criteria if row.hidden):
-        rows.append(("Criteria that are not shown", hidden))
+        rows.append((NOT_SHOWN, hidden))
     limits = assignment.limits
     minutes, seconds = divmod(limits.seconds, 60)
     time = f"{limits.seconds:g} seconds" if seconds or minutes < 2 else f"{minutes:g} minutes"

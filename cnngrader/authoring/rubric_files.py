@@ -1,4 +1,4 @@
-"""Finds an assignment's files and merges them, remembering which file said what."""
+"""Finds and merges an assignment's TOML files, remembering which file set each field."""
 
 import tomllib
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ Field = Sequence[str | int]  # such as ["criteria", "accuracy", "target"]
 
 
 @dataclass(frozen=True)
-class Tables:
+class RubricFiles:
     by_folder: dict[Path, dict[str, Any]]  # its own, then those of the assignments it extends
 
     @property
@@ -24,8 +24,8 @@ class Tables:
         table = reduce(_merge, reversed(self.by_folder.values()), dict[str, Any]())
         return table | {"name": own.get("name", folder.name)}
 
-    def refusal(self, *problems: tuple[Field, str]) -> UserError:
-        """Each problem is put down to the nearest file that sets the most of its field."""
+    def error(self, *problems: tuple[Field, str]) -> UserError:
+        """Reports each problem under the nearest file that sets its field, or most of its path."""
         by_file: dict[Path, list[str]] = {}
         for field, problem in problems:
             folder = max(self.by_folder, key=lambda at: _depth(self.by_folder[at], field))
@@ -40,13 +40,13 @@ def shipped_names() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{RUBRIC_FILE}"))
 
 
-def read_tables(name_or_folder: str | Path) -> Tables:
+def read_rubric_files(name_or_folder: str | Path) -> RubricFiles:
     folder, tables = _locate(str(name_or_folder), Path.cwd()), {}
     while True:
         file = folder / RUBRIC_FILE
         table = tables[folder] = _parse(file)
         if "extends" not in table:
-            return Tables(tables)
+            return RubricFiles(tables)
         try:
             folder = _locate(str(table.pop("extends")), folder)
         except UserError as error:

@@ -17,8 +17,7 @@ from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import Served
-from cnngrader.records.rubric import Assignment
-from cnngrader.submissions.script import Block, script_blocks
+from cnngrader.submissions.script import script_blocks
 
 
 def scaffold(
@@ -27,10 +26,8 @@ def scaffold(
     """Returns the files that it wrote."""
     folder = path.resolve()
     solution = solution_path(folder)
-    if not re.fullmatch(r"\w[\w.-]*", folder.name) or folder.name in [
-        *shipped_names(),
-        "solutions",
-    ]:
+    reserved = [*shipped_names(), "solutions"]
+    if not re.fullmatch(r"\w[\w.-]*", folder.name) or folder.name in reserved:
         raise UserError(
             f"{folder.name!r} cannot name an assignment. Use letters, digits, - and _, and no "
             "name from `cnngrader list`."
@@ -42,8 +39,9 @@ def scaffold(
         parent = load_assignment(extends)
         at = parent.name if parent.is_shipped else os.path.relpath(parent.folders[0], folder)
         toml = _render("extension.toml", parent=parent, extends=Path(at).as_posix())
-        blocks = _inherited_solution(parent, to_copy or find_solution(parent))
-        checks = textwrap.indent(checks, "# ")  # or it could take the place of an inherited check
+        to_copy = to_copy or find_solution(parent)  # a wheel carries no solutions
+        blocks = placeholders.unfilled(read_blocks(to_copy), parent) if to_copy else []
+        checks = textwrap.indent(checks, "# ")  # so that it replaces no inherited check
     else:
         data = _describe(dataset or "patterns")
         toml = _render(
@@ -63,15 +61,8 @@ def scaffold(
     return [*files, folder / STARTER, solution]
 
 
-def _inherited_solution(parent: Assignment, solution: Path | None) -> list[Block]:
-    """With blanks for its figures. There is none where cnngrader was installed from a wheel."""
-    return [
-        (kind, placeholders.blanked(source, parent) if kind == "markdown" else source)
-        for kind, source in (read_blocks(solution) if solution else [])
-    ]
-
-
 def _describe(name: str) -> dict[str, object]:
+    """What the templates need to know of a data set."""
     if name in ("patterns", "cifar10"):  # both are shaped as CIFAR-10, and need not be here yet
         return {
             "dataset": name,
@@ -96,7 +87,7 @@ def _render(template: str, **context: object) -> str:
 
 
 def render_file(template: Path, **context: object) -> str:
-    """With `<< name >>` for blanks: solutions and workflows have double braces of their own."""
+    """Fills in `<< name >>`, since solutions and workflows have double braces of their own."""
     text: str = Template(
         template.read_text("utf-8"),
         undefined=StrictUndefined,

@@ -11,10 +11,11 @@ from nbformat import v4
 from cnngrader.authoring import placeholders
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.authoring.regions import RUBRIC, read_blocks, student_blocks
-from cnngrader.authoring.rubric_files import read_tables, shipped_names
+from cnngrader.authoring.rubric_files import read_rubric_files, shipped_names
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.records.rubric import Assignment
+from cnngrader.submissions.cells import notebook_blocks
 from cnngrader.submissions.script import Block
 
 _INSTALL_HEAD = "# Feedback needs cnngrader, which a new Colab session does not have."
@@ -42,7 +43,7 @@ def solution_path(folder: Path) -> Path:
 
 
 def find_solution(assignment: Assignment) -> Path | None:
-    """Its own, or that of the nearest assignment that it extends."""
+    """The assignment's own, or that of the nearest assignment that it extends."""
     return next(filter(Path.is_file, map(solution_path, assignment.folders)), None)
 
 
@@ -51,10 +52,10 @@ def make_starter(solution: Path, assignment: Assignment) -> str:
     blocks = student_blocks(solution)
     # A copy of a parent's solution would send students to the parent's rubric.
     for folder in assignment.folders[1:]:
-        parent = read_tables(folder).merged
+        parent = read_rubric_files(folder).merged
         name, title = parent["name"], parent.get("title", "")
         blocks = [
-            (kind, placeholders.unnamed(source, name, title) if kind == "markdown" else source)
+            (kind, placeholders.without_name(source, name, title) if kind == "markdown" else source)
             for kind, source in blocks
         ]
     return _starter(blocks, assignment, solution)
@@ -76,14 +77,12 @@ def starter_for(assignment: Assignment) -> str:
     if not parents:
         raise UserError(f"{assignment.name} has no {STARTER}, and no {solution_path(folder)}.")
     parent = load_assignment(parents[0])
-    blocks = [
-        (cell.cell_type, cell.source) for cell in nbformat.reads(starter_for(parent), 4).cells
-    ]
-    return _starter(adapted(blocks, parent, assignment), assignment, parents[0] / STARTER)
+    blocks = notebook_blocks(starter_for(parent).encode(), parent.name)
+    return _starter(_inherited(blocks, parent, assignment), assignment, parents[0] / STARTER)
 
 
 def handed_out_as(assignment: Assignment) -> str:
-    """What students call it. A folder needs `./` where a shipped assignment would win."""
+    """The name that students give. A folder named like a shipped assignment needs `./`."""
     shadowed = assignment.name in shipped_names() and not assignment.is_shipped
     return f"./{assignment.name}" if shadowed else assignment.name
 
@@ -121,12 +120,9 @@ def _starter(blocks: list[Block], assignment: Assignment, origin: Path) -> str:
     return notebook_json(cells, assignment)
 
 
-def adapted(blocks: list[Block], parent: Assignment, child: Assignment) -> list[Block]:
-    """The parent's blocks, with blanks for the child's figures."""
-    blocks = [
-        (kind, placeholders.blanked(source, parent) if kind == "markdown" else source)
-        for kind, source in blocks
-    ]
+def _inherited(blocks: list[Block], parent: Assignment, child: Assignment) -> list[Block]:
+    """The parent's starter with placeholders for the child, unless its text would be untrue."""
+    blocks = placeholders.unfilled(blocks, parent)
     text = "\n".join(source for _, source in blocks)
     for obstacle in _obstacles(text, parent, child):
         raise UserError(
@@ -157,23 +153,23 @@ def _obstacles(text: str, parent: Assignment, child: Assignment) -> Iterator[str
             for name, value in row.options.items():
                 if value != old.options.get(name) and not placeholders.is_share(value):
                     yield f"that was written for another `criteria.{row.id}.{name}`"
-    now, secret = placeholders.options(child), {row.id for row in child.criteria if row.is_secret}
-    for figure, fields in placeholders.shares(parent).items():
+    now = placeholders.options(child)
+    for figure, fields in placeholders.percentages(parent).items():
         if f"{{{{ {fields[0]} }}}}" not in text:
             continue
         for field in fields:
-            if field not in now or field.partition(".")[0] in secret:
+            if field not in now or placeholders.is_secret(field, child):
                 yield f"that states {figure} for `criteria.{field}`, now removed or kept secret"
             elif now[field] != now.get(fields[0]):
                 yield f"its {figure} may mean `{fields[0]}` or `{field}`, which now differ"
 
 
 def _changes(parent: Assignment, child: Assignment) -> Iterator[str]:
-    """Prose may put a figure in words, or state a rule that has gone."""
+    """What differs from the parent, whose prose may spell a number out or state a removed rule."""
     before, kept = placeholders.options(parent), {row.id for row in child.criteria}
     for row in child.criteria:
         changed = [
-            f"{name.replace('_', ' ')} {placeholders.in_words(value)}"
+            f"{name.replace('_', ' ')} {placeholders.as_text(value)}"
             for name, value in row.options.items()
             if isinstance(value, int | float) and value != before.get(f"{row.id}.{name}")
         ]

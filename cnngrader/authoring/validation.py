@@ -7,7 +7,7 @@ from statistics import mean, stdev
 from cnngrader.authoring import placeholders
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.authoring.regions import is_marked
-from cnngrader.authoring.rubric_files import hint, read_tables
+from cnngrader.authoring.rubric_files import hint, read_rubric_files
 from cnngrader.authoring.starter import find_solution, make_starter, solution_path, starter_for
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import write_atomically
@@ -21,26 +21,25 @@ from cnngrader.records.evidence import Evidence
 from cnngrader.records.result import Result
 from cnngrader.records.rubric import Assignment, Criterion
 
+# For each check of a measured number: the option that bounds it, and +1 where higher is better.
+BOUNDS = {"accuracy": ("target", 1), "training_accuracy": ("ceiling", -1)}
+SAFE_DEVIATIONS = 2  # standard deviations by which the mean of several seeds should clear a bound
+
 
 def check_rubric(assignment: Assignment) -> Remark:
-    """Loading lets a missing data set pass, since students' machines may lack it."""
-    tables, name = read_tables(assignment.folders[0]), assignment.dataset
+    """Stricter than loading, which accepts a missing data set because students may lack it."""
+    files, name = read_rubric_files(assignment.folders[0]), assignment.dataset
     if name is not None and name not in store.names():
-        raise tables.refusal(
-            (
-                ["dataset"],
-                f"there is no data set called {name!r}. {hint(name, store.names())} Add your own "
-                "with `cnngrader data add NAME PATH`.",
-            )
-        )
+        advice = f"{hint(name, store.names())} Add your own with `cnngrader data add NAME PATH`."
+        raise files.error((["dataset"], f"there is no data set called {name!r}. {advice}"))
     for base in assignment.weights:
         try:
             weights.base(base)
         except UserError as error:
-            raise tables.refusal((["weights"], str(error))) from None
+            raise files.error((["weights"], str(error))) from None
     for row in assignment.rows_using("accuracy") + assignment.rows_using("training_accuracy"):
         if name is None:
-            raise tables.refusal((["dataset"], f"missing, and `criteria.{row.id}` needs one"))
+            raise files.error((["dataset"], f"missing, and `criteria.{row.id}` needs one"))
     for folder in assignment.folders:
         for notebook in filter(is_marked, sorted(folder.rglob("*.ipynb"))):
             raise UserError(
@@ -84,18 +83,13 @@ def current_starter(assignment: Assignment, given: Path | None) -> tuple[str, Re
     return starter, Remark("ok", "starter", f"Wrote {stored} from {solution}.")
 
 
-def stale_figures(assignment: Assignment, starter: str) -> Iterator[Remark]:
+def stale_percentages(assignment: Assignment, starter: str) -> Iterator[Remark]:
     """A solution that was copied from the parent's may still state the parent's targets."""
     for parent in map(load_assignment, assignment.folders[1:2]):
         for figure, (field, *_) in placeholders.stated(starter, parent).items():
-            if figure not in placeholders.shares(assignment):
+            if figure not in placeholders.percentages(assignment):
                 text = f"It states {figure}, which is `{field}` in {parent.name} but not here."
                 yield Remark("warning", "starter", text, f"Write `{{{{ {field} }}}}` in its place.")
-
-
-# For each check of a measured figure: the option that bounds it, and the side that passes.
-BOUNDS = {"accuracy": ("target", 1), "training_accuracy": ("ceiling", -1)}
-SAFE_DEVIATIONS = 2
 
 
 def check_seeds(assignment: Assignment, runs: list[tuple[Evidence, Result]]) -> Iterator[Remark]:
@@ -128,7 +122,7 @@ def margin(row: Criterion, values: list[float]) -> Iterator[Remark]:
     name, side = BOUNDS[row.check.__name__]
     bound, tolerance = row.options[name], row.options["tolerance"]
     deviation = stdev(values) if len(values) > 1 else 0
-    # With the side's sign, so that higher is better for a ceiling too.
+    # Negated for a ceiling, so that higher is always better.
     signed, needed = [side * value for value in values], side * bound - tolerance - 1e-9
     unlucky = min(*signed, mean(signed) - SAFE_DEVIATIONS * deviation)
     if max(signed) < needed:
@@ -185,7 +179,7 @@ def check_solution(result: Result) -> Iterator[Remark]:
 
 def check_starter(result: Result, solved: Result) -> Iterator[Remark]:
     unjudged = [row for row in result.criteria if row.is_open_unasked]
-    # What quick mode leaves open is counted as not earned, and is warned of for the solution.
+    # Points that quick mode leaves ungraded count as not earned. `check_solution` warns of them.
     total = sum(row.max_score for row in solved.criteria if row.reason != "manual")
     text = f"Untouched, it earns {points(result.score)} of {points(total)} points."
     if unproven := total - _automatic(solved):

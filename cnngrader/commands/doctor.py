@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cnngrader.commands.options import add_assignment
 from cnngrader.common.errors import UserError
 from cnngrader.common.phrases import gpu_failure_in
 from cnngrader.common.places import backend_name, home
@@ -26,9 +27,7 @@ WITHOUT_GPU = "Use quick mode or a `-mini` assignment, or train in Colab and sub
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "assignment", metavar="NAME|DIR", nargs="?", help="check for what this assignment needs"
-    )
+    add_assignment(parser, nargs="?")
 
 
 def run(arguments: Namespace) -> int:

@@ -3,12 +3,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cnngrader.commands.options import add_run_options
+from cnngrader.commands.options import add_assignment, add_install_from, add_run_options
 from cnngrader.common.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("assignment", metavar="NAME|DIR")
+    add_assignment(parser)
     parser.add_argument(
         "--for", dest="platform", required=True, choices=["github", "classroom50", "gradescope"]
     )
@@ -16,12 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out", type=Path, metavar="PATH", help="default: NAME-PLATFORM, or NAME-gradescope.zip"
     )
     add_run_options(parser)
-    parser.add_argument(
-        "--install-from",
-        metavar="SOURCE",
-        help="an address or wheel to install cnngrader from; default: the assignment's "
-        "install_from, or else a wheel of this copy",
-    )
+    add_install_from(parser)
     github = parser.add_argument_group("with --for github")
     github.add_argument(
         "--action-repo",

@@ -2,11 +2,12 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from cnngrader.commands.options import add_assignment, add_install_from
 from cnngrader.common.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("assignment", metavar="NAME|DIR")
+    add_assignment(parser)
     place = parser.add_mutually_exclusive_group()
     place.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.ipynb")
     place.add_argument(
@@ -16,22 +17,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="write all that students need: the notebook, the rubric without its secrets, and "
         "the images that are not sealed",
     )
-    parser.add_argument(
-        "--install-from",
-        metavar="SOURCE",
-        help="the address or wheel that the notebook installs cnngrader from, in Colab",
-    )
+    add_install_from(parser)
 
 
 def run(arguments: Namespace) -> int:
     from cnngrader.authoring.loader import load_assignment
     from cnngrader.authoring.starter import starter_for
-    from cnngrader.authoring.validation import stale_figures
+    from cnngrader.authoring.validation import stale_percentages
     from cnngrader.common.remarks import report
 
     assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)
     starter = starter_for(assignment)
-    report(stale_figures(assignment, starter))
+    report(stale_percentages(assignment, starter))
     if arguments.handout:
         from cnngrader.authoring.handout import write_handout
 

@@ -4,13 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cnngrader.commands.options import add_assignment
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import STARTER
 from cnngrader.common.remarks import Remark, report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("assignment", metavar="NAME|DIR")
+    add_assignment(parser)
     parser.add_argument(
         "--solution", metavar="FILE", type=Path, help="default: solutions/NAME.ipynb, beside DIR"
     )
@@ -45,7 +46,7 @@ def _validate(arguments: Namespace) -> Iterator[Remark]:
     solution = validation.solution_of(assignment, arguments.solution)
     starter, remark = validation.current_starter(assignment, arguments.solution)
     yield remark
-    yield from validation.stale_figures(assignment, starter)
+    yield from validation.stale_percentages(assignment, starter)
     confine = why_cannot_confine() is None  # the notebooks are the instructor's own
     with ForkServers(assignment, confine=confine, hidden=[solution]) as fork_servers:
         config = prepare(

@@ -1,4 +1,4 @@
-"""The one exception that the doors show as a line of text instead of a traceback."""
+"""The one exception that the entry points show as a line of text instead of a traceback."""
 
 
 class UserError(Exception):

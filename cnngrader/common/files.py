@@ -27,12 +27,12 @@ def file_digest(path: Path) -> str:
 
 @cache
 def code_digest() -> str:
-    """Installs from git share a version number, so all of the package's code stands for it."""
+    """Identifies this build: installs from different commits share a version number."""
     digests = map(file_digest, sorted(PACKAGE.rglob("*.py")))
     return hashlib.sha256("".join(digests).encode()).hexdigest()[:12]
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those that a killed `write_atomically` left."""
+    """Removes the temporary files that a killed `write_atomically` left."""
     for draft in folder.glob(f".{'[0-9a-f]' * 16}.tmp"):
         draft.unlink()

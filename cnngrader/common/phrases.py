@@ -1,4 +1,4 @@
-"""Words that several stages share, so that no two disagree."""
+"""How numbers, lists and causes of failure are worded, the same in every stage."""
 
 import re
 from collections.abc import Iterable
@@ -41,12 +41,12 @@ def duration(seconds: float) -> str:
 
 
 def last_line(text: object) -> str:
-    """Where a traceback names its cause."""
+    """The line in which a traceback names its cause."""
     return str(text).strip().rpartition("\n")[2]
 
 
 def gpu_failure_in(text: object) -> str | None:
-    """The last line that tells of one."""
+    """The last line of a traceback or log that reports a failure of CUDA, if any."""
     lines = reversed(str(text).splitlines())
     return next((line.strip()[-400:] for line in lines if GPU_FAILURE.search(line)), None)
 

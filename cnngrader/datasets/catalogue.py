@@ -1,6 +1,6 @@
 """The public data sets: where each comes from, and how notebooks expect to find it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cnngrader.datasets.images import Kind
 
@@ -9,11 +9,12 @@ from cnngrader.datasets.images import Kind
 class Source:
     kind: Kind
     classes: list[str]
-    sizes: dict[str, int]  # images in each part, training first; "" where there are no parts
-    tree_name: str
-    archive_names: list[str]
-    url: str
-    sha256: str
+    tree_name: str = ""  # the folder that its archive unpacks to
+    archive_names: list[str] = field(default_factory=list)  # by which notebooks download it
+    # Only a public set has the rest.
+    sizes: dict[str, int] = field(default_factory=dict)  # images in each part, training first
+    url: str = ""
+    sha256: str = ""
 
 
 SOURCES = {
@@ -21,7 +22,6 @@ SOURCES = {
         kind="arrays",
         classes="airplane automobile bird cat deer dog frog horse ship truck".split(),  # noqa: SIM905
         sizes={"train": 50_000, "test": 10_000},
-        tree_name="",
         archive_names=["cifar-10-python.tar.gz"],
         url="https://storage.googleapis.com/tensorflow/tf-keras-datasets/cifar-10-python.tar.gz",
         sha256="6d958be074577803d12ecdefd02955f39262c83c16fe9348329d7fe0b5c001ce",
@@ -29,7 +29,7 @@ SOURCES = {
     "flowers": Source(
         kind="folder",
         classes=["daisy", "dandelion", "roses", "sunflowers", "tulips"],
-        sizes={"": 3_670},
+        sizes={"": 3_670},  # it has no parts
         tree_name="flower_photos",
         archive_names=["flower_photos.tgz"],
         url="https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz",

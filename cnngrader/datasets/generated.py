@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from cnngrader.datasets import importing, patterns
-from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.catalogue import SOURCES, Source
 from cnngrader.datasets.images import SIDE, Labelled, Pixels
 from cnngrader.datasets.layout import File
 from cnngrader.datasets.samples import Split, from_arrays
@@ -21,15 +21,9 @@ PHOTO_SIZES = [(80, 60), (60, 80), (72, 64)]  # Real photos differ in size, so c
 def patterns_set(secret: bytes) -> Split:
     sealed = patterns.draw(patterns.SEALED_SIZE, list(secret))
     training, test, withheld = map(from_arrays, (*patterns.served(), sealed))
+    source = Source("arrays", patterns.CLASSES)
     return Split(
-        "patterns",
-        "arrays",
-        patterns.CLASSES,
-        PATTERNS_COPY,
-        training,
-        test,
-        withheld,
-        official_test_split=True,
+        "patterns", source, training, test, withheld, PATTERNS_COPY, official_test_split=True
     )
 
 
@@ -38,7 +32,7 @@ def stand_in_set(name: str, scratch: Path) -> Split:
     random = np.random.RandomState(0)
     drawn = {part: _draw(size, len(source.classes), random) for part, size in source.sizes.items()}
     if source.kind == "arrays":
-        split = importing.from_parts(name, list(map(from_arrays, drawn.values())))
+        split = importing.from_parts(name, source, list(map(from_arrays, drawn.values())))
     else:
         files = [
             File(
@@ -53,7 +47,7 @@ def stand_in_set(name: str, scratch: Path) -> Split:
 
 
 def _draw(count: int, classes: int, random: np.random.RandomState) -> Labelled:
-    """Shapes and grain from a small stock, each on a patchwork that no other image resembles."""
+    """A few noisy shapes, reused for speed. A random background makes each image unique."""
     stock_labels = np.arange(50 * classes) % classes
     stock = (96 * patterns.masks(stock_labels, random)[..., None]).astype(np.uint8)
     stock = stock + random.randint(0, 32, (len(stock), SIDE, SIDE, 3), dtype=np.uint8)

@@ -6,7 +6,7 @@ from pathlib import Path
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import file_digest
 from cnngrader.datasets import layout
-from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.catalogue import SOURCES, Source
 from cnngrader.datasets.layout import File, files_of
 from cnngrader.datasets.samples import Sample, Split, cifar_batches, decode, digest_of, seal
 
@@ -22,7 +22,8 @@ def read(name: str, path: Path, scratch: Path) -> Split:
         checksum = file_digest(path)
         split.copy_name = f"{path.name} (sha256 {checksum[:8]})"
         if name not in SOURCES:
-            split.archive_names = list(dict.fromkeys([path.name, *split.archive_names]))
+            names = list(dict.fromkeys([path.name, *split.source.archive_names]))
+            split.source = replace(split.source, archive_names=names)
         elif checksum == SOURCES[name].sha256:
             split.copy_name = "official archive"
 
@@ -38,7 +39,7 @@ def from_files(name: str, files: list[File], scratch: Path) -> Split:
     if batches := cifar_batches(files):
         if name != "cifar10":
             raise UserError("it holds CIFAR-10, which goes by the name cifar10")
-        return from_parts(name, batches)
+        return from_parts(name, SOURCES[name], batches)
 
     found = layout.arrange(files)
     if source:
@@ -51,31 +52,12 @@ def from_files(name: str, files: list[File], scratch: Path) -> Split:
         raise UserError(f"no training image of {found.classes[min(empty)]!r} can be read")
     offered = sum(len(files) for classes in found.parts.values() for files in classes.values())
     left_out = found.strays + offered - sum(map(len, parts))
-    if source:
-        return replace(from_parts(name, parts), left_out=left_out)
-    return Split(
-        name,
-        kind,
-        found.classes,
-        "",
-        *seal(parts, found.classes, kind),
-        tree_name=found.wrapper or name,
-        archive_names=[f"{name}.{suffix}" for suffix in ("zip", "tgz", "tar.gz")],
-        official_test_split=len(parts) > 1,
-        left_out=left_out,
-    )
+    if not source:
+        archive_names = [f"{name}.{suffix}" for suffix in ("zip", "tgz", "tar.gz")]
+        source = Source(kind, found.classes, found.wrapper or name, archive_names)
+    return replace(from_parts(name, source, parts), left_out=left_out)
 
 
-def from_parts(name: str, parts: list[list[Sample]]) -> Split:
-    """Seal one of the public sets."""
-    source = SOURCES[name]
-    return Split(
-        name,
-        source.kind,
-        source.classes,
-        "",
-        *seal(parts, source.classes, source.kind),
-        tree_name=source.tree_name,
-        archive_names=source.archive_names,
-        official_test_split=len(parts) > 1,
-    )
+def from_parts(name: str, source: Source, parts: list[list[Sample]]) -> Split:
+    sealed = seal(parts, source.classes, source.kind)
+    return Split(name, source, *sealed, official_test_split=len(parts) > 1)

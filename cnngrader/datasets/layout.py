@@ -28,6 +28,10 @@ from cnngrader.datasets.catalogue import Source
 
 DAMAGED = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError)
 
+IMAGE = re.compile(r".+\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|heic|p[pg]m)", re.IGNORECASE)
+PART = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:[-_ ]?(?:set|data|images))?", re.I)
+PART_ORDER = ["train", "val", "test"]
+
 
 class File(NamedTuple):
     path: tuple[str, ...]
@@ -84,10 +88,6 @@ def _in_folder(top: Path) -> Iterator[File]:
             yield File((*inside, *split_path(name)), (here / name).read_bytes)
 
 
-IMAGE = re.compile(r".+\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|heic|p[pg]m)", re.IGNORECASE)
-PART = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:[-_ ]?(?:set|data|images))?", re.I)
-PART_ORDER = ["train", "val", "test"]
-
 Classes = dict[str, list[File]]  # each file's path starts inside its class folder
 
 
@@ -108,7 +108,7 @@ def arrange(files: list[File]) -> Layout:
     roles = {name: match[1].lower() for name in folders if (match := PART.fullmatch(name))}
     training = [name for name, role in roles.items() if role == "train"]
     others = folders.keys() - roles.keys()
-    if not training or (others and not _subfolders(folders[training[0]])):  # Trains can be a class.
+    if not training or (others and not _subfolders(folders[training[0]])):  # `train` may be a class
         parts = {"": folders}
     elif others:
         raise UserError(f"{listed(others)} is not a train, validation or test folder. Move it out")

@@ -1,4 +1,4 @@
-"""Draw `patterns`: ten classes of coloured shapes and edges that survive flips and modest turns.
+"""Draw `patterns`: ten classes of coloured shapes and edges that survive flips and small rotations.
 
 Every machine must draw the same pixels, so this uses NumPy's frozen `RandomState` and only
 arithmetic that IEEE 754 defines exactly: no sines, powers or normal variates.
@@ -16,7 +16,7 @@ TRAINING_SIZE, TEST_SIZE, SEALED_SIZE = 1_500, 1_000, 5_000
 
 RADIUS = 7.0, 11.0  # pixels
 OFF_CENTRE = 4.0  # pixels
-TILT = 0.14  # the tangent of half the largest turn: about 16 degrees
+TILT = 0.14  # the tangent of half the largest rotation: about 16 degrees
 BACKGROUND = 60, 130  # pixel levels, in each channel
 CONTRAST = 0, 118  # pixel levels, in each channel
 BLOTCHES = 95  # pixel levels
@@ -89,7 +89,7 @@ def masks(labels: NDArray[np.integer], random: np.random.RandomState) -> Field:
 
 
 def _blotches(count: int, random: np.random.RandomState) -> NDArray[np.int16]:
-    """Smooth colour to memorize. Unlike pixel noise, it looks the same after a turn or a zoom."""
+    """Smooth colour to memorize. Unlike pixel noise, it survives a rotation or a zoom."""
     knots = SIDE // 4 + 1
     field = random.randint(-BLOTCHES, BLOTCHES + 1, (count, knots, knots, 3), dtype=np.int16)
     for _ in range(2):  # Interpolate down the columns, then along the rows.

@@ -7,7 +7,7 @@ import pickle
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from typing import Any
@@ -16,22 +16,28 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cnngrader.common.errors import UserError
+from cnngrader.datasets.catalogue import Source
 from cnngrader.datasets.images import SIDE, Kind, Labelled, Pixels
 from cnngrader.datasets.layout import Classes, File
 
 SEALED_SHARE_OF_TEST = 0.5
 SEALED_SHARE_WITHOUT_TEST = 0.15
 
+LONGEST_SIDE = 1_024  # pixels: every run gets a copy, and no course network needs more
+FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
+# Any other metadata may give away the class or location, or hold a rotation that loaders ignore.
+HARMLESS_METADATA = ("jfif", "dpi", "progress", "adobe")
+UNDECODABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+CIFAR_BATCHES = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
+
 
 @dataclass(slots=True)
 class Sample:
     label: int
     thumbnail: Pixels
-    digest: (
-        bytes  # of the content alone, so ordering by it is a shuffle that says nothing of labels
-    )
-    file: Path | None = None  # in a folder set, where the image waits
-    place: str = ""  # and its path in the served tree
+    digest: bytes  # of the content alone, so that sorting by it reveals nothing of the labels
+    file: Path | None = None  # in a folder set, the image's temporary file
+    place: str = ""  # in a folder set, its path in the served tree
 
 
 @dataclass
@@ -39,14 +45,11 @@ class Split:
     """A data set, ready to be written."""
 
     name: str
-    kind: Kind
-    classes: list[str]
-    copy_name: str
+    source: Source
     training: list[Sample]
     test: list[Sample]
     sealed: list[Sample]
-    tree_name: str = ""
-    archive_names: list[str] = field(default_factory=list)
+    copy_name: str = ""  # says in each result which copy it was measured on
     official_test_split: bool = False
     stand_in: bool = False
     left_out: int = 0
@@ -101,28 +104,20 @@ def seal(
     return training, [sample for part in tests for sample in part], sealed
 
 
-LONGEST_SIDE = 1_024  # Every student gets a copy, and no course network looks closer.
-FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
-# Other metadata may name the class or the place, or ask for a turn that only some loaders make.
-HARMLESS = ("jfif", "dpi", "progress", "adobe")
-UNDECODABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
-CIFAR_BATCHES = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
-
-
 def decode(
     part: str, classes: Classes, order: list[str], kind: Kind, scratch: Path
 ) -> list[Sample]:
     """The readable images of one part, shuffled."""
     files = [(label, file) for label, name in enumerate(order) for file in classes[name]]
-    if kind == "arrays":  # Images this small spend their time in Python, where threads only queue.
+    if kind == "arrays":  # Decoding such small images holds the GIL, so threads would not help.
         return shuffled(filter(None, (_small(label, file) for label, file in files)))
 
-    waiting = Path(mkdtemp(dir=scratch))
+    temporary = Path(mkdtemp(dir=scratch))
     taken: set[str] = set()
     places = [_place(PurePosixPath(part, order[label]), file, taken) for label, file in files]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found = pool.map(
-            lambda index: _photo(*files[index], places[index], waiting / str(index)),
+            lambda index: _photo(*files[index], places[index], temporary / str(index)),
             range(len(files)),
         )
         return shuffled(filter(None, found))
@@ -150,25 +145,25 @@ def _small(label: int, file: File) -> Sample | None:
         return None
 
 
-def _photo(label: int, file: File, place: PurePosixPath, waiting: Path) -> Sample | None:
+def _photo(label: int, file: File, place: PurePosixPath, temporary: Path) -> Sample | None:
     content = original = file.read()
     try:
         image: Image.Image = Image.open(io.BytesIO(content))
-        if not _clean(image, FORMATS[place.suffix]):
+        if not _is_clean(image, FORMATS[place.suffix]):
             content = _cleaned(image, FORMATS[place.suffix])
             image = Image.open(io.BytesIO(content))
         thumbnail = np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BOX))
     except UNDECODABLE:
         return None
-    waiting.write_bytes(content)
-    return Sample(label, thumbnail, digest_of(original), waiting, str(place))
+    temporary.write_bytes(content)
+    return Sample(label, thumbnail, digest_of(original), temporary, str(place))
 
 
-def _clean(image: Image.Image, file_format: str) -> bool:
+def _is_clean(image: Image.Image, file_format: str) -> bool:
     if (image.format, image.mode) != (file_format, "RGB") or max(image.size) > LONGEST_SIDE:
         return False
     image.load()  # A PNG may keep its metadata after its pixels.
-    return all(str(key).startswith(HARMLESS) for key in image.info)
+    return all(str(key).startswith(HARMLESS_METADATA) for key in image.info)
 
 
 def _cleaned(image: Image.Image, file_format: str) -> bytes:

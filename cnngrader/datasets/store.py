@@ -31,6 +31,8 @@ from cnngrader.datasets.samples import Sample, Split, shuffled
 
 FORMAT = 1  # also in the name of the folder that holds the copies
 
+NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
 
 class Dataset:
     def __init__(self, folder: Path | str) -> None:
@@ -58,9 +60,9 @@ class Dataset:
         return np.asarray(np.load(self.folder / LABELS))
 
 
-def write(split: Split, folder: Path) -> Dataset:
+def _write(split: Split, folder: Path) -> Dataset:
     served, sealed = split.training + split.test, shuffled(split.sealed)
-    places = [f"tree/{split.tree_name}/{sample.place}" for sample in served if sample.file]
+    places = [f"tree/{split.source.tree_name}/{sample.place}" for sample in served if sample.file]
     _write_images(folder / "served", served, places)
     _write_images(folder / "sealed", sealed, [str(n) for n, one in enumerate(sealed) if one.file])
     for where, samples in (folder / "served", served), (folder, sealed):
@@ -68,11 +70,11 @@ def write(split: Split, folder: Path) -> Dataset:
 
     public = {
         "name": split.name,
-        "kind": split.kind,
-        "classes": split.classes,
+        "kind": split.source.kind,
+        "classes": split.source.classes,
         "training_size": len(split.training),
-        "tree_name": split.tree_name,
-        "archive_names": split.archive_names,
+        "tree_name": split.source.tree_name,
+        "archive_names": split.source.archive_names,
     }
     fingerprint = hashlib.sha256(json.dumps([public, places, len(sealed)]).encode())
     for sample in served + sealed:
@@ -100,14 +102,11 @@ def _write_images(folder: Path, samples: list[Sample], places: list[str]) -> Non
     (folder / FILES).write_text(json.dumps(places))
     for parent in {(folder / place).parent for place in places}:
         parent.mkdir(parents=True, exist_ok=True)
-    # Copied, not moved: the waiting files were made class by class, as their times would tell.
+    # Copied, not moved: the temporary files' timestamps are in class order, and would leak labels.
     for sample, place in zip(samples, places, strict=False):
         if sample.file:
             (folder / place).write_bytes(sample.file.read_bytes())
             sample.file.unlink()
-
-
-NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
 def names() -> list[str]:
@@ -158,11 +157,11 @@ def add(name: str, path: Path | str) -> Dataset:
 def stand_in(name: str) -> Dataset:
     """Generated images in the shape of a public set, for a quick check where there is no copy."""
     _require_public(name)
-    shelf = f"{name}.stand-in"
-    if found := _current(shelf):
+    slot = f"{name}.stand-in"
+    if found := _current(slot):
         return found
     with _scratch() as scratch:
-        return _publish(shelf, generated.stand_in_set(name, scratch), scratch)
+        return _publish(slot, generated.stand_in_set(name, scratch), scratch)
 
 
 def _require_public(name: str) -> None:
@@ -177,9 +176,10 @@ def _root() -> Path:
     return home() / f"data-v{FORMAT}"
 
 
-def _current(shelf: str) -> Dataset | None:
+def _current(slot: str) -> Dataset | None:
+    """`slot` is the folder that holds a set's copies, or those of its stand-in."""
     try:
-        return Dataset(_root() / shelf / (_root() / shelf / "current").read_text())
+        return Dataset(_root() / slot / (_root() / slot / "current").read_text())
     except FileNotFoundError:
         return None
 
@@ -197,9 +197,9 @@ def _scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def _publish(shelf: str, split: Split, scratch: Path) -> Dataset:
-    built = write(split, scratch / "copy").folder
-    target = _root() / shelf / file_digest(built / DESCRIPTION)[:16]
+def _publish(slot: str, split: Split, scratch: Path) -> Dataset:
+    built = _write(split, scratch / "copy").folder
+    target = _root() / slot / file_digest(built / DESCRIPTION)[:16]
     _rename_unless_there(built, target)
     write_atomically(target.with_name("current"), target.name)
     return Dataset(target)

@@ -26,13 +26,13 @@ DESCRIPTION = "description.json"
 class Base:
     files: dict[str, str | None]  # name: the MD5 that Keras checks, where it checks one
     input_range: tuple[float, float]  # what black and white should be at its first convolution
-    place: str = ""  # under SITE; none for an instructor's own
-    preparation: str = ""  # how to get that range
+    url_path: str = ""  # under SITE; empty for an instructor's own
+    preparation: str = ""  # advice on how to get that range
 
     @property
     def blue_first(self) -> bool | None:
-        """Those that were converted from Caffe are. An instructor's own may be either."""
-        return self.input_range == _CENTRED if self.place else None
+        """Whether it expects BGR, as those from Caffe do. None for an instructor's own."""
+        return self.input_range == _CENTRED if self.url_path else None
 
 
 def _application(
@@ -42,11 +42,11 @@ def _application(
         {f"{stem or module}_weights_tf_dim_ordering_tf_kernels_notop.h5": md5},
         input_range,
         f"tensorflow/keras-applications/{folder}/",
-        _through(module),
+        _preprocess_advice(module),
     )
 
 
-def _through(module: str) -> str:
+def _preprocess_advice(module: str) -> str:
     return (
         f"Pass pixels of 0 to 255 through `keras.applications.{module}.preprocess_input`, and "
         "scale them nowhere else."
@@ -62,7 +62,7 @@ BASES = {
         },
         _SIGNED,
         "tensorflow/keras-applications/mobilenet_v2/",
-        _through("mobilenet_v2"),
+        _preprocess_advice("mobilenet_v2"),
     ),
     "efficientnet-b0": Base(
         {"efficientnetb0_notop.h5": "50bc09e76180e00e4465e1a485ddc09d"},
@@ -111,9 +111,9 @@ def fetch(name: str) -> None:
     cache = keras_cache() / "models"
     missing = [file for file, path in find(name).items() if path is None]
     for file in sorted(missing, key=lambda file: not (cache / file).is_file()):
-        if not wanted.place:
+        if not wanted.url_path:
             raise Unavailable(f"{file} is gone from the {name} weights. Add them again.")
-        url, md5 = SITE + wanted.place + file, wanted.files[file]
+        url, md5 = SITE + wanted.url_path + file, wanted.files[file]
         try:
             with TemporaryDirectory() as scratch:
                 found = obtain(name, url, partial(_fault, md5=md5), [cache / file], Path(scratch))
@@ -157,6 +157,7 @@ def _keep(name: str, file: Path, md5: str | None) -> None:
 
 
 def _fault(file: Path, md5: str | None) -> str | None:
+    """What is wrong with a file of weights, if anything."""
     import h5py  # slow to import, and seldom needed
 
     with file.open("rb") as content:

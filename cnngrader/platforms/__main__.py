@@ -51,7 +51,7 @@ def _run(arguments: Namespace) -> int:
         result = grade(job, submission, hidden=[root], deadline=deadline, may_use_guest=True)
         return gradescope.report(result, root / "results")
     submission = root / arguments.submission
-    if not submission.resolve().is_relative_to(root.resolve()):  # as a link to our files would
+    if not submission.resolve().is_relative_to(root.resolve()):  # such as a link to our own files
         raise UserError(f"submission: {arguments.submission} leads out of the repository.")
     result = grade(job, submission, hidden=[root, bundle], deadline=arguments.deadline)
     if arguments.step == "classroom50":

@@ -14,13 +14,13 @@ import tomli_w
 from hatchling.builders.wheel import WheelBuilder
 
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.authoring.rubric_files import read_tables
+from cnngrader.authoring.rubric_files import read_rubric_files
 from cnngrader.authoring.starter import find_solution, starter_for
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE, PACKAGE, RUBRIC_FILE, SHIPPED, STARTER, home
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.platforms.job import HOME, PlatformJob, before_running
+from cnngrader.platforms.job import HOME, PlatformJob, blank_result
 from cnngrader.records.evidence import Mode
 from cnngrader.records.rubric import Assignment
 from cnngrader.sandbox.config import prepare, require_fitting_mode
@@ -28,6 +28,10 @@ from cnngrader.sandbox.config import prepare, require_fitting_mode
 BUNDLE = "bundle"
 TEMPLATES = Path(__file__).with_name("templates")
 PINNED = ["keras", "numpy", "tensorflow"]  # so that a release in mid-term changes nobody's grade
+
+# Holds `_FILES`: a checkout's top folder, or the package itself when installed from a wheel.
+TOP = SHIPPED.parent
+_FILES = ("action.yml", "pyproject.toml")
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Bundle:
             if entry.name not in (RUBRIC_FILE, STARTER, "__pycache__") and entry.name[0] != "."
         ]
 
-    def short_of_time(self, seconds: int) -> str:
+    def time_warning(self, seconds: int) -> str:
         return (
             f"The platform leaves a notebook about {seconds} seconds, not {self.seconds:g}. One "
             "that needs more is left open. To make a shorter limit the rule, give --time-limit."
@@ -101,7 +105,7 @@ class Bundle:
         The folders that it extends keep only their code.
         """
         folders = self.assignment.folders
-        rubric = read_tables(folders[0]).merged
+        rubric = read_rubric_files(folders[0]).merged
         rubric["criteria"] = {
             row.id: rubric["criteria"][row.id] for row in self.assignment.criteria
         }
@@ -114,7 +118,7 @@ class Bundle:
             )
             for path in _code_and_its_files(source):
                 _copy(path, target / path.name)
-        if self.starter:  # written answers are told from its prompts
+        if self.starter:  # to tell written answers from its prompts
             (root / places[0] / STARTER).write_text(self.starter, "utf-8")
         return root / places[0]
 
@@ -187,13 +191,8 @@ def _copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, target)
 
 
-# A checkout's top folder. A wheel has what we need of it inside the package.
-TOP = SHIPPED.parent
-_FILES = ("action.yml", "pyproject.toml")
-
-
 def write_wheel(folder: Path) -> Path:
-    """Lays the files out as a checkout has them, for the build backend."""
+    """A wheel of the running cnngrader, built from a temporary copy laid out as a checkout."""
     with TemporaryDirectory() as name:
         checkout = Path(name)
         for tree in (PACKAGE, SHIPPED):
@@ -217,6 +216,7 @@ def _left_out(_: str, names: list[str]) -> list[str]:
 
 
 def cautions(bundle: Bundle, platform: str, *, has_own_runner: bool) -> Iterator[str]:
+    """What an instructor should know about a package before using it."""
     assignment = bundle.assignment
     if assignment.gpu and bundle.mode == "full" and not has_own_runner:
         runner = "" if platform == "gradescope" else ", a self-hosted GPU runner"
@@ -239,7 +239,7 @@ def cautions(bundle: Bundle, platform: str, *, has_own_runner: bool) -> Iterator
     yield f"NOT SECRET. {readers} can read this package: {'; '.join(exposed)}."
     if assignment.dataset == "patterns":
         yield "The seed of your sealed patterns is not in it, so each runner draws its own."
-    rows = before_running(assignment, bundle.mode).criteria
+    rows = blank_result(assignment, bundle.mode).criteria
     if apart := [row.id for row in rows if row.hidden or row.reason == "manual"]:
         yield (
             f"No score will be recorded, because {', '.join(apart)} cannot be shown or judged "

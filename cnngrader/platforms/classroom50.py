@@ -16,7 +16,7 @@ from cnngrader.common.errors import UserError
 from cnngrader.common.files import write_atomically
 from cnngrader.platforms import github
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
-from cnngrader.platforms.job import all_is_well, in_the_open, in_trouble
+from cnngrader.platforms.job import all_passed, grader_failed, public_view
 from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
 from cnngrader.reports.html import render_html
@@ -27,15 +27,15 @@ USUAL_SECONDS = 480  # what its 15 minutes leave for a notebook, after installin
 
 
 def report(result: Result, checkout: Path) -> int:
-    """Each file replaces, and never follows, a link of its name. Any exit but 0 loses them."""
-    shown = in_the_open(result)
+    """Always exits 0, or the runner drops these files. A student's link is never followed."""
+    shown = public_view(result)
     github.log(shown)
     with suppress(IsADirectoryError):
         write_atomically(checkout / REPORT, render_html(shown))
     write_atomically(checkout / "release-body.md", github.markdown(shown))
     write_atomically(checkout / "result.json", json.dumps(_identity() | scores(shown), indent=2))
     # With "error" there is no release, so the gradebook keeps the last real score.
-    status = "error" if in_trouble(shown) else "success" if all_is_well(shown) else "failure"
+    status = "error" if grader_failed(shown) else "success" if all_passed(shown) else "failure"
     github.set_outputs({"status": status, "summary": github.headline(shown)})
     return 0
 
@@ -101,4 +101,4 @@ def package(bundle: Bundle, out: Path) -> Iterator[str]:
     yield "Commit its contents as CLASSROOM/autograders/ASSIGNMENT/ in your classroom50 repository."
     yield f"Add {REPORT} to the assignment's submission release files (`release_assets`)."
     if bundle.seconds > USUAL_SECONDS and bundle.mode == "full":
-        yield bundle.short_of_time(USUAL_SECONDS)
+        yield bundle.time_warning(USUAL_SECONDS)

@@ -16,7 +16,7 @@ from cnngrader.common.errors import UserError
 from cnngrader.common.text import log_safe, one_line
 from cnngrader.pipeline import publish
 from cnngrader.platforms.bundle import TEMPLATES, TOP, Bundle
-from cnngrader.platforms.job import all_is_well, in_the_open, in_trouble
+from cnngrader.platforms.job import all_passed, grader_failed, public_view
 from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
 from cnngrader.reports.markdown import render_markdown
@@ -27,10 +27,13 @@ LOCAL_ACTION = ".github/cnngrader"
 REPORTER_TEXT = 12_000
 SPARE_MINUTES = 20  # to install, download and examine
 
+MAX_ANNOTATIONS = 9  # of each kind; a step may have ten
+MAX_MARKDOWN = 120_000  # characters: a release takes 125,000, and a job summary 1 MiB
+
 
 def report(result: Result, out: Path) -> int:
     """The step's exit status."""
-    shown = in_the_open(result)
+    shown = public_view(result)
     final = wording.standing(shown).final
     folder = publish(shown, out)
     log(shown)
@@ -45,7 +48,7 @@ def report(result: Result, out: Path) -> int:
             "result": base64.b64encode(for_reporter).decode(),
         }
     )
-    return int(not all_is_well(shown))
+    return int(not all_passed(shown))
 
 
 def reporter_result(shown: Result) -> dict[str, Any]:
@@ -58,7 +61,7 @@ def reporter_result(shown: Result) -> dict[str, Any]:
         tests.insert(0, {"name": "Standing", "status": "error", "score": 0, "message": message})
     return {
         "version": 1,
-        "status": "error" if in_trouble(shown) else "pass" if all_is_well(shown) else "fail",
+        "status": "error" if grader_failed(shown) else "pass" if all_passed(shown) else "fail",
         "max_score": shown.max_score if final else 0,
         "tests": tests,
     }
@@ -120,10 +123,6 @@ def package(
         "A student can edit their workflow. For credit, grade the collected repositories with "
         "`cnngrader grade`."
     )
-
-
-MAX_ANNOTATIONS = 9  # of each kind; a step may have ten
-MAX_MARKDOWN = 120_000  # characters: a release takes 125,000, and a job summary 1 MiB
 
 
 def headline(result: Result) -> str:

@@ -13,7 +13,7 @@ from cnngrader.common.text import log_safe, printable
 from cnngrader.grading.registry import for_review
 from cnngrader.grading.score import for_student
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
-from cnngrader.platforms.job import AFTER_THE_RUN, before_running
+from cnngrader.platforms.job import RESERVED_SECONDS, blank_result
 from cnngrader.records.result import CriterionResult, Result
 from cnngrader.reports import wording
 from cnngrader.reports.markdown import render_markdown
@@ -40,7 +40,7 @@ def results_json(result: Result) -> str:
         note = printable(f"{standing.headline}. {standing.detail} {result.message}")
         only_written = {row.reason for row in result.criteria} - {None} == {"manual"}
         name = "Written answers to mark" if only_written else standing.label
-        # Students see no total while any test is hidden, but a hidden test is never shown to them.
+        # A hidden test keeps students from seeing a total, and a visible one tells them why.
         tests[:0] = [{"name": name, "output": note, "visibility": v} for v in ("hidden", "visible")]
     accuracy = result.metrics.accuracy
     is_fair = not for_review(result.findings)
@@ -85,7 +85,7 @@ def package(bundle: Bundle, out: Path) -> Iterator[str]:
     assignment = bundle.assignment
     with TemporaryDirectory() as draft, ZipFile(out, "w") as archive:
         folder = bundle.write(Path(draft), with_secret=True)
-        unfinished = before_running(assignment, bundle.mode, trouble=UNFINISHED)
+        unfinished = blank_result(assignment, bundle.mode, trouble=UNFINISHED)
         (folder / "unfinished.json").write_text(results_json(unfinished))
         for path in sorted(filter(Path.is_file, folder.rglob("*"))):
             _add_to_zip(archive, path.relative_to(draft).as_posix(), path.read_bytes())
@@ -93,11 +93,11 @@ def package(bundle: Bundle, out: Path) -> Iterator[str]:
             # Read as text, so that a checkout with Windows line ends gives scripts that run.
             _add_to_zip(archive, name, (TEMPLATES / name).read_text().encode(), 0o755)
 
-    rows = before_running(assignment, bundle.mode).criteria
+    rows = blank_result(assignment, bundle.mode).criteria
     by_hand = sum(row.max_score for row in rows if row.reason == "manual")
     automatic = sum(row.max_score for row in rows) - by_hand
     size = "4.0 CPU, 6.0GB RAM" if assignment.dataset else "2.0 CPU, 3.0GB RAM"
-    needed = (bundle.seconds + AFTER_THE_RUN) / 60
+    needed = (bundle.seconds + RESERVED_SECONDS) / 60
     minutes = next((step for step in (10, 20, 30) if step >= needed), MAX_MINUTES)
     yield "Upload it under Configure Autograder, on the Ubuntu 22.04 base image. Keep it private."
     yield (
@@ -105,7 +105,7 @@ def package(bundle: Bundle, out: Path) -> Iterator[str]:
         f"{minutes} minutes, and {points(automatic)} autograder points."
     )
     if needed > MAX_MINUTES and bundle.mode == "full":
-        yield bundle.short_of_time(60 * MAX_MINUTES - AFTER_THE_RUN)
+        yield bundle.time_warning(60 * MAX_MINUTES - RESERVED_SECONDS)
     if by_hand:
         yield f"Enable manual grading, with a question for the other {points(by_hand)} points."
     if assignment.dataset and bundle.mode != "quick":

@@ -26,10 +26,16 @@ from cnngrader.sandbox.fork_servers import ForkServers
 from cnngrader.submissions.files import Unreadable
 
 JOB_FILE = "order.json"
-HOME = "home"  # a bundle's part of the instructor's data folder
+HOME = "home"  # in a bundle, what is copied to CNNGRADER_HOME
+
+ID = "feedback"
+RESERVED_SECONDS = 180  # for training to stop, the model to be examined, and reporting
+MIN_SECONDS = 30
 
 
 class PlatformJob(BaseModel):
+    """What a platform is to grade, and how. A bundle stores it."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     format: Literal[1] = 1
@@ -46,11 +52,6 @@ class PlatformJob(BaseModel):
         (bundle / JOB_FILE).write_text(self.model_dump_json(indent=2) + "\n")
 
 
-ID = "feedback"
-AFTER_THE_RUN = 180  # seconds kept for training to stop, the model to be examined, and reporting
-LEAST_SECONDS = 30
-
-
 def grade(
     job: PlatformJob,
     path: Path,
@@ -59,7 +60,7 @@ def grade(
     deadline: float | None = None,
     may_use_guest: bool = False,
 ) -> Result:
-    """The instructor's view. Every process of the submission has ended when this returns.
+    """The result with its hidden criteria. No process of the submission outlives this call.
 
     `deadline` is the `time.time()` at which the platform ends the job.
     """
@@ -69,10 +70,10 @@ def grade(
     except Unreadable as error:
         return unreadable(assignment, ID, str(error))
     except UserError as error:
-        return before_running(assignment, job.mode, trouble=str(error).rstrip("."))
+        return blank_result(assignment, job.mode, trouble=str(error).rstrip("."))
     except Exception as error:
         print(log_safe(traceback.format_exc()), file=sys.stderr)
-        return before_running(assignment, job.mode, trouble=type(error).__name__)
+        return blank_result(assignment, job.mode, trouble=type(error).__name__)
 
 
 def _grade(
@@ -98,7 +99,7 @@ def _grade(
             time_limit=job.time_limit,
             announce_stand_in=progress.notice if job.mode == "quick" else None,
         )
-        config = _within(asked, deadline)
+        config = _fitted_to_deadline(asked, deadline)
         evidence = collect(submission, config, fork_servers, on_progress=progress)
     result = score(assignment, evidence, ID)
     if blame.was_killed(evidence):
@@ -113,19 +114,14 @@ def _grade(
     return result
 
 
-def before_running(assignment: Assignment, mode: Mode, trouble: str | None = None) -> Result:
-    """The rubric applied to no evidence. With `trouble`, every criterion is open."""
-    evidence = Evidence(
-        mode=mode,
-        confined=True,
-        wanted=assignment.wanted,
-        trouble=trouble,
-    )
+def blank_result(assignment: Assignment, mode: Mode, trouble: str | None = None) -> Result:
+    """The rubric applied to no evidence. With `trouble`, every criterion is ungraded."""
+    evidence = Evidence(mode=mode, confined=True, wanted=assignment.wanted, trouble=trouble)
     return score(assignment, evidence, ID)
 
 
-def in_the_open(result: Result) -> Result:
-    """For a platform that shows students all that it records. Without hidden criteria, no grade."""
+def public_view(result: Result) -> Result:
+    """For a platform on which students see everything. Dropping a hidden row leaves no grade."""
     shown = for_student(result)
     if result.status == "graded" and len(shown.criteria) < len(result.criteria):
         message = "Your instructor grades the hidden criteria separately."
@@ -133,25 +129,25 @@ def in_the_open(result: Result) -> Result:
     return shown
 
 
-def in_trouble(result: Result) -> bool:
+def grader_failed(result: Result) -> bool:
     return any(criterion.reason == "grader" for criterion in result.criteria)
 
 
-def all_is_well(result: Result) -> bool:
-    """As under pytest: each criterion passed, or is open because that was asked for."""
+def all_passed(result: Result) -> bool:
+    """As under pytest: each criterion passed, or is ungraded on purpose."""
     return result.status != "unreadable" and all(
         criterion.status == "passed" or criterion.is_open_as_asked for criterion in result.criteria
     )
 
 
-def _within(config: RunConfig, deadline: float | None) -> RunConfig:
+def _fitted_to_deadline(config: RunConfig, deadline: float | None) -> RunConfig:
     if deadline is None:
         return config
-    left = max(LEAST_SECONDS, round(deadline - time.time()) - AFTER_THE_RUN)
+    left = max(MIN_SECONDS, round(deadline - time.time()) - RESERVED_SECONDS)
     seconds = min(left, config.limits.seconds)
     return replace(config, limits=config.limits.model_copy(update={"seconds": seconds}))
 
 
 def _reopened(result: Result, why: str) -> Result:
-    """What a platform's own limit may have cost is for a person to judge."""
+    """Points that a platform's own limit may have cost are left for a person to judge."""
     return with_criteria(result, reopened(result.criteria, "review", why))

@@ -21,9 +21,25 @@ from typing import TypedDict
 from cnngrader.common.places import PACKAGE, home
 from cnngrader.sandbox.gpus import cuda_files
 
+SYSTEM = """
+    /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/local/lib /usr/local/cuda*
+    /usr/local/nvidia /usr/share/fonts /usr/local/share/fonts /usr/share/fontconfig
+    /usr/share/locale /usr/share/zoneinfo
+    /etc/ld.so.cache /etc/localtime /etc/mime.types /etc/httpd/mime.types /etc/apache2/mime.types
+    /etc/httpd/conf/mime.types /etc/os-release /etc/fonts /etc/passwd /etc/group /etc/nsswitch.conf
+    /proc/cpuinfo /proc/meminfo /proc/stat /proc/devices /proc/modules /proc/driver/nvidia
+    /proc/sys/vm/overcommit_memory /proc/sys/vm/mmap_min_addr
+    /sys/devices/system /sys/devices/pci* /sys/bus/pci /sys/module/nvidia*
+    /sys/kernel/mm/transparent_hugepage /sys/fs/cgroup/cpu.max /sys/fs/cgroup/memory.max
+    /dev/random /dev/urandom
+"""
+
+NOBODY = 65534
+_one_job_at_a_time = threading.Lock()  # all jobs are the same user
+
 
 def landlock_version() -> int:
-    """0 where there is none. Every version will do: seccomp closes what the older ones leave."""
+    """0 where there is none. Any version will do: seccomp covers the gaps of the older ones."""
     import py_landlock
 
     try:
@@ -46,27 +62,14 @@ def why_cannot_confine() -> str | None:
     return None
 
 
-SYSTEM = """
-    /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/local/lib /usr/local/cuda*
-    /usr/local/nvidia /usr/share/fonts /usr/local/share/fonts /usr/share/fontconfig
-    /usr/share/locale /usr/share/zoneinfo
-    /etc/ld.so.cache /etc/localtime /etc/mime.types /etc/httpd/mime.types /etc/apache2/mime.types
-    /etc/httpd/conf/mime.types /etc/os-release /etc/fonts /etc/passwd /etc/group /etc/nsswitch.conf
-    /proc/cpuinfo /proc/meminfo /proc/stat /proc/devices /proc/modules /proc/driver/nvidia
-    /proc/sys/vm/overcommit_memory /proc/sys/vm/mmap_min_addr
-    /sys/devices/system /sys/devices/pci* /sys/bus/pci /sys/module/nvidia*
-    /sys/kernel/mm/transparent_hugepage /sys/fs/cgroup/cpu.max /sys/fs/cgroup/memory.max
-    /dev/random /dev/urandom
-"""
-
-
 class Grants(TypedDict):
     read: list[str]
-    listed: list[str]  # only the names in them can be seen
+    listed: list[str]  # folders whose entries can be listed but not read
     landlock: int  # the version whose rights enforce this
 
 
 def shared_grants(hidden: Iterable[Path]) -> Grants:
+    """What every child may read. The nearest allowed or hidden folder above a file decides."""
     checkout = [PACKAGE.parent] if (PACKAGE.parent / "pyproject.toml").exists() else []
     user_packages = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
     libraries: list[str] = [sysconfig.get_path("stdlib"), *site.getsitepackages(), *user_packages]
@@ -133,10 +136,6 @@ def _editable_packages() -> list[Path]:
     return [place if place.is_dir() else place.with_suffix(".py") for place in places]
 
 
-NOBODY = 65534
-_one_job_at_a_time = threading.Lock()  # all jobs are the same user
-
-
 @contextmanager
 def guest_access(scratch: Path, readable: Sequence[Path], hidden: Iterable[Path]) -> Iterator[None]:
     """Give the guest a fresh scratch folder and the readable paths, until the block ends."""
@@ -154,18 +153,20 @@ def guest_access(scratch: Path, readable: Sequence[Path], hidden: Iterable[Path]
 
 
 def _rights(scratch: Path, readable: Sequence[Path], hidden: Iterable[Path]) -> dict[Path, int]:
-    """The group and other bits of each path. A way through a hidden folder closes all beside it."""
+    """Each path's group and other bits. A hidden folder opens only along the job's own paths."""
     closed = {path.resolve() for path in [*hidden, PACKAGE, home()]}
     opened = [path for path in readable if closed & {path, *path.parents}]
-    ways = {
+    ancestors = {
         folder
         for path in [scratch, *opened]
         for folder in path.parents
         if closed & {folder, *folder.parents}
     }
-    beside = {entry for folder in ways for entry in folder.iterdir() if not entry.is_symlink()}
+    siblings = {
+        entry for folder in ancestors for entry in folder.iterdir() if not entry.is_symlink()
+    }
     return (
-        dict.fromkeys(closed | beside, 0)
-        | dict.fromkeys(ways, 0o011)
+        dict.fromkeys(closed | siblings, 0)
+        | dict.fromkeys(ancestors, 0o011)
         | dict.fromkeys(opened, 0o055)
     )

@@ -13,8 +13,6 @@ from cnngrader.sandbox.processes import in_group
 from cnngrader.sandbox.watchdog import Watchdog
 
 MAX_CELL_OUTPUTS = 60
-
-
 MAX_NOTEBOOK = {"text": 1_000_000, "image": 20_000_000}
 
 
@@ -68,8 +66,11 @@ def _budget(output: Output) -> str:
 
 
 class Listener:
-    def __init__(self, child: Child, watch: Watchdog, cells: int, on_progress: OnProgress | None):
-        self._child, self._watch, self._cells, self._on_progress = child, watch, cells, on_progress
+    def __init__(
+        self, child: Child, watchdog: Watchdog, cells: int, on_progress: OnProgress | None
+    ):
+        self._child, self._watchdog = child, watchdog
+        self._cells, self._on_progress = cells, on_progress
         self.transcript = Transcript(cells)
         self.cell: int | None = None
         self.reached = 0
@@ -79,7 +80,7 @@ class Listener:
         for position, event in enumerate(read_events(self._child.events)):
             match event:
                 case ["started"] if position == 0 and isinstance(self._child, PlainChild):
-                    self._watch.restart_clock()  # its imports are not the student's time
+                    self._watchdog.restart_clock()  # its imports are not the student's time
                 case ["cell", int(number)] if number == self.reached + 1 <= self._cells:
                     self.cell = self.reached = self.reached + 1
                 case ["cell", None]:

@@ -1,4 +1,4 @@
-"""Find, measure and end the processes of one job, given the id of its first."""
+"""Find, measure and end the processes of one job, given the id of its group's leader."""
 
 import os
 import re
@@ -69,8 +69,8 @@ def threads_of(pids: set[int]) -> int:
     return total
 
 
-def nameless_files_of(pids: set[int]) -> int:
-    """Bytes in files that are open but in no folder."""
+def unlinked_bytes_of(pids: set[int]) -> int:
+    """Bytes in files that are deleted but still open."""
     sizes = {}
     for pid in pids:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Hold one child to its limits."""
+"""A thread that kills a child once it passes a limit on time, memory, disk or processes."""
 
 import signal
 import threading
@@ -10,8 +10,8 @@ from cnngrader.sandbox import processes, scratch
 from cnngrader.sandbox.job import Job
 from cnngrader.sandbox.launch import Child
 
-LOOK_SECONDS = 0.1
-REST = 30  # times as long as it took to measure the disk, so that a big folder costs little
+POLL_SECONDS = 0.1
+DISK_PAUSE = 30  # times as long as the last disk check took, so a big folder costs little
 
 
 class Watchdog(threading.Thread):
@@ -19,7 +19,7 @@ class Watchdog(threading.Thread):
         super().__init__(daemon=True)
         self._child, self._job, self._confined = child, job, confined
         self._over = threading.Event()
-        self._next_disk_look = 0.0
+        self._next_disk_check = 0.0
         self.halt: Halt | None = None
         self.error: Exception | None = None
         self.restart_clock()
@@ -30,7 +30,7 @@ class Watchdog(threading.Thread):
 
     def run(self) -> None:
         try:
-            while not self.halt and not self._over.wait(LOOK_SECONDS):
+            while not self.halt and not self._over.wait(POLL_SECONDS):
                 self.halt = self._breach()
         except Exception as error:
             self.error = error
@@ -55,11 +55,11 @@ class Watchdog(threading.Thread):
         memory = limits.memory_gb * GB
         if all(processes.memory_of(pids, exact=exact) > memory for exact in (False, True)):
             return out_of_memory(self._job)
-        if now < self._next_disk_look:
+        if now < self._next_disk_check:
             return None
         started = time.thread_time()
         halt = self._disk_breach(pids)
-        self._next_disk_look = now + REST * (time.thread_time() - started)
+        self._next_disk_check = now + DISK_PAUSE * (time.thread_time() - started)
         return halt
 
     def _disk_breach(self, pids: set[int]) -> Halt | None:
@@ -68,7 +68,7 @@ class Watchdog(threading.Thread):
             used = scratch.size_of(self._job.scratch, allowed * GB)
         except OSError:
             return Halt(kind="disk", detail="it made a folder whose size cannot be measured")
-        if used + processes.nameless_files_of(pids) > allowed * GB:
+        if used + processes.unlinked_bytes_of(pids) > allowed * GB:
             return Halt(kind="disk", detail=f"it wrote more than {allowed:g} GB of files")
         return None
 

@@ -35,6 +35,10 @@ _MISTAKES = {
     rb"\[InternetShortcut\]|https?://": "a link",
 }
 
+_OTHER_LANGUAGES = {"r": "R", "ir": "R", "julia": "Julia", "matlab": "MATLAB", "octave": "Octave"}
+_PYTHON_IMPORT = re.compile(r"^(import \w[\w.]*( as \w+)?\s*?$|from [\w.]+ import )", re.MULTILINE)
+_SAVE_AGAIN = "Open it in Jupyter or Colab, save or download it again, and hand in that copy."
+
 
 def read_cells(file: File) -> list[Cell]:
     label = quoted(file.name)
@@ -105,11 +109,6 @@ def _clean(source: str) -> str:
     return re.sub(r"[\x00\ud800-\udfff]", "\ufffd", source)
 
 
-_OTHER_LANGUAGES = {"r": "R", "ir": "R", "julia": "Julia", "matlab": "MATLAB", "octave": "Octave"}
-_PYTHON_IMPORT = re.compile(r"^(import \w[\w.]*( as \w+)?\s*?$|from [\w.]+ import )", re.MULTILINE)
-_SAVE_AGAIN = "Open it in Jupyter or Colab, save or download it again, and hand in that copy."
-
-
 def notebook_blocks(data: bytes, label: str) -> list[Block]:
     notebook = _parse(data, label)
     match notebook:
@@ -130,7 +129,7 @@ def notebook_blocks(data: bytes, label: str) -> list[Block]:
                 blocks.append(("code" if kind == "code" else "markdown", source))
             case _:
                 raise Unreadable(f"Cell {position} of {label} is damaged. {_SAVE_AGAIN}")
-    # Metadata goes stale, so the code has the last word.
+    # Metadata can be out of date, so a Python import overrules it.
     language = _other_language(notebook)
     if language and not any(_PYTHON_IMPORT.search(text) for kind, text in blocks if kind == "code"):
         raise Unreadable(f"{label} is written in {language}. Hand in a Python notebook.")

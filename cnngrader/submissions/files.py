@@ -30,26 +30,10 @@ MAX_LINES = 200_000
 MAX_CELLS = 10_000
 
 MAX_ZIP_DEPTH = 3
-# Small files may compress as well as they like.
-MAX_EXPANSION = 100
-FREE_EXPANSION_BYTES = 200 * MB
-
+MAX_EXPANSION = 100  # times its stored size, against zip bombs
+FREE_EXPANSION_BYTES = 200 * MB  # up to this size, any expansion is allowed
 
 HAND_IN = "Hand in the notebook itself (`.ipynb`) or a Python module (`.py`)."
-
-
-class Unreadable(Exception):
-    """There is nothing to grade. The message names the cause and what to hand in instead."""
-
-
-def quoted(name: str) -> str:
-    """A file's name, fit for a message whatever it holds."""
-    return "`" + legible(name[-120:]).replace("`", "'") + "`"
-
-
-def listed(names: Iterable[str]) -> str:
-    return some_of(map(quoted, sorted(names)))
-
 
 _CLUTTER = {
     "__macosx",
@@ -70,6 +54,19 @@ _GENERATED = (
     {"grades.csv", "index.html"},
 )
 _SLIM_DOWN = "Hand it in without data sets, checkpoints or virtual environments."
+
+
+class Unreadable(Exception):
+    """There is nothing to grade. The message names the cause and what to hand in instead."""
+
+
+def quoted(name: str) -> str:
+    """A file's name, fit for a message whatever it holds."""
+    return "`" + legible(name[-120:]).replace("`", "'") + "`"
+
+
+def listed(names: Iterable[str]) -> str:
+    return some_of(map(quoted, sorted(names)))
 
 
 @dataclass(frozen=True)
@@ -164,13 +161,13 @@ def walk(folder: Folder, prefix: str = "") -> Iterator[tuple[str, File]]:
             yield prefix + node.name, node
 
 
-class Allowance:
-    """What one submission has used of its limits, judged before any of it is read."""
+class SizeBudget:
+    """Holds one submission to its limits, going by the sizes that are declared before reading."""
 
     def __init__(self) -> None:
         self._files = self._size = self._stored_size = 0
 
-    def admit(self, file: File) -> File:
+    def add(self, file: File) -> File:
         self._files += 1
         self._size += file.size
         self._stored_size += file.stored_size
@@ -189,7 +186,7 @@ class Allowance:
         return file
 
     def files_in(self, folder: Folder, prefix: str = "") -> dict[str, File]:
-        return {path: self.admit(file) for path, file in walk(folder, prefix)}
+        return {path: self.add(file) for path, file in walk(folder, prefix)}
 
 
 def open_zip(file: File, stack: ExitStack) -> Folder:
@@ -208,7 +205,7 @@ def open_zip(file: File, stack: ExitStack) -> Folder:
 def _unpacked(file: File, stack: ExitStack) -> Path:
     """Seeking in a compressed stream starts it again, so a zip in a zip is copied out first."""
     path = Path(stack.enter_context(TemporaryDirectory())) / "inner.zip"
-    Allowance().admit(file).copy_to(path)
+    SizeBudget().add(file).copy_to(path)
     return path
 
 

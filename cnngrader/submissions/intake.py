@@ -15,10 +15,10 @@ from cnngrader.common.errors import UserError
 from cnngrader.common.files import write_atomically
 from cnngrader.submissions.files import (
     HAND_IN,
-    Allowance,
     File,
     Folder,
     Node,
+    SizeBudget,
     Unreadable,
     listed,
     on_disk,
@@ -31,9 +31,9 @@ from cnngrader.submissions.layout import (
     is_container,
     is_named_as_class,
     is_repository,
-    plain_claim,
+    one_student,
 )
-from cnngrader.submissions.lms import Claim, Lms, lms_claims
+from cnngrader.submissions.lms import Lms, StudentFiles, split_by_lms_names
 from cnngrader.submissions.names import digest, legible, safe_id
 
 
@@ -54,22 +54,22 @@ def find_submissions(paths: Sequence[Path], workspace: Path) -> list[Entry]:
     workspace = workspace.resolve()
     try:
         with ExitStack() as stack:
-            claims = _claims(paths, stack, workspace)
-            if not claims:
+            students = _find(paths, stack, workspace)
+            if not students:
                 raise UserError(f"There are no submissions in {listed(map(str, paths))}.")
-            _check_once_each(claims)
+            _check_once_each(students)
             workspace.mkdir(parents=True, exist_ok=True)
-            ids = assign_ids(claims, workspace / "ids.json")
+            ids = assign_ids(students, workspace / "ids.json")
             entries = [
-                _entry(claim, id, workspace / "unpacked" / id)
-                for claim, id in zip(claims, ids, strict=True)
+                _entry(student, id, workspace / "unpacked" / id)
+                for student, id in zip(students, ids, strict=True)
             ]
     except OSError as error:
         raise UserError(f"Cannot unpack into {workspace}: {error.strerror}.") from error
     return sorted(entries, key=lambda entry: entry.id.casefold())
 
 
-def _claims(paths: Sequence[Path], stack: ExitStack, workspace: Path) -> list[Claim]:
+def _find(paths: Sequence[Path], stack: ExitStack, workspace: Path) -> list[StudentFiles]:
     by_folder: dict[Path, list[Node]] = defaultdict(list)
     for path in {path.resolve(): path for path in paths}.values():
         path = path.resolve() if path.name in ("", "..") else path
@@ -77,24 +77,25 @@ def _claims(paths: Sequence[Path], stack: ExitStack, workspace: Path) -> list[Cl
             by_folder[path.parent.resolve()].append(on_disk(path))
         except Unreadable:
             raise UserError(f"{path} does not exist or cannot be opened.") from None
-    claims: list[Claim] = []
-    singles, splits = False, []
+    found: list[StudentFiles] = []
+    has_single, classes = False, []
     for folder, nodes in by_folder.items():
-        from_lms, others = lms_claims(nodes, folder.name)
-        claims += from_lms
+        from_lms, others = split_by_lms_names(nodes, folder.name)
+        found += from_lms
         for node in others:
             is_clone = len(paths) > 1 and is_repository(node)
             students = None if is_clone else _students(node, stack, workspace)
-            claims += [plain_claim([node], folder.name)] if students is None else students
-            singles |= students is None and is_container(node)
+            found += [one_student([node], folder.name)] if students is None else students
+            has_single |= students is None and is_container(node)
             if students and not is_named_as_class(node) and not any(s.lms for s in students):
-                splits.append((node, [student.original_names[0] for student in students]))
-    if singles and splits:  # Among students' folders, this may be one more, with a spare notebook.
-        raise ambiguous(*splits[0])
-    return claims
+                classes.append((node, [student.original_names[0] for student in students]))
+    # Beside students' folders, what looks like a class may be a student with a spare notebook.
+    if has_single and classes:
+        raise ambiguous(*classes[0])
+    return found
 
 
-def _students(node: Node, stack: ExitStack, workspace: Path) -> list[Claim] | None:
+def _students(node: Node, stack: ExitStack, workspace: Path) -> list[StudentFiles] | None:
     try:
         return Layout(node, stack, workspace).students() if is_container(node) else None
     except Unreadable as error:
@@ -103,31 +104,33 @@ def _students(node: Node, stack: ExitStack, workspace: Path) -> list[Claim] | No
         return None
 
 
-def _check_once_each(claims: list[Claim]) -> None:
-    seen: dict[str, Claim] = {}
-    for claim in claims:
-        if claim.lms and (first := seen.setdefault(claim.id, claim)) is not claim:
+def _check_once_each(students: list[StudentFiles]) -> None:
+    seen: dict[str, StudentFiles] = {}
+    for student in students:
+        if student.lms and (first := seen.setdefault(student.id, student)) is not student:
             both = " and ".join(
-                quoted(f"{c.found_in}/{c.original_names[0]}") for c in (first, claim)
+                quoted(f"{one.found_in}/{one.original_names[0]}") for one in (first, student)
             )
             raise UserError(f"{both} are by the same student. Give only the newest download.")
 
 
-def _entry(claim: Claim, id: str, target: Path) -> Entry:
-    path, problem = target, claim.problem
+def _entry(student: StudentFiles, id: str, target: Path) -> Entry:
+    path, problem = target, student.problem
     if target.exists():
         shutil.rmtree(target)
     if not problem:
         try:
-            path = _placed(claim.parts, target)
+            path = _readable_path(student.parts, target)
         except Unreadable as error:
             problem = str(error)
             shutil.rmtree(target, ignore_errors=True)
-    name = legible(claim.name)
-    return Entry(id, name, path, claim.late, claim.lms, claim.lms_id, claim.original_names, problem)
+    name = legible(student.name)
+    return Entry(
+        id, name, path, student.late, student.lms, student.lms_id, student.original_names, problem
+    )
 
 
-def _placed(parts: dict[str, Node], target: Path) -> Path:
+def _readable_path(parts: dict[str, Node], target: Path) -> Path:
     """Where the work can be read: where it is if possible, or else unpacked into `target`."""
     name, first = next(iter(parts.items()))
     alone = len(parts) == 1
@@ -138,7 +141,7 @@ def _placed(parts: dict[str, Node], target: Path) -> Path:
         raise Unreadable(f"There are no files in it. {HAND_IN}")
     if alone and first.path and (isinstance(first, Folder) or name == first.name):
         return first.path
-    for path, file in Allowance().files_in(contents).items():
+    for path, file in SizeBudget().files_in(contents).items():
         try:
             file.copy_to(target / path)
         except OSError as error:
@@ -154,52 +157,53 @@ def _gathered(parts: dict[str, Node]) -> Folder:
     return Folder("", lambda: [replace(node, name=name) for name, node in parts.items()])
 
 
-class _Register(BaseModel):
+class _KnownIds(BaseModel):
     """Who was given which id, so that a namesake who arrives later cannot take or change it."""
 
     format: Literal[1] = 1
     ids: dict[str, str] = {}
 
 
-def assign_ids(claims: list[Claim], register_path: Path) -> list[str]:
-    register = _load(register_path)
-    keys = _keys(claims)
+def assign_ids(students: list[StudentFiles], path: Path) -> list[str]:
+    """Ids that are never shared, and stay the same from one grading to the next."""
+    known = _load(path)
+    keys = _keys(students)
     given: dict[str, str] = {}
-    # Each round offers every claim one id. Where two want the same one, neither gets it.
-    offers = [
+    # Each student tries these ids in turn. Where two want the same one, neither gets it.
+    choices = [
         [
-            claim.id if claim.lms else register.ids.get(key),
-            claim.id,
-            safe_id(f"{claim.found_in}-{claim.id}"),
-            safe_id(f"{claim.id[:24]}-{digest(claim.original_names[0])}"),
-            safe_id(f"{claim.id[:24]}-{key[:12]}"),
+            student.id if student.lms else known.ids.get(key),
+            student.id,
+            safe_id(f"{student.found_in}-{student.id}"),
+            safe_id(f"{student.id[:24]}-{digest(student.original_names[0])}"),
+            safe_id(f"{student.id[:24]}-{key[:12]}"),
         ]
-        for key, claim in zip(keys, claims, strict=True)
+        for key, student in zip(keys, students, strict=True)
     ]
-    for round_ in zip(*offers, strict=True):
-        wishes = {key: id for key, id in zip(keys, round_, strict=True) if id and key not in given}
-        uses = Counter(id.casefold() for id in [*given.values(), *wishes.values()])
-        given |= {key: safe_id(id) for key, id in wishes.items() if uses[id.casefold()] == 1}
-    register.ids |= given
-    write_atomically(register_path, register.model_dump_json())
+    for round_ in zip(*choices, strict=True):
+        wanted = {key: id for key, id in zip(keys, round_, strict=True) if id and key not in given}
+        uses = Counter(id.casefold() for id in [*given.values(), *wanted.values()])
+        given |= {key: safe_id(id) for key, id in wanted.items() if uses[id.casefold()] == 1}
+    known.ids |= given
+    write_atomically(path, known.model_dump_json())
     return [given.get(key, key) for key in keys]
 
 
-def _keys(claims: list[Claim]) -> list[str]:
-    """A folder and a name tell claims apart, and survive a move. Failing that, the path does."""
-    names = [f"{claim.found_in}/{claim.original_names[0]}" for claim in claims]
+def _keys(students: list[StudentFiles]) -> list[str]:
+    """A key for each: its folder's and its own name, which survive a move, or else its path."""
+    names = [f"{student.found_in}/{student.original_names[0]}" for student in students]
     uses = Counter(names)
-    for index, claim in enumerate(claims):
+    for index, student in enumerate(students):
         if uses[names[index]] > 1:
-            paths = [node.path.resolve() for node in claim.parts.values() if node.path]
+            paths = [node.path.resolve() for node in student.parts.values() if node.path]
             names[index] += f"/{paths[0] if paths else index}"
     return [digest(name, 32) for name in names]
 
 
-def _load(path: Path) -> _Register:
+def _load(path: Path) -> _KnownIds:
     try:
-        return _Register.model_validate_json(path.read_bytes())
+        return _KnownIds.model_validate_json(path.read_bytes())
     except FileNotFoundError:
-        return _Register()
+        return _KnownIds()
     except ValidationError:
         raise UserError(f"{path} is damaged or from a newer cnngrader. Delete it.") from None

@@ -17,7 +17,7 @@ from cnngrader.submissions.files import (
     quoted,
     walk,
 )
-from cnngrader.submissions.lms import Claim, lms_claims
+from cnngrader.submissions.lms import StudentFiles, split_by_lms_names
 from cnngrader.submissions.names import is_code, is_notebook, is_zip, safe_id, stem
 from cnngrader.submissions.reader import imported_by_file, is_candidate
 
@@ -27,7 +27,7 @@ _PROJECT_PART = re.compile(
     r"|figures?|docs?|logs?|outputs?|results?|checkpoints?|assets",
     re.IGNORECASE,
 )
-_PAPERWORK = re.compile(
+_NOT_SUBMISSIONS = re.compile(
     r"(readme|licen[cs]e|requirements)(\.md|\.txt)?|(conftest|setup)\.py|.*\.(csv|xlsx|toml|ya?ml)",
     re.IGNORECASE,
 )
@@ -58,12 +58,12 @@ class Layout:
         self.node, self._stack, self._workspace = node, stack, workspace
         self.folder = node if isinstance(node, Folder) else open_zip(node, stack)
         children = [child for child in self.folder.children() if not self._is_ours(child)]
-        self.from_lms, others = lms_claims(children, title(node))
+        self.from_lms, others = split_by_lms_names(children, title(node))
         self._nodes = [
-            n for n in others if isinstance(n, Folder) or not _PAPERWORK.fullmatch(n.name)
+            n for n in others if isinstance(n, Folder) or not _NOT_SUBMISSIONS.fullmatch(n.name)
         ]
 
-    def students(self, depth: int = 0) -> list[Claim] | None:
+    def students(self, depth: int = 0) -> list[StudentFiles] | None:
         """Everyone's submission, or None if all of it is one student's."""
         if self.from_lms:
             return self.from_lms + self._one_each(depth)
@@ -77,44 +77,46 @@ class Layout:
             raise ambiguous(self.node, [node.name for node in self._works or self._nodes])
         return self._one_each(depth)
 
-    def _unwrapped(self, only: Node, depth: int) -> list[Claim] | None:
+    def _unwrapped(self, only: Node, depth: int) -> list[StudentFiles] | None:
+        """The students inside `only`, the one folder or zip that this holds."""
         try:
             inside = Layout(only, self._stack, self._workspace)
             students = None if is_repository(only) else inside.students(depth + 1)
         except Unreadable:
             students = None
         if students is None and (is_named_as_class(self.node) or is_repository(only)):
-            return [plain_claim([only], title(self.node))]
+            return [one_student([only], title(self.node))]
         return students
 
     def _has_several(self) -> bool:
+        """Whether more than one thing here could be a submission."""
         if any(isinstance(node, File) and is_code(node.name) for node in self._works):
             return len(self._works) > 1
         # With no code at the top, even a folder with nothing to grade may be a student's.
         people = [node for node in self._nodes if is_container(node) and not _is_part(node)]
         return len(people) > 1 and (bool(self._works) or not self._project_parts)
 
-    def _one_each(self, depth: int) -> list[Claim]:
-        claims: list[Claim] = []
-        crowds: dict[str, set[str]] = {}
+    def _one_each(self, depth: int) -> list[StudentFiles]:
+        found: list[StudentFiles] = []
+        works_in: dict[str, set[str]] = {}
         for group in _with_companions(self._nodes):
             is_section, works = self._peek(group[0])
             students = None
             if is_section and depth < _MAX_WRAPPERS:
                 students = Layout(group[0], self._stack, self._workspace).students(_MAX_WRAPPERS)
-            claims += students or [plain_claim(group, title(self.node))]
+            found += students or [one_student(group, title(self.node))]
             if works and not students:
-                crowds[group[0].name] = works
-        # Students' folders repeat the starter's name. Sections' folders hold people's names.
-        uses = Counter(name for works in crowds.values() for name in works)
-        sizes = [len(works) for works in crowds.values()]
+                works_in[group[0].name] = works
+        # Students' folders share the starter's file name. Folders of sections share no name.
+        uses = Counter(name for works in works_in.values() for name in works)
+        sizes = [len(works) for works in works_in.values()]
         if len(sizes) > 1 and min(sizes) > 1 and max(uses.values()) < len(sizes):
             raise UserError(
-                f"Each of {listed(crowds)} in {quoted(self.node.name)} holds several submissions. "
+                f"Each of {listed(works_in)} in {quoted(self.node.name)} holds several submissions. "
                 "If they are sections of a class, give each as a path of its own. If they are "
                 "students, leave one notebook in each."
             )
-        return claims
+        return found
 
     def _peek(self, node: Node) -> tuple[bool, set[str]]:
         """Whether `node` is plainly a class in itself, and the separate pieces of work in it."""
@@ -187,7 +189,7 @@ def _holds_code(node: Node) -> bool:
             return any(
                 is_candidate(path) or (is_zip(path) and not _is_part(file)) for path, file in files
             )
-    except Unreadable:  # It may be someone's work, so it must not vanish.
+    except Unreadable:  # It may be someone's work, so it must get a row in the results.
         return True
 
 
@@ -206,7 +208,7 @@ def title(node: Node) -> str:
     return node.name if isinstance(node, Folder) else stem(node.name)
 
 
-def plain_claim(nodes: list[Node], found_in: str) -> Claim:
+def one_student(nodes: list[Node], found_in: str) -> StudentFiles:
     name = title(nodes[0])
     parts = {node.name: node for node in nodes}
-    return Claim(safe_id(name), name, found_in, tuple(parts), parts)
+    return StudentFiles(safe_id(name), name, found_in, tuple(parts), parts)

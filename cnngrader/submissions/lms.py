@@ -17,20 +17,6 @@ from cnngrader.submissions.names import (
 
 Lms = Literal["canvas", "moodle"]
 
-
-@dataclass(frozen=True)
-class Claim:
-    id: str  # the one it gets if no other submission wants it
-    name: str
-    found_in: str  # the name of the folder or zip that holds it
-    original_names: tuple[str, ...]
-    parts: dict[str, Node]  # by the name that the student gave each
-    late: bool = False
-    lms: Lms | None = None
-    lms_id: str | None = None
-    problem: str | None = None
-
-
 # From Canvas' lib/content_zipper.rb. A name may end in a short number, as the group `team_1`.
 _CANVAS = re.compile(
     r"(?:(?P<name>[^A-Z\s.]*?(?:_\d\d?(?=_\d{3,}_\d{3,}_))?)_)??(?P<late>LATE_|late_)?"
@@ -47,22 +33,37 @@ _MOODLE = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class StudentFiles:
+    """One student's part of a download, before it is unpacked."""
+
+    id: str  # the one it gets if no other submission wants it
+    name: str
+    found_in: str  # the name of the folder or zip that holds it
+    original_names: tuple[str, ...]
+    parts: dict[str, Node]  # by the name that the student gave each
+    late: bool = False
+    lms: Lms | None = None
+    lms_id: str | None = None
+    problem: str | None = None
+
+
 class _Item(NamedTuple):
     fields: re.Match[str]
     node: Node
 
 
-def lms_claims(nodes: list[Node], found_in: str) -> tuple[list[Claim], list[Node]]:
-    """The submissions that an LMS named, and the nodes that are left."""
+def split_by_lms_names(nodes: list[Node], found_in: str) -> tuple[list[StudentFiles], list[Node]]:
+    """The submissions whose names are an LMS's, and the nodes that are left."""
     moodle = _matching(_MOODLE, nodes)
     files: list[Node] = [node for node in nodes if isinstance(node, File)]
     canvas = [] if moodle else _matching(_CANVAS, files)
     if not _really_canvas(canvas, len(nodes)):
         canvas = []
-    claims = [_moodle_claim(items, found_in) for items in _by_student(moodle)]
-    claims += [_canvas_claim(items, found_in) for items in _by_student(canvas)]
+    students = [_moodle_student(items, found_in) for items in _by_student(moodle)]
+    students += [_canvas_student(items, found_in) for items in _by_student(canvas)]
     taken = {item.node.name for item in moodle + canvas}
-    return claims, [node for node in nodes if node.name not in taken]
+    return students, [node for node in nodes if node.name not in taken]
 
 
 def canvas_return_name(original: str) -> str | None:
@@ -105,10 +106,10 @@ def _really_canvas(items: list[_Item], among: int) -> bool:
     return len(uploads) == len(items) and (long_ids or (has_work and len(items) > others))
 
 
-def _canvas_claim(items: list[_Item], found_in: str) -> Claim:
+def _canvas_student(items: list[_Item], found_in: str) -> StudentFiles:
     name, user, typed = items[0].fields.group("name", "user", "typed")
     uploads = [item for item in items if item.fields["file"]]
-    return Claim(
+    return StudentFiles(
         # Anonymous ids can differ by case alone.
         id=safe_id(f"canvas-{user}" if user.isdigit() else f"canvas-{user}-{digest(user)}"),
         name=name or user,
@@ -140,7 +141,7 @@ def _restored(uploads: list[_Item]) -> dict[str, Node]:
     return parts
 
 
-def _moodle_claim(items: list[_Item], found_in: str) -> Claim:
+def _moodle_student(items: list[_Item], found_in: str) -> StudentFiles:
     name, user = items[0].fields.group("name", "user")
     items = sorted(items, key=lambda item: item.fields["plugin"] != "file")
     parts = {
@@ -148,7 +149,7 @@ def _moodle_claim(items: list[_Item], found_in: str) -> Claim:
         for fields, node in items
         if fields["plugin"] == "file"
     }
-    return Claim(
+    return StudentFiles(
         id=safe_id(f"moodle-{user or name}"),  # The default group has no number.
         name=name,
         found_in=found_in,

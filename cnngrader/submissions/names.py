@@ -7,7 +7,7 @@ from pathlib import Path
 
 _NOTEBOOK = re.compile(r"\.ipynb(\.json|\.txt)?\Z", re.IGNORECASE)
 _EXTENSION = re.compile(r"(\.ipynb|\.tar)?\.[a-z][a-z0-9]{0,7}\Z", re.IGNORECASE)
-# Windows' devices, and names like those of the files that stand beside the feedback folders.
+# An id names a folder, so it cannot be a Windows device or look like one of our output files.
 _RESERVED = re.compile(
     r"(con|prn|aux|nul|com\d|lpt\d)|.*\.(csv|html|json|md|toml|zip|xlsx|lock|log|tmp)",
     re.IGNORECASE,

@@ -12,10 +12,10 @@ from cnngrader.submissions.cells import read_cells
 from cnngrader.submissions.files import (
     HAND_IN,
     MAX_ZIP_DEPTH,
-    Allowance,
     File,
     Folder,
     Node,
+    SizeBudget,
     Unreadable,
     listed,
     on_disk,
@@ -33,6 +33,17 @@ from cnngrader.submissions.names import (
     submission_id,
 )
 from cnngrader.submissions.script import logical_lines
+
+_SUPPORT = re.compile(
+    r"(^|/)(tests?/.*|(conftest|setup|noxfile|__init__|tests?|test_[^/]*|[^/]*_test)\.py)\Z",
+    re.IGNORECASE,
+)
+_USUAL_NAMES = ("submission", "main")
+_SEVERAL = "There are several files that could be the one to grade"
+_MAX_COMPARED = 50  # Beyond this many candidates, only their names are looked at.
+
+_IMPORT = re.compile(r"\s*(?:from\s+(\S+)\s+)?import\b(.*)")
+_RUN = re.compile(r"""\s*(?:%run|!\s*python3?)\s+(?:-\w\s+)*["']?([^\s"']+)""")
 
 
 @dataclass(frozen=True)
@@ -76,16 +87,16 @@ def read_submission(
 
 
 def _contents(node: File | Folder, stack: ExitStack) -> dict[str, File]:
-    """All its files. Until a notebook turns up, zips are opened like folders, but for data."""
-    allowance = Allowance()
-    files = allowance.files_in(node if isinstance(node, Folder) else open_zip(node, stack))
+    """All its files. Until a notebook is found, inner zips are opened too, unless they are data."""
+    budget = SizeBudget()
+    files = budget.files_in(node if isinstance(node, Folder) else open_zip(node, stack))
     unopened = list(filter(is_zip, files))
     for _ in range(MAX_ZIP_DEPTH):
         if any(map(is_notebook, files)):
             return files
         paths, unopened = unopened, []
         for path in paths:
-            inside = allowance.files_in(open_zip(files[path], stack), f"{path}/")
+            inside = budget.files_in(open_zip(files[path], stack), f"{path}/")
             is_data = any(map(is_candidate, files)) and not any(map(is_candidate, inside))
             if not is_data:
                 del files[path]
@@ -107,15 +118,6 @@ def _beside(main_path: str, files: dict[str, File], cells: list[Cell]) -> dict[s
     return {path: file for path, file in inside.items() if path not in left_out}
 
 
-_SUPPORT = re.compile(
-    r"(^|/)(tests?/.*|(conftest|setup|noxfile|__init__|tests?|test_[^/]*|[^/]*_test)\.py)\Z",
-    re.IGNORECASE,
-)
-_USUAL_NAMES = ("submission", "main")
-_SEVERAL = "There are several files that could be the one to grade"
-_MAX_COMPARED = 50  # Beyond this many candidates, only their names are looked at.
-
-
 def is_candidate(path: str) -> bool:
     return is_notebook(path) or (is_module(path) and not _SUPPORT.search(path))
 
@@ -130,20 +132,20 @@ def choose_main(files: dict[str, File], prefer: str | None, starter: Path | None
     if starter and 1 < len(candidates) <= _MAX_COMPARED:
         candidates = _without_untouched(candidates, files, starter)
     _refuse_rival_module(candidates, files)
-    candidates = _narrowed(candidates, is_notebook)
-    candidates = _narrowed(candidates, lambda path: not _SUPPORT.search(path))
+    candidates = _preferring(candidates, is_notebook)
+    candidates = _preferring(candidates, lambda path: not _SUPPORT.search(path))
     if not candidates:
         if len(files) == 1 and not is_code(only := next(iter(files))):
-            return only  # Reading it says best what it is.
+            return only  # reading it gives the most helpful error
         found = f"only {listed(files)}" if files else "nothing: it is empty"
         raise Unreadable(f"There is no notebook or module to grade. It holds {found}. {HAND_IN}")
     if 1 < len(candidates) <= _MAX_COMPARED:
         candidates = _distinct_programs(candidates, files)
     if prefer:
-        candidates = _narrowed(candidates, lambda path: _letters(prefer) in _letters(stem(path)))
-        candidates = _narrowed(candidates, lambda path: _letters(prefer) in _letters(path))
+        candidates = _preferring(candidates, lambda path: _letters(prefer) in _letters(stem(path)))
+        candidates = _preferring(candidates, lambda path: _letters(prefer) in _letters(path))
     for usual in _USUAL_NAMES:
-        # `main (1).ipynb` may well be the newer one, so it stays in the running.
+        # By word, not by whole name: `main (1).ipynb` may well be newer than `main.ipynb`.
         candidates = [path for path in candidates if _is_named(path, usual)] or candidates
     if len(candidates) > 1:
         raise Unreadable(
@@ -158,7 +160,7 @@ def _distinct_programs(candidates: list[str], files: dict[str, File]) -> list[st
         name for path in candidates for name in imported_by_file(files[path]) - {stem(path)}
     }
     programs: dict[object, str] = {}
-    for path in sorted(_narrowed(candidates, lambda path: stem(path) not in imported), key=len):
+    for path in sorted(_preferring(candidates, lambda path: stem(path) not in imported), key=len):
         try:
             content: object = tuple(cell.source for cell in read_cells(files[path]))
         except Unreadable:  # It may be the real work, cut off: never grade another in its place.
@@ -173,8 +175,8 @@ def _without_untouched(candidates: list[str], files: dict[str, File], starter: P
     assert isinstance(original, File)
     if (given := _own_code(original)) is None or modules & imported_by_file(original):
         return candidates
-    changed = _narrowed(candidates, lambda path: _own_code(files[path]) != given)
-    # Its prose may hold written answers, and a module may be a mere helper.
+    changed = _preferring(candidates, lambda path: _own_code(files[path]) != given)
+    # A starter whose prose changed may hold written answers, and the module may be only a helper.
     dropped = (files[path] for path in candidates if path not in changed)
     if not any(map(is_notebook, changed)) and any(
         _prose(each) != _prose(original) for each in dropped
@@ -188,7 +190,7 @@ def _prose(file: File) -> list[str]:
 
 
 def _refuse_rival_module(candidates: list[str], files: dict[str, File]) -> None:
-    """A module is a notebook's helper or export, unless it is named as the one to grade."""
+    """Notebooks win over modules, so refuse where that would pass over a `submission.py`."""
     notebooks = list(filter(is_notebook, candidates))[:_MAX_COMPARED]
     rivals = [path for path in candidates if is_module(path) and stem(path).lower() == "submission"]
     if (
@@ -212,7 +214,8 @@ def _own_code(file: File) -> list[str] | None:
     return [line for line in code.split("\n") if line.strip() and "cnngrader.check(" not in line]
 
 
-def _narrowed(paths: list[str], keep: Callable[[str], bool]) -> list[str]:
+def _preferring(paths: list[str], keep: Callable[[str], bool]) -> list[str]:
+    """Those that `keep` accepts, or all if it accepts none."""
     return list(filter(keep, paths)) or paths
 
 
@@ -222,10 +225,6 @@ def _is_named(path: str, word: str) -> bool:
 
 def _letters(text: str) -> str:
     return re.sub(r"[\W_]", "", text.casefold())
-
-
-_IMPORT = re.compile(r"\s*(?:from\s+(\S+)\s+)?import\b(.*)")
-_RUN = re.compile(r"""\s*(?:%run|!\s*python3?)\s+(?:-\w\s+)*["']?([^\s"']+)""")
 
 
 def imported_by(cells: Iterable[Cell]) -> set[str]:
@@ -261,8 +260,8 @@ def neighbours_of(main: File, cells: list[Cell], folder: Folder) -> dict[str, Fi
             found[path] = file
             if is_module(path):
                 wanted |= imported_by_file(file) - seen
-    allowance = Allowance()
-    return {path: allowance.admit(file) for path, file in sorted(found.items()) if file.regular}
+    budget = SizeBudget()
+    return {path: budget.add(file) for path, file in sorted(found.items()) if file.regular}
 
 
 def _importable(name: str, siblings: dict[str, Node]) -> dict[str, File]:

@@ -3,7 +3,7 @@
 import pytest
 
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.authoring.validation import margin, stale_figures
+from cnngrader.authoring.validation import margin, stale_percentages
 from cnngrader.cli import main
 from tests.helpers.entry_points import Markdown, assignment, notebook
 
@@ -76,8 +76,8 @@ def test_a_parents_figure_left_in_the_text_is_warned_of(tmp_path):
     child = load_assignment(
         assignment(tmp_path, "extends = 'overfitting'\ncriteria.accuracy.target = 0.7")
     )
-    assert not list(stale_figures(child, "Reach 70%, but stay under 92%."))
-    (remark,) = stale_figures(child, "Reach 85%.")
+    assert not list(stale_percentages(child, "Reach 70%, but stay under 92%."))
+    (remark,) = stale_percentages(child, "Reach 85%.")
     assert "{{ accuracy.target }}" in remark.fix
 
 

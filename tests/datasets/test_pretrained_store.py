@@ -30,7 +30,7 @@ def h5(path):
 def vgg(tmp_path, monkeypatch):
     """The file that a loopback server offers in the place of VGG16's official one."""
     base = weights.BASES["vgg16"]
-    file = h5(tmp_path / "site" / base.place / VGG)
+    file = h5(tmp_path / "site" / base.url_path / VGG)
     server = HTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
     )
@@ -65,7 +65,7 @@ def test_keras_own_copy_is_used(vgg, tmp_path):
     ("name", "file", "fault"), [("vgg16", VGG, "checksum"), ("mobilenet-v2", MOBILE, "not a whole")]
 )
 def test_a_file_that_was_cut_off_is_never_kept(tmp_path, name, file, fault):
-    offered = h5(tmp_path / "site" / weights.BASES[name].place / file)
+    offered = h5(tmp_path / "site" / weights.BASES[name].url_path / file)
     offered.write_bytes(offered.read_bytes()[:-100])
     for attempt in partial(weights.fetch, name), partial(weights.add, name, offered):
         with pytest.raises(UserError, match=fault):

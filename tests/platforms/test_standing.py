@@ -116,7 +116,7 @@ def test_missing_data_is_our_trouble(tmp_path):
     assignment(folder, 'dataset = "absent"' + QUIZ)
     work = notebook(tmp_path / "work.ipynb", "q1 = 1")
     graded = job.grade(PlatformJob(assignment=str(folder)), work, hidden=[])
-    assert job.in_trouble(graded)
+    assert job.grader_failed(graded)
     assert {row.status for row in graded.criteria} == {"ungraded"}
 
 
@@ -140,7 +140,7 @@ def test_a_github_runner_that_cannot_confine_runs_nothing(tmp_path, monkeypatch)
 @needs_confinement
 @pytest.mark.parametrize(("limit", "status"), [(None, "ungraded"), (0.5, "failed")])
 def test_only_the_instructors_time_limit_costs_points(tmp_path, monkeypatch, limit, status):
-    monkeypatch.setattr(job, "LEAST_SECONDS", 0.5)
+    monkeypatch.setattr(job, "MIN_SECONDS", 0.5)
     work = notebook(tmp_path / "work.ipynb", "q1 = (26, 26, 32)", "import time; time.sleep(60)")
     planned = PlatformJob(assignment=str(quiz(tmp_path / "quiz")), time_limit=limit)
     graded = job.grade(planned, work, hidden=[], deadline=time.time())

@@ -1,1 +1,1 @@
-"""The life of a child: its template, its confinement and its kernel."""
+"""How a child process is started and confined, and the kernel that runs a notebook in it."""

@@ -61,12 +61,12 @@ def warm_up(setup: Setup) -> None:
     prepare_shell()
 
 
-def live(setup: Setup, request: dict[str, Any], report: Reporter) -> None:
+def run(setup: Setup, request: dict[str, Any], report: Reporter) -> None:
     with report.last_step():
         scratch, sources = Path(request["scratch"]), request["sources"]
         fonts = {path.name: path.read_bytes() for path in Path(setup["fonts"]).glob("*.json")}
         if sys.platform == "linux":
-            _set_ceilings(request["memory"], request["disk"])
+            _set_rlimits(request["memory"], request["disk"])
         if setup["grants"] or setup["guest"]:
             from cnngrader.confined.process.workers import adapt_multiprocessing
 
@@ -75,8 +75,8 @@ def live(setup: Setup, request: dict[str, Any], report: Reporter) -> None:
             else:
                 become_guest()
             adapt_multiprocessing(report.send)
-        _move_in(scratch, fonts)  # only now, as the folder may already hold links
-        _share_hardware(request["threads"], request["gpu"])
+        _enter_scratch(scratch, fonts)  # after confining, as the folder may hold links
+        _limit_hardware(request["threads"], request["gpu"])
         if sources is None:
             forget_shell()
             sys.path.append(str(Path.cwd()))  # last, so that no file there replaces a library
@@ -102,7 +102,7 @@ def take_over_standard_streams() -> tuple[dict[str, Any], Reporter]:
     return request, report
 
 
-def _move_in(scratch: Path, fonts: dict[str, bytes]) -> None:
+def _enter_scratch(scratch: Path, fonts: dict[str, bytes]) -> None:
     os.environ.update(homes(scratch))
     (scratch / "content").mkdir(exist_ok=True)
     os.chdir(scratch / "content")
@@ -112,7 +112,7 @@ def _move_in(scratch: Path, fonts: dict[str, bytes]) -> None:
     own_fonts.mkdir(exist_ok=True)
     for name, content in fonts.items():
         (own_fonts / name).write_bytes(content)
-    # What libraries settled when the template imported them.
+    # Reset what libraries cached when the fork server imported them.
     tempfile.tempdir = None
     if keras_config := sys.modules.get("keras.src.backend.config"):
         vars(keras_config)["_KERAS_DIR"] = os.environ["KERAS_HOME"]
@@ -120,7 +120,7 @@ def _move_in(scratch: Path, fonts: dict[str, bytes]) -> None:
         numpy_random.seed()
 
 
-def _share_hardware(threads: int, gpu: str | None) -> None:
+def _limit_hardware(threads: int, gpu: str | None) -> None:
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     os.environ.update(dict.fromkeys(THREAD_CAPS, str(threads)))
@@ -128,11 +128,11 @@ def _share_hardware(threads: int, gpu: str | None) -> None:
         opencv.setNumThreads(threads)
 
 
-def _set_ceilings(memory: int, disk: int) -> None:
-    """Well above the limits, which the grader watches: these stop one enormous request."""
+def _set_rlimits(memory: int, disk: int) -> None:
+    """A backstop against one huge request, well above the limits that the watchdog enforces."""
     import resource
 
-    def set_ceiling(kind: int, soft: int, hard: int) -> None:
+    def set_limit(kind: int, soft: int, hard: int) -> None:
         given = resource.getrlimit(kind)[1]
         hard = hard if given == resource.RLIM_INFINITY else min(hard, given)
         resource.setrlimit(kind, (min(soft, hard), hard))
@@ -143,7 +143,7 @@ def _set_ceilings(memory: int, disk: int) -> None:
     data, start = memory + UNUSED_MEMORY + native * stack, threading.Thread.start
 
     def make_room(threads: int) -> None:
-        set_ceiling(resource.RLIMIT_DATA, data + threads * stack, data + MAX_THREADS * stack)
+        set_limit(resource.RLIMIT_DATA, data + threads * stack, data + MAX_THREADS * stack)
 
     def start_thread(thread: threading.Thread) -> None:
         make_room(threading.active_count())
@@ -151,8 +151,8 @@ def _set_ceilings(memory: int, disk: int) -> None:
 
     make_room(0)
     threading.Thread.start = start_thread  # type: ignore[method-assign, assignment]
-    set_ceiling(resource.RLIMIT_FSIZE, 2 * disk, 2 * disk)
-    set_ceiling(resource.RLIMIT_CORE, 0, 0)
+    set_limit(resource.RLIMIT_FSIZE, 2 * disk, 2 * disk)
+    set_limit(resource.RLIMIT_CORE, 0, 0)
 
 
 def main() -> None:
@@ -172,7 +172,7 @@ def main() -> None:
             raise
     threading.Thread(target=end_with_grader, daemon=True).start()
     report.send("started")
-    live(setup, request, report)
+    run(setup, request, report)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Take away, for good, this process's reach beyond its own files. Linux only."""
+"""Confines this process for good, with Landlock and seccomp. Linux only."""
 
 import ctypes
 import errno
@@ -23,7 +23,7 @@ def prctl(option: int, value: int) -> None:
 
 
 def confine(shared: Grants, readable: Sequence[str], scratch: Path) -> None:
-    """Call this while the process has one thread: it binds only later ones."""
+    """Call this while the process has one thread: other running threads would stay free."""
     from cnngrader.confined.process.syscalls import restrict_syscalls
 
     prctl(PR_SET_NO_NEW_PRIVS, 1)
@@ -37,12 +37,14 @@ def confine(shared: Grants, readable: Sequence[str], scratch: Path) -> None:
 
 
 def _truncate_by_opening(path: Any, length: int) -> None:
-    """Every Landlock guards opening a file to write."""
+    """Replaces `truncate`, which old Landlock cannot check, by `open`, which it can."""
     with open(path, "r+b", closefd=not isinstance(path, int)) as file:
         file.truncate(length)
 
 
 def _or_by_copying(rename: Callable[..., None]) -> Callable[..., None]:
+    """The oldest Landlock refuses every move between folders, so copy and delete instead."""
+
     def move(src: Any, dst: Any, **folders: Any) -> None:
         try:
             rename(src, dst, **folders)

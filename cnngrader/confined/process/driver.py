@@ -36,7 +36,7 @@ class _Client(NotebookClient):
     clear_next = False
 
     def process_message(self, msg: dict[str, Any], cell: NotebookNode, cell_index: int) -> None:
-        with suppress(LookupError, TypeError, AttributeError, ValueError):  # a made-up message
+        with suppress(LookupError, TypeError, AttributeError, ValueError):  # a forged message
             kind, content = msg["msg_type"], msg["content"]
             if kind == "status":
                 self.clear_next = False
@@ -95,7 +95,7 @@ def run_notebook(sources: Sequence[str], entry: Callable[[Any], Any], report: Re
 
 
 async def _execute(app: Any, sources: Sequence[str], report: Reporter) -> None:
-    # nbclient and IPython both skip a blank cell, which would put the count of cells out.
+    # nbclient and IPython both skip a blank cell, which would shift the cells' numbers.
     cells = [
         NotebookNode(cell_type="code", source=source if source.strip() else "pass", metadata={})
         for source in sources
@@ -113,7 +113,7 @@ async def _execute(app: Any, sources: Sequence[str], report: Reporter) -> None:
     connection.allow_stdin = False
     connection.context.rcvhwm = 0
     connection.start_channels(stdin=False, hb=False, control=False)
-    # Nothing is missed once one message has arrived. ipykernel's own welcome is sometimes lost.
+    # ZMQ drops messages until a subscriber is connected, so ping until one arrives.
     while not await connection.iopub_channel.socket.poll(1):
         app.session.send(app.iopub_socket, "ready")
 

@@ -46,14 +46,14 @@ class ForkServer:
         finally:
             for pid in self._statuses:
                 _end_group(pid)
-            _end_strays(spare=set())
+            _end_strays(keep=set())
 
     def _fork(self, request: int, events: int, status: int) -> None:
         if pid := os.fork():
             os.close(request)
             os.close(events)
             self._statuses[pid] = status
-            _tell(status, pid)
+            _write_number(status, pid)
             return
         try:
             os.setsid()
@@ -66,7 +66,7 @@ class ForkServer:
             os.dup2(events, 1)
             os.closerange(3, max(int(path.name) for path in Path("/proc/self/fd").iterdir()) + 1)
             gc.enable()
-            child.live(self._setup, *child.take_over_standard_streams())
+            child.run(self._setup, *child.take_over_standard_streams())
         finally:
             os._exit(1)
 
@@ -77,12 +77,12 @@ class ForkServer:
                     continue
                 _end_group(ended[0])
                 if not self._setup["grants"]:
-                    _end_strays(spare=set(self._statuses))
-                _tell(status, os.waitstatus_to_exitcode(ended[1]))
+                    _end_strays(keep=set(self._statuses))
+                _write_number(status, os.waitstatus_to_exitcode(ended[1]))
                 os.close(status)
 
 
-def _tell(pipe: int, number: int) -> None:
+def _write_number(pipe: int, number: int) -> None:
     with suppress(BrokenPipeError):
         os.write(pipe, b"%d\n" % number)
 
@@ -94,9 +94,9 @@ def _end_group(leader: int) -> None:
             os.waitpid(-leader, 0)
 
 
-def _end_strays(spare: set[int]) -> None:
-    """Unconfined processes can leave their group. As orphans they come to the template."""
-    while strays := {process.pid for process in psutil.Process().children()} - spare:
+def _end_strays(keep: set[int]) -> None:
+    """Unconfined processes can leave their group. As orphans they come to the fork server."""
+    while strays := {process.pid for process in psutil.Process().children()} - keep:
         for pid in strays:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)

@@ -36,7 +36,7 @@ ADDRESS = "inproc://kernel-{}"
 MAX_PENDING_WRITES = 50_000
 
 
-class Printed:
+class PrintBuffer:
     """Sends what is printed in batches, since a message for each flush slows training down."""
 
     def __init__(self, session: Any, socket: Any) -> None:
@@ -79,7 +79,7 @@ def _shorten_stream(text: str) -> str:
 class Stream(io.TextIOBase):
     encoding = "UTF-8"
 
-    def __init__(self, name: str, printed: Printed) -> None:
+    def __init__(self, name: str, printed: PrintBuffer) -> None:
         self.name, self._printed = name, printed
 
     def write(self, text: str) -> int:
@@ -127,12 +127,12 @@ class Kernel(IPKernelApp):
 
     def init_io(self) -> None:
         super().init_io()
-        self.printed = Printed(self.session, self.iopub_socket)
+        self.printed = PrintBuffer(self.session, self.iopub_socket)
         self.session.send = self.printed.send_in_order
         sys.stdout, sys.stderr = Stream("stdout", self.printed), Stream("stderr", self.printed)
 
     def reopen_streams(self) -> None:
-        """A kernel never answers for a cell that left it a closed file to print to."""
+        """The kernel would hang after a cell that left `sys.stdout` or `sys.stderr` closed."""
         for name in ("stdout", "stderr"):
             if getattr(getattr(sys, name), "closed", False):
                 setattr(sys, name, Stream(name, self.printed))
@@ -144,11 +144,11 @@ def prepare_shell() -> None:
     config.HistoryManager.enabled = False
     shell: Any = zmqshell.ZMQInteractiveShell.instance(config=config, colors="nocolor")
     shell.InteractiveTB.set_mode("Plain")
-    shell.db = {}  # a folder of the template's, which `%cd` would write to
+    shell.db = {}  # a folder of the fork server's, which `%cd` would write to
     shell.ask_exit = lambda: None  # `exit()` must not take the later cells with it
     shell._tee = lambda channel: nullcontext()  # it would keep all that is ever printed
     shell.transform_cell("x = 1")  # compiles the tokenizer's patterns
-    # Older versions tell the time in a deprecated way, and a cell may make warnings errors.
+    # Older versions call the deprecated `utcnow`, which fails if a cell makes warnings errors.
     vars(jupyter_client.session)["utcnow"] = vars(kernelbase)["now"] = partial(datetime.now, UTC)
     vars(zmqshell)["system"] = _run_shell_line
     Kernel()  # fills the caches of its classes
@@ -165,7 +165,7 @@ def start_kernel() -> Any:
     app.session.key = b""
     # Escaped, since half of an emoji, as "\ud83d" gives, cannot be sent as UTF-8.
     app.session.pack = lambda message: json.dumps(message, default=json_default).encode()
-    # For its debugger a kernel looks at every module, which would copy most of the template.
+    # ipykernel's debugger touches every module, which would copy most of the forked pages.
     vars(ipkernel)["sys"] = SimpleNamespace(**vars(sys) | {"modules": {}})
     app.initialize([])
     vars(ipkernel)["sys"] = sys
@@ -178,7 +178,7 @@ def start_kernel() -> Any:
 
 
 def _run_shell_line(command: str) -> int:
-    """IPython's own way needs a terminal device."""
+    """Runs a `!command`. IPython's own runner needs a terminal device."""
     with subprocess.Popen(
         command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
     ) as process:

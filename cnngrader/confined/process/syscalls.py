@@ -15,9 +15,9 @@ REFUSED = """
     add_key keyctl request_key inotify_add_watch fanotify_init syslog
     io_uring_setup bpf perf_event_open userfaultfd unshare setns migrate_pages move_pages
 """
-# A filter cannot see paths, and copying or unpacking files makes these calls, so they succeed
-# without doing anything. So do scheduling, without which ZMQ aborts, and leaving the process
-# group, by which a job is ended.
+# These report success and do nothing, because ordinary code needs them not to fail: copying files
+# sets their attributes, and ZMQ sets its scheduling. A filter cannot see paths, so it cannot allow
+# them for the job's own files alone. No process leaves its group, as that is how a job is killed.
 IGNORED = """
     chmod fchmod fchmodat chown fchown lchown fchownat utime utimes futimesat utimensat
     setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr setsid setpgid
@@ -45,7 +45,7 @@ def _common_rules() -> Any:
         refuse(name, code=0)
     for call in ["clone3", *UNKNOWN]:
         refuse(call, code=errno.ENOSYS)
-    refuse("fallocate", code=errno.EOPNOTSUPP)  # it fills a disk faster than we can look
+    refuse("fallocate", code=errno.EOPNOTSUPP)  # it fills a disk faster than the watchdog checks
     for flag in (CLONE_NEWUSER, CLONE_PARENT):
         refuse("clone", Arg(0, MASKED_EQ, flag, flag))
 
@@ -65,7 +65,7 @@ def _common_rules() -> Any:
     return rules
 
 
-_RULES = _common_rules()  # made once, in the template
+_RULES = _common_rules()  # made once, in the fork server
 
 
 def restrict_syscalls(*, guard_truncation: bool = False) -> None:

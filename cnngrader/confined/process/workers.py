@@ -18,14 +18,14 @@ SEMAPHORE_BYTES = 64
 
 def adapt_multiprocessing(ask_grader: Callable[..., None]) -> None:
     multiprocessing.set_start_method("fork", force=True)
-    multiprocessing.set_start_method = lambda *_, **__: None  # no other can share our semaphores
+    multiprocessing.set_start_method = lambda *_, **__: None  # only forks share our semaphores
     multiprocessing.heap.Arena._dir_candidates = []  # type: ignore[attr-defined]
     multiprocessing.synchronize._multiprocessing = SimpleNamespace(SemLock=_semaphore)  # type: ignore[attr-defined]
     os.register_at_fork(after_in_child=_spare.clear)
     leader, kill = os.getpid(), os.kill
 
     def kill_worker(pid: int, number: int, /) -> None:
-        """A filter cannot tell a job's workers from other processes. The grader can."""
+        """seccomp cannot tell a job's workers from other processes, so the grader signals them."""
         if os.getpid() == leader != pid > 0 and os.getpgid(pid) == leader:
             ask_grader("signal", pid, number)
         else:
