@@ -1,12 +1,9 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from cnngrader.commands.options import add_assignment
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import STARTER
 from cnngrader.common.remarks import Remark, report
 
 
@@ -29,8 +26,12 @@ def run(arguments: Namespace) -> int:
 
 
 def _validate(arguments: Namespace) -> Iterator[Remark]:
+    from dataclasses import replace
+    from tempfile import TemporaryDirectory
+
     from cnngrader.authoring import validation
     from cnngrader.authoring.loader import load_assignment
+    from cnngrader.common.places import STARTER
     from cnngrader.grading.score import score
     from cnngrader.pipeline import collect
     from cnngrader.records.evidence import Evidence

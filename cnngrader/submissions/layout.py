@@ -107,7 +107,7 @@ class Layout:
             found += students or [one_student(group, title(self.node))]
             if works and not students:
                 works_in[group[0].name] = works
-        # Students' folders share the starter's file name. Folders of sections share no name.
+        # Students' folders share the starter's file name. Sections' folders share no name.
         uses = Counter(name for works in works_in.values() for name in works)
         sizes = [len(works) for works in works_in.values()]
         if len(sizes) > 1 and min(sizes) > 1 and max(uses.values()) < len(sizes):
