@@ -98,7 +98,7 @@ class Layout:
 
     def _one_each(self, depth: int) -> list[StudentFiles]:
         found: list[StudentFiles] = []
-        works_in: dict[str, set[str]] = {}
+        holding: dict[str, set[str]] = {}
         for group in _with_companions(self._nodes):
             is_section, works = self._peek(group[0])
             students = None
@@ -106,13 +106,13 @@ class Layout:
                 students = Layout(group[0], self._stack, self._workspace).students(_MAX_WRAPPERS)
             found += students or [one_student(group, title(self.node))]
             if works and not students:
-                works_in[group[0].name] = works
+                holding[group[0].name] = works
         # Students' folders share the starter's file name. Sections' folders share no name.
-        uses = Counter(name for works in works_in.values() for name in works)
-        sizes = [len(works) for works in works_in.values()]
+        uses = Counter(name for works in holding.values() for name in works)
+        sizes = [len(works) for works in holding.values()]
         if len(sizes) > 1 and min(sizes) > 1 and max(uses.values()) < len(sizes):
             raise UserError(
-                f"Each of {listed(works_in)} in {quoted(self.node.name)} holds several submissions. "
+                f"Each of {listed(holding)} in {quoted(self.node.name)} holds several submissions. "
                 "If they are sections of a class, give each as a path of its own. If they are "
                 "students, leave one notebook in each."
             )

@@ -1,4 +1,4 @@
-"""The pytest door: inert without its flag, and one clear line for a mistake."""
+"""The pytest plugin: inert without its flag, and one clear line for a mistake."""
 
 import zipfile
 

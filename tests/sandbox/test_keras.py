@@ -1,4 +1,4 @@
-"""Keras trains in a fork of a template that has imported it."""
+"""Keras trains in a fork of a server that has imported it."""
 
 from tests.helpers.sandboxes import job_in, open_sandbox, texts
 
