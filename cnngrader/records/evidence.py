@@ -84,6 +84,7 @@ class Error(Record):
     would_build: bool = False  # the statement itself makes, extends or compiles a model
     would_evaluate: bool = False
     would_load_weights: bool = False
+    would_use_gpu: bool = False  # it looks for or picks a device, itself or through a function
     would_train: bool = False  # itself or through a function
     after_training: bool = False  # and got as far as that before it failed
     after_cut: bool = False  # training had been cut short by then

@@ -32,6 +32,7 @@ def _evidence_2(evidence: dict[str, Any]) -> dict[str, Any]:
     evidence.pop("backend", None)
     for error in evidence.get("errors", []):
         error |= {name: bool(re.search(by, error["statement"])) for name, by in _STATEMENTS.items()}
+        error["would_use_gpu"] = bool(re.search("(?i)gpu|physical_dev", error["traceback"]))
     for augmenter in evidence.get("augmenters", []):
         augmenter["is_generator"] = augmenter["kind"] == "ImageDataGenerator"
     code = [cell for cell in evidence.get("cells", []) if cell["kind"] == "code"]

@@ -27,6 +27,7 @@ class CriterionResult(BaseModel):
     comment: str = ""  # the instructor's
     hidden: bool = False
     is_missing: bool = Field(default=False, exclude=True)  # there was nothing to judge
+    crashed: bool = Field(default=False, exclude=True)  # the student's function raised when tried
 
     @property
     def is_open_as_asked(self) -> bool:

@@ -48,6 +48,7 @@ class Verbs(NamedTuple):
     train: Collection[str] = ()
     evaluate: Collection[str] = ()
     load_weights: Collection[str] = ()
+    use_gpu: Collection[str] = ()
 
 
 class StatementRunner:
@@ -180,6 +181,7 @@ class StatementRunner:
                 would_build=statement.calls_any(self.verbs.build),
                 would_evaluate=statement.calls_any(self.verbs.evaluate),
                 would_load_weights=statement.calls_any(self.verbs.load_weights),
+                would_use_gpu=statement.reaches_any(self.verbs.use_gpu, self._shell.user_ns),
                 would_train=statement.reaches_any(self.verbs.train, self._shell.user_ns),
                 after_training=len(journal.seen.fits) > self._fits_before,
                 fits_before=len(journal.seen.fits),
