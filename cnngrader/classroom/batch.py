@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 
 from cnngrader.classroom.graded import Row
 from cnngrader.classroom.history import NO_WORK
-from cnngrader.classroom.keys import Keys, work_digest
 from cnngrader.classroom.marking import Marker
 from cnngrader.classroom.progress import tracked
 from cnngrader.classroom.runners import Runner, Stage, run_all
-from cnngrader.classroom.runs import Run, RunStore
+from cnngrader.classroom.runs import Keys, Run, RunStore, work_digest
 from cnngrader.classroom.similarity import Similarity
 from cnngrader.classroom.students import Student
 from cnngrader.grading import blame

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from cnngrader.classroom.graded import GradedClass, Mark, Row
 from cnngrader.classroom.history import NO_WORK
 from cnngrader.classroom.manual import TOTAL
-from cnngrader.reports.pages import render_page
+from cnngrader.reports.html import render_page
 
 BANDS = 10
 FINDINGS_SHOWN = 10

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from cnngrader.classroom.keys import work_digest
+from cnngrader.classroom.runs import work_digest
 from cnngrader.records.rubric import Assignment
 from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.names import digest, is_module

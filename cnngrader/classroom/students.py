@@ -4,8 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from cnngrader.classroom.matching import match
-from cnngrader.classroom.roster import Person
+from cnngrader.classroom.roster import Person, match
 from cnngrader.submissions.intake import Entry
 
 MISSING = "No submission was found."

@@ -95,15 +95,16 @@ def _by_student(items: list[_Item]) -> list[list[_Item]]:
 
 def _really_canvas(items: list[_Item], among: int) -> bool:
     """`model_32_64_best.keras` and `hw_2027_01_ada.ipynb` fit the pattern by chance."""
-    long_ids = any(
-        len(fields["user"]) >= 3 and len(fields["attachment"] or "") >= 5
+    is_certain = any(
+        (len(fields["user"]) >= 3 and len(fields["attachment"] or "") >= 5)
+        or fields["late"] == "LATE_"
         for fields, node in items
         if is_code(node.name) or is_zip(node.name)
     )
     uploads = {fields.group("user", "attachment", "typed") for fields, _ in items}
     others = among - len(items)
     has_work = not others or any(is_code(node.name) or is_zip(node.name) for _, node in items)
-    return len(uploads) == len(items) and (long_ids or (has_work and len(items) > others))
+    return len(uploads) == len(items) and (is_certain or (has_work and len(items) > others))
 
 
 def _canvas_student(items: list[_Item], found_in: str) -> StudentFiles:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER
@@ -52,6 +52,7 @@ class Submission:
     file_name: str
     cells: list[Cell]
     files: dict[str, bytes]  # helper modules and data, by POSIX path from the notebook's folder
+    original: bytes = field(default=b"", compare=False, repr=False)  # with its pasted pictures
 
 
 def read_submission(
@@ -83,7 +84,9 @@ def read_submission(
             if neighbours and isinstance(folder := on_disk(path.parent), Folder):
                 helpers = neighbours_of(main, cells, folder)
         contents = {name: file.read() for name, file in helpers.items()}
-    return Submission(id or submission_id(path), legible(main.name), cells, contents)
+        return Submission(
+            id or submission_id(path), legible(main.name), cells, contents, main.read()
+        )
 
 
 def _contents(node: File | Folder, stack: ExitStack) -> dict[str, File]:

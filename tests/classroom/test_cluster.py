@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.classroom import worker
+from cnngrader.classroom.cluster import _packed, _unpacked
 from cnngrader.records.plan import Weights
 from cnngrader.sandbox.config import prepare
 from tests.helpers.classes import HALF, RIGHT, RUBRIC, Class
@@ -100,9 +100,9 @@ def test_the_data_set_and_weights_travel_with_the_setting(tmp_path, monkeypatch)
     (tmp_path / "w.h5").write_bytes(b"weights")
     config = prepare(load_assignment("overfitting-mini"), "full", confine=True)
     config = replace(config, weights={"w.h5": Weights(name="w", path=tmp_path / "w.h5")})
-    parcel = worker._packed(config)
+    parcel = _packed(config)
     monkeypatch.setenv("CNNGRADER_HOME", str(tmp_path / "far"))
-    there = worker._unpacked(config, parcel)
+    there = _unpacked(config, parcel)
     assert there.dataset.folder.is_relative_to(tmp_path / "far")
     assert (there.dataset.sealed_labels() == config.dataset.sealed_labels()).all()
     assert there.weights["w.h5"].path.is_relative_to(tmp_path / "far")

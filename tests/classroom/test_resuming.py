@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.classroom import keys
+from cnngrader.classroom import runs as stored_runs
 from cnngrader.classroom.folder import Folder
 from cnngrader.sandbox.config import prepare
 from tests.helpers.classes import HALF, RIGHT, RUBRIC, Class, cnngrader
@@ -44,16 +44,18 @@ def test_only_what_can_change_a_run_causes_one(class_, monkeypatch):
     class_.set_rubric(RUBRIC.replace('"q2"', '"q3"'))
     assert runs(class_.grade()) == 1
     assert runs(class_.grade("--time-limit", 9)) == 1
-    monkeypatch.setattr(keys, "libraries", lambda _: {"keras": "99"})
+    monkeypatch.setattr(stored_runs, "libraries", lambda _: {"keras": "99"})
     assert runs(class_.grade()) == 1
 
 
 def test_installing_a_package_runs_again_only_those_who_use_it(class_, monkeypatch):
     class_.hand_in("ada")
     class_.hand_in("bo", f"{RIGHT}\nif False:\n    import plotly")
-    libraries = keys.libraries
+    libraries = stored_runs.libraries
     assert runs(class_.grade()) == 2
-    monkeypatch.setattr(keys, "libraries", lambda config: libraries(config) | {"plotly": "99"})
+    monkeypatch.setattr(
+        stored_runs, "libraries", lambda config: libraries(config) | {"plotly": "99"}
+    )
     assert runs(class_.grade()) == 1
 
 
@@ -136,4 +138,4 @@ def test_with_no_data_set_it_stops_before_starting(class_):
 def test_an_allowed_package_is_known_by_the_name_that_imports_it(class_):
     class_.set_rubric('packages = ["markdown_it"]' + RUBRIC)
     config = prepare(load_assignment(class_.assignment), "full", confine=False)
-    assert keys.libraries(config)["markdown_it"] == version("markdown-it-py")
+    assert stored_runs.libraries(config)["markdown_it"] == version("markdown-it-py")

@@ -7,7 +7,7 @@ import pytest
 
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.classroom import runners
-from cnngrader.classroom.machine import Machine
+from cnngrader.classroom.runners import Machine
 from cnngrader.grading import blame
 from cnngrader.records.evidence import Call, Compilation, Evidence, Fit, Halt, Wanted
 from cnngrader.sandbox.config import RunConfig

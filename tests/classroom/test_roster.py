@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cnngrader.classroom.matching import match
-from cnngrader.classroom.roster import read_roster
+from cnngrader.classroom.roster import match, read_roster
 from cnngrader.common.errors import UserError
 from cnngrader.submissions.intake import Entry
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from cnngrader.classroom.exports.registry import Exported
 from cnngrader.classroom.graded import GradedClass, Row
-from cnngrader.classroom.matching import match
-from cnngrader.classroom.roster import Person, Roster
+from cnngrader.classroom.roster import Person, Roster, match
 from cnngrader.classroom.sheets import Sheet, figure, number, to_csv
 from cnngrader.common.errors import UserError
 from cnngrader.common.phrases import counted
