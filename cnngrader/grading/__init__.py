@@ -1,1 +1,4 @@
-"""Assignment and evidence in, result out. Nothing here runs or reads what a student wrote."""
+"""Assignment and evidence in, result out. Nothing here runs what a student wrote.
+
+Start at `score.py`. The checks and findings are in `topics/`, and `registry.py` declares them.
+"""

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 
 from cnngrader.common.phrases import gpu_failure_in
+from cnngrader.grading.frameworks import first_match, wording_for
 from cnngrader.records.evidence import Error, Evidence, Halt, HaltKind, Model
-from cnngrader.records.keras2 import IDIOMS
 from cnngrader.records.result import Reason
 from cnngrader.records.rubric import Assignment
 
@@ -19,43 +19,35 @@ USUAL_PACKAGES = {
     *("tensorflow_datasets", "tensorboard", "keras_tuner", "visualkeras", "ipywidgets", "yaml"),
     *("kagglehub", "gdown", "albumentations"),
 }
-IMITATED = ("tensorflow_datasets.", "kagglehub.")
+PARTLY_SERVED = ("tensorflow_datasets.", "kagglehub.")  # the grader imitates a part of each
 # What a history or checkpoint of a few steps, instead of many epochs, can lead to.
 CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}
-CHECKPOINT = re.compile(r"\.(keras|h5|hdf5)\b(?!/)")
-NEEDS_GPU = re.compile(r"^(Index|System|Runtime|Assertion)Error .*(?i:gpu|physical_dev)", re.S)
-NO_DATA = re.compile(r"has length 0|at least one array|n_samples=0|No images found|contains 0 sam")
 HALT_ADVICE: dict[HaltKind, str] = {
     "time": "Look there for a loop that never ends, or do less work.",
     "memory": "Use float32 rather than float64, and avoid copies or enlargements of the whole set.",
-    "disk": "Write fewer files. `save_best_only=True` keeps one checkpoint.",
+    "disk": "Write fewer files. {wording.keep_one_checkpoint}",
     "processes": "Start fewer processes.",
     "killed": "The system ends a program like that when memory runs out. Use less of it.",
     "crash": "Remove whatever ends Python there, such as `os._exit`.",
 }
-MESSAGES = {
-    r"is incompatible with the layer|Invalid input shape": (
-        "The images do not have the shape that the model's `Input` declares. "
-        "Print `x_train.shape[1:]` and make the two agree."
+# By a pattern for "Kind: message". A framework's own errors are explained in `frameworks.py`.
+EXPLANATIONS = {
+    "^TimeLimit:": "The time limit ran out here. Look for a loop that never ends, or do less work.",
+    "^MemoryError:": (
+        "This needs more memory than the assignment allows. Avoid copies of the whole set."
     ),
-    r"`target` and `output` must have the same|`output` must have rank|`target` must be|"
-    r"Argument `output` must|must have the same shape.*target": (
-        "The labels do not fit the loss or the last layer. Integer labels need "
-        "`sparse_categorical_crossentropy`, one-hot labels need `categorical_crossentropy`, and "
-        "the last `Dense` needs one unit for each class."
+    "^FileNotFoundError:": (
+        "That file is not here. Only what you handed in, or this run wrote, can be read."
     ),
-    r"outside the valid range": "The last `Dense` layer needs one unit for each class.",
-    r"Computed output size would be (negative|zero)|Negative dimension": (
-        "The feature map has shrunk below the size of a kernel or pool. "
-        "Use `padding='same'`, or pool less."
+    "^NotAllowed:": (
+        "Use the data set, and any pretrained weights, that the assignment's starter does."
     ),
-    r"Data cardinality is ambiguous": "There are not as many labels as images.",
-    r"You must call `compile": "Call `compile` on the model before you train or evaluate it.",
-    r"Cannot cast ufunc 'divide'": "`/=` cannot change a uint8 array. Write `x = x / 255.0`.",
-    r"ellipsis": "A `...` placeholder is still there. Replace it with your own code.",
+    "Cannot cast ufunc 'divide'": "`/=` cannot change a uint8 array. Write `x = x / 255.0`.",
+    "ellipsis": "A `...` placeholder is still there. Replace it with your own code.",
 }
 _CARD_FULL = re.compile(r"ResourceExhausted|RESOURCE_EXHAUSTED|out of memory")
 _OUT_OF_MEMORY = re.compile(f"MemoryError|{_CARD_FULL.pattern}")
+_NON_FATAL_LOG = re.compile(r"(?m)^([IWE]\d{4} |[\d-]+ [\d:.]+: [IWE] ).*")
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
 
 
@@ -87,9 +79,13 @@ class LeftOut(Exception):
     """The criterion has no place in this mode, and its points leave the total."""
 
 
+# Whose fault an error is
+
+
 def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Missing | Ungraded:
-    error = evidence.root(error)
-    if NO_DATA.search(error.message):  # so whatever should have brought the data is the cause
+    """`Ungraded` if the error came from something that the grader lacks, or else `Missing`."""
+    error, wording = evidence.root(error), wording_for(evidence)
+    if re.search(wording.no_data, error.message):  # blame what should have brought the data
         earlier = evidence.errors[: evidence.errors.index(error)]
         error = next((each for each in earlier if each.needs_outside), error)
     summary = describe_error(error)
@@ -103,14 +99,14 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
             "on the grading machine.",
             "Install it beside cnngrader and grade again.",
         )
-    if error.kind == "ModuleNotFoundError" and (error.missing or "").startswith(IMITATED):
+    if error.kind == "ModuleNotFoundError" and (error.missing or "").startswith(PARTLY_SERVED):
         return Ungraded("grader", f"{summary} The grader offers only a part of that package.")
     if error.kind == "NotAvailable":
         return Ungraded("grader", error.message)
-    if evidence.device == "CPU" and NEEDS_GPU.search(f"{error.kind} {error.traceback}"):
+    if evidence.device == "CPU" and _expects_a_gpu(error):
         return Ungraded("grader", f"{summary} It expects a GPU, and this machine has none.")
-    needs_outside = error.needs_outside and not old_keras_replacement(error)
-    lacks_checkpoint = needs_outside and CHECKPOINT.search(error.message)
+    needs_outside = error.needs_outside and not wording.line_for_error(error)
+    lacks_checkpoint = needs_outside and re.search(wording.checkpoint_file, error.message)
     if error.after_cut and (error.kind in CUT_SYMPTOMS or lacks_checkpoint):
         return Ungraded("quick", f"{summary} That may only be because training was cut short.")
     if needs_outside and assignment.has_model:
@@ -119,24 +115,26 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
             f"{summary} It needs a file, a download or a typed answer that the grader lacks.",
             "Load the data as the starter does, and hand in any other file that you read.",
         )
-    advice = explain(error, evidence) or f"Fix {where(error)}."
+    advice = explain(error, evidence) or f"Fix {failed_line(error)}."
     return Missing(f"error {error.cell}:{error.line}", summary, advice)
 
 
-def from_halt(halt: Halt, evidence: Evidence) -> Missing:
-    return Missing("halt", describe_halt(halt), halt_advice(halt.kind, evidence, halt.cell))
+def _expects_a_gpu(error: Error) -> bool:
+    """Whether it took the first GPU from an empty list, or insisted on having one."""
+    insists = error.kind in ("SystemError", "RuntimeError", "AssertionError")
+    took_first = (error.kind, error.message) == ("IndexError", "list index out of range")
+    return (insists or took_first) and (error.would_use_gpu or "gpu" in error.message.lower())
 
 
-def probe_fault(evidence: Evidence) -> str | None:
-    """A fault that may have left the record wrong anywhere."""
-    faults = evidence.faults
+def probe_fault(faults: list[str]) -> str | None:
     return f"The grader failed while watching this run: `{faults[0]}`." if faults else None
 
 
 def describe_error(error: Error) -> str:
     if error.halt:
         return f"The run stopped in code cell {error.cell}: {error.message.rstrip('.')}."
-    return f"Code cell {error.cell} failed with `{error.kind}: {_first_line(error.message)}`."
+    first_line = error.message.strip().partition("\n")[0][:200].replace("`", "'")
+    return f"Code cell {error.cell} failed with `{error.kind}: {first_line}`."
 
 
 def describe_halt(halt: Halt) -> str:
@@ -158,7 +156,7 @@ def what_prevented_training(evidence: Evidence, model: Model) -> list[Error]:
 
 
 def ended_its_training(evidence: Evidence, model: Model) -> Error | None:
-    """Where a model's only `fit` ended the kernel, it is on record but was never run again."""
+    """The crash, if one ended the model's only training. The second try skips that statement."""
     fits = evidence.fits_of(model)
     if not fits or any(fit.epoch_steps for fit in fits):
         return None
@@ -172,9 +170,10 @@ def rule_out_lost_training(
     if not graded:
         return
     fits = evidence.fits_of(graded)
-    for error in _left_training_short(evidence, graded):
+    for error in _missing_training_files(evidence, graded):
         if isinstance(cause := from_error(evidence, assignment, error), Ungraded):
             raise cause
+    # A model that the student named is the one to grade, whatever was trained after it.
     if named and all(fit.ending != "error" for fit in fits):
         return
     last_cell = max([graded.cell, *(fit.cell for fit in fits)])
@@ -190,8 +189,8 @@ def rule_out_lost_training(
                 raise cause
 
 
-def _left_training_short(evidence: Evidence, model: Model) -> list[Error]:
-    """Missing files without which the model still trained, but on fewer classes or no base."""
+def _missing_training_files(evidence: Evidence, model: Model) -> list[Error]:
+    """Files without which the model still trained, but on fewer classes or without its base."""
     if not (fit := evidence.main_fit(model)) or not evidence.data:
         return []
     content = evidence.content(fit.training)
@@ -205,57 +204,37 @@ def _left_training_short(evidence: Evidence, model: Model) -> list[Error]:
     ]
 
 
-def _first_line(message: str) -> str:
-    return message.strip().partition("\n")[0][:200].replace("`", "'")
-
-
-def old_keras_replacement(error: Error) -> str | None:
-    """The Keras 3 line to write, if the error comes from a Keras 2 idiom."""
-    if error.caused_by is not None:
-        return None
-    text = f"{error.statement} {error.traceback} {error.kind}: {error.message}".replace("\n", " ")
-    failing = (idiom for idiom in IDIOMS.values() if idiom.fails_with)
-    return next((idiom.instead for idiom in failing if re.search(idiom.fails_with, text)), None)
+# Advice on errors
 
 
 def explain(error: Error, evidence: Evidence) -> str:
-    if error.halt or error.kind == "ResourceExhaustedError":
+    """What a learner can do about an error, if it is a common one."""
+    wording = wording_for(evidence)
+    if error.halt or error.kind == wording.out_of_memory:
         return halt_advice(error.halt or "memory", evidence, error.cell)
-    if line := old_keras_replacement(error):
-        return f"That is Keras 2. In Keras 3, write `{line.replace('`', '')}`."
+    if known := wording.explain(error):
+        return known
     if error.kind == "NameError" and error.missing:
         return _undefined_name(error, error.missing, evidence)
     if error.meant:
-        return f"Did you mean `{error.meant}`, in {where(error)}?"
-    if error.kind == "ModuleNotFoundError" and error.missing in ("torch", "torchvision"):
-        return "Only Keras models are graded. Build and train yours with `keras`."
+        return f"Did you mean `{error.meant}`, in {failed_line(error)}?"
     if error.kind == "ModuleNotFoundError":
         return f"`{error.missing}` is not installed here. Check its spelling, or do without it."
-    if error.kind == "TimeLimit":
-        return "The time limit ran out here. Look for a loop that never ends, or do less work."
-    if error.kind == "MemoryError":
-        return "This needs more memory than the assignment allows. Avoid copies of the whole set."
-    if error.kind == "FileNotFoundError":
-        return "That file is not here. Only what you handed in, or this run wrote, can be read."
-    if error.kind == "NotAllowed":
-        return "Use the data set, and any pretrained weights, that the assignment's starter does."
-    return next(
-        (text for pattern, text in MESSAGES.items() if re.search(pattern, error.message)), ""
-    )
+    return first_match(EXPLANATIONS, error) or ""
 
 
 def halt_advice(kind: HaltKind, evidence: Evidence, cell: int | None) -> str:
-    """Memory that runs out in a `fit` mostly holds the feature maps of one batch."""
+    """Memory that runs out in training mostly holds the feature maps of one batch."""
     fits = [fit for fit in evidence.fits if fit.cell == cell and fit.ending == "error"]
     if kind in ("memory", "killed") and fits and (size := fits[-1].batch_size or 0) > 16:
         return (
             f"Train on smaller batches, as with `batch_size={size // 4}` in place of {size}, or on "
             "smaller images."
         )
-    return HALT_ADVICE[kind]
+    return HALT_ADVICE[kind].format(wording=wording_for(evidence))
 
 
-def where(error: Error) -> str:
+def failed_line(error: Error) -> str:
     """The line that failed, which in a long statement is not its first."""
     places = re.findall(r"^code cell (\d+), line (\d+)", error.traceback, re.M)
     cell, line = places[-1] if places else (error.cell, error.line)
@@ -274,21 +253,24 @@ def _undefined_name(error: Error, name: str, evidence: Evidence) -> str:
                 "once from top to bottom, so move that cell up."
             )
     if error.meant:
-        return f"`{name}` is not defined. Did you mean `{error.meant}`, in {where(error)}?"
+        return f"`{name}` is not defined. Did you mean `{error.meant}`, in {failed_line(error)}?"
     return (
         f"`{name}` is not defined by any earlier cell. It may be misspelt, or come from a cell "
         "that you deleted. Restart and run all cells to see what the grader sees."
     )
 
 
+# The machine's faults, and which runs to try again
+
+
 def may_do_better_alone(evidence: Evidence) -> bool:
     """Whether it might have gone better with the machine to itself."""
-    return _wanted_more_than_time(evidence) or ran_out_of_time(evidence)
+    return _lacked_resources(evidence) or ran_out_of_time(evidence)
 
 
 def ran_out_of_time(evidence: Evidence) -> bool:
     return (
-        _halted(evidence, "time")
+        any(halt.kind == "time" for halt in _halts(evidence))
         or any(error.kind == "TimeLimit" for error in evidence.errors)
         or any(fit.ending == "time-limit" for fit in evidence.fits)
     )
@@ -296,18 +278,16 @@ def ran_out_of_time(evidence: Evidence) -> bool:
 
 def was_killed(evidence: Evidence) -> bool:
     """By the system, and so most likely for want of memory."""
-    return _halted(evidence, "killed")
+    return any(halt.kind == "killed" for halt in _halts(evidence))
 
 
 def is_stuck(evidence: Evidence) -> bool:
-    """It only ran out of time, and before any training, so it has had no use for many cores."""
-    return (
-        may_do_better_alone(evidence) and not evidence.fits and not _wanted_more_than_time(evidence)
-    )
+    """It ran out of time before any training, so a second try need not have all the cores."""
+    return may_do_better_alone(evidence) and not evidence.fits and not _lacked_resources(evidence)
 
 
 def is_reusable(evidence: Evidence, assignment: Assignment) -> bool:
-    """False if the grading machine lacked something that it may have by now."""
+    """False if the grading machine lacked something, which it may have by the next run."""
     causes = (from_error(evidence, assignment, error) for error in evidence.errors)
     return not (
         evidence.trouble
@@ -318,11 +298,7 @@ def is_reusable(evidence: Evidence, assignment: Assignment) -> bool:
 
 
 def machine_fault(evidence: Evidence) -> str | None:
-    """What went wrong with the GPU or the disk, in the words of whatever met it.
-
-    A submission's own limits end it in other ways. None of them is on a card's memory, which
-    others may have filled.
-    """
+    """What went wrong with the GPU or the disk. A full card counts: others may have filled it."""
     on_gpu = evidence.device != "CPU"
     for failure in _failures(evidence):
         if reason := gpu_failure_in(failure):
@@ -331,9 +307,9 @@ def machine_fault(evidence: Evidence) -> str | None:
             return f"the GPU ran out of memory: {failure.splitlines()[0][:300]}"
         if _DISK_FULL.search(failure):
             return "the disk was full"
-    # TensorFlow complains of CUDA at every start without a card, so then only last words count.
+    # Without a card, TensorFlow warns about CUDA at every start, so only fatal lines count.
     for halt in _halts(evidence):
-        reason = gpu_failure_in(halt.log if on_gpu else _fatal_lines(halt.log))
+        reason = gpu_failure_in(halt.log if on_gpu else _NON_FATAL_LOG.sub("", halt.log))
         if halt.kind == "crash" and reason:
             return f"the GPU or CUDA failed: {reason}"
     if on_gpu and any(halt.kind == "crash" for halt in evidence.examiner_halts):
@@ -341,23 +317,15 @@ def machine_fault(evidence: Evidence) -> str | None:
     return None
 
 
-def _fatal_lines(log: str) -> str:
-    """Without TensorFlow's notes, warnings and the errors that it survives."""
-    return re.sub(r"(?m)^([IWE]\d{4} |[\d-]+ [\d:.]+: [IWE] ).*", "", log)
-
-
-def _wanted_more_than_time(evidence: Evidence) -> bool:
+def _lacked_resources(evidence: Evidence) -> bool:
+    """Memory, a working machine, or speed while it trained."""
     return bool(
         evidence.trouble
         or machine_fault(evidence)
         or any(fit.ending in ("time-limit", "too-slow") for fit in evidence.fits)
-        or _halted(evidence, "memory", "killed")
+        or any(halt.kind in ("memory", "killed") for halt in _halts(evidence))
         or any(map(_OUT_OF_MEMORY.search, _failures(evidence)))
     )
-
-
-def _halted(evidence: Evidence, *kinds: str) -> bool:
-    return any(halt.kind in kinds for halt in _halts(evidence))
 
 
 def _halts(evidence: Evidence) -> Iterator[Halt]:

@@ -1,9 +1,15 @@
 """Decides which of a notebook's models to grade. Accuracy plays no part: that would leak."""
 
+import math
 from dataclasses import replace
 
 from cnngrader.grading.blame import Missing, Ungraded, ended_its_training
-from cnngrader.grading.topics.augmentation import excesses
+from cnngrader.grading.topics.augmentation import (
+    augmentation_strength,
+    augmentations,
+    excesses,
+    is_augmented,
+)
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Model
 from cnngrader.records.rubric import FINAL_MODEL, Criterion
@@ -11,13 +17,14 @@ from cnngrader.records.rubric import FINAL_MODEL, Criterion
 
 def choose(work: Work) -> tuple[Work, str]:
     """The work with its model chosen, and why that one."""
-    evidence = work.evidence
+    evidence = work.raw_evidence
     if roles := work.assignment.roles:
         work = _with_roles_filled(work).about(roles[-1])
         if work.graded_models:
             return work, "It has a role in this comparison."
         return replace(work, chosen=_any_model(work)), "No model has a role, so it is the last one."
-    # One that failed to load from a Drive, or to be named after training, is a model that we saw.
+    # If the statement that should have set `final_model` failed, so does its model. But where it
+    # trained first, or only loaded a file that we lack, the notebook's other models still stand.
     failed = [
         error
         for error in evidence.errors
@@ -29,7 +36,7 @@ def choose(work: Work) -> tuple[Work, str]:
     classifiers = [
         model for model in evidence.models if _classifies(model, work)
     ] or evidence.models
-    trained = [model for model in classifiers if model.fits]
+    trained = [model for model in classifiers if model.fits or model.unwatched_training]
     trained = [model for model in trained if not ended_its_training(evidence, model)] or trained
     verb = "trained" if trained else "built"
     candidates = sorted(trained or classifiers, key=lambda model: _recency(model, trained))
@@ -57,13 +64,13 @@ def work_for(row: Criterion, work: Work) -> Work:
 
 
 def _any_model(work: Work) -> Model | None:
-    models = [model for model in work.evidence.models if _classifies(model, work)]
+    models = [model for model in work.raw_evidence.models if _classifies(model, work)]
     return max(reversed(models), key=lambda model: bool(model.fits), default=None)
 
 
 def _with_roles_filled(work: Work) -> Work:
-    """Where a comparison's models have other names, and it is plain which is which."""
-    evidence, assignment = work.evidence, work.assignment
+    """Give a comparison's roles to models with other names, where it is plain which is which."""
+    evidence, assignment = work.raw_evidence, work.assignment
     lost = {name for error in evidence.errors for name in error.spoiled}
     missing = [role for role in assignment.roles if role not in {*evidence.roles, *lost}]
     missing.sort(key=assignment.augmentation.exempt.__contains__)
@@ -73,40 +80,45 @@ def _with_roles_filled(work: Work) -> Work:
         for model in evidence.models
         if model.fits and model.compilation and all(model.fits != other.fits for other in named)
     ]
-    spare = list({tuple(model.fits): model for model in spare}.values())  # less reloaded copies
-    spare.sort(
-        key=lambda model: sum(e.rotation / 90 + e.zoom + e.shift for e in work.augmentations(model))
-    )
+    spare = list(
+        {tuple(model.fits): model for model in spare}.values()
+    )  # a reloaded copy is the same
+    spare.sort(key=lambda model: augmentation_strength(evidence, model))
     augmented_roles = {row.model for row in assignment.rows_using("augmented")}
     roles, notes = dict(evidence.roles), list(evidence.notes)
     for augmented in (False, True):
         open_roles = [role for role in missing if (role in augmented_roles) == augmented]
-        models = [model for model in spare if work.is_augmented(model) == augmented]
+        models = [model for model in spare if is_augmented(evidence, model) == augmented]
         if len(models) <= len(open_roles):
-            if models and _overdoes_it(work, models[0]):  # the gentlest, so any gap is before it
+            if models and _overdoes_it(
+                work, models[0]
+            ):  # even the gentlest, so that role is unfilled
                 open_roles = open_roles[-len(models) :]
             for role, model in zip(open_roles, models, strict=False):
                 roles[role] = evidence.models.index(model)
                 notes.append(f"You define no `{role}`, so {model.label} was graded as that.")
-    return replace(work, evidence=evidence.model_copy(update={"roles": roles, "notes": notes}))
+    return replace(work, raw_evidence=evidence.model_copy(update={"roles": roles, "notes": notes}))
 
 
 def _overdoes_it(work: Work, model: Model) -> bool:
     bounds = work.assignment.augmentation
-    return any(any(excesses(effect, bounds)) for effect in work.augmentations(model))
+    return any(any(excesses(effect, bounds)) for effect in augmentations(work.raw_evidence, model))
 
 
-def _recency(model: Model, trained: list[Model]) -> tuple[int, bool, bool]:
+def _recency(model: Model, trained: list[Model]) -> tuple[float, bool, bool]:
     """A checkpoint that is loaded back after a model's training takes that model's place."""
-    kin = [other.fits[-1] for other in trained if other.fits[:1] == model.fits[:1]]
-    restored = bool(kin) and model.fits_before > max(kin)
-    last_fit = max(kin) if restored else max(model.fits, default=-1)
+    if model.unwatched_training:  # it may have been the last, so no other is graded unasked
+        return math.inf, False, False
+    watched = [other for other in trained if other.fits]
+    last_fits = [other.fits[-1] for other in watched if other.fits[:1] == model.fits[:1]]
+    restored = bool(last_fits) and model.fits_before > max(last_fits)
+    last_fit = max(last_fits) if restored else max(model.fits, default=-1)
     return last_fit, bool(model.compilation), restored
 
 
 def _classifies(model: Model, work: Work) -> bool:
     """False for a pretrained base, or a view of another model's inner layers."""
-    network, data = model.examination.network, work.evidence.data
+    network, data = model.examination.network, work.raw_evidence.data
     if network is None or model.compilation:
         return True
     return len(network.output_shape) == 1 and (

@@ -9,9 +9,11 @@ from cnngrader.common.phrases import counted, points
 from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.grading.blame import describe_error, describe_halt, explain, ran_out_of_time
 from cnngrader.grading.choice import meets_rules
+from cnngrader.grading.fits import joined_history
 from cnngrader.grading.registry import for_review
+from cnngrader.grading.topics.augmentation import augmentations
 from cnngrader.grading.work import Work
-from cnngrader.records.evidence import Curve, Evidence, Model
+from cnngrader.records.evidence import Evidence, Model
 from cnngrader.records.result import (
     CriterionResult,
     Curves,
@@ -34,11 +36,19 @@ def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list
 
 
 def _at_stake(criterion: CriterionResult, criteria: list[CriterionResult]) -> float:
+    """The points that it lost, and those of the criteria that it blocks."""
     held_up = sum(other.max_score for other in criteria if other.blocked_by == criterion.id)
     return criterion.max_score - criterion.score + held_up
 
 
 def notices(work: Work) -> Iterator[str]:
+    if work.is_inline:
+        yield (
+            "This is a self-check of what is in memory now, not your grade. The grader runs your "
+            "saved notebook afresh from the top, so restart and run all cells before you hand it "
+            "in."
+        )
+        return
     evidence, data, measured = work.evidence, work.evidence.data, work.examination
     if other := _other_assignment(work):
         yield (
@@ -62,8 +72,7 @@ def notices(work: Work) -> Iterator[str]:
     for fit in evidence.fits_of(work.chosen) if work.chosen else []:
         if fit.ending == "error":
             yield (
-                f"An error ended the `fit` in code cell {fit.cell}, and your model was graded as "
-                "it stood."
+                f"An error ended {work.wording.locate(fit)}, and your model was graded as it stood."
             )
     if work.chosen and work.chosen.fits and not work.role:
         trained_in = evidence.fits_of(work.chosen)[-1].cell
@@ -112,7 +121,7 @@ def review(work: Work, criteria: list[CriterionResult]) -> list[str]:
         notes.append(f"The notebook may have been written for `{other}`.")
     notes += [
         f"The grader failed to watch {fault}"
-        for fault in (*work.evidence.faults, *work.evidence.unsaved)
+        for fault in (*work.raw_evidence.faults, *work.raw_evidence.unsaved)
     ]
     return notes + [
         f"The grader failed to look for `{id}`: {error}" for id, error in work.undiagnosed.items()
@@ -121,7 +130,7 @@ def review(work: Work, criteria: list[CriterionResult]) -> list[str]:
 
 def _costly_accident(work: Work, criteria: list[CriterionResult]) -> list[str]:
     """One slip, crash or limit can take most of a grade. An instructor may want to forgive it."""
-    evidence, total = work.evidence, sum(row.max_score for row in criteria)
+    evidence, total = work.raw_evidence, sum(row.max_score for row in criteria)
     judged = [row for row in criteria if row.status != "ungraded"]
     missing = [row for row in judged if row.is_missing]
     errors = [evidence.root(e) for e in evidence.errors if e.would_train or e.halt]
@@ -131,11 +140,11 @@ def _costly_accident(work: Work, criteria: list[CriterionResult]) -> list[str]:
         cause = "It ran out of time."
     elif errors and not missing:
         cause = describe_error(errors[0])
-    else:  # only what could not be judged at all is put down to an accident
-        raised = [row for row in judged if " failed with `" in row.message]
-        worst = max([*missing, *raised], key=lambda row: _at_stake(row, judged), default=None)
+    else:  # count only criteria that had nothing to judge, or whose function crashed
+        struck = [*missing, *(row for row in judged if row.crashed)]
+        worst = max(struck, key=lambda row: _at_stake(row, judged), default=None)
         cause = worst.message if worst else ""
-        judged = judged if errors else [row for row in judged if row.is_missing or row in raised]
+        judged = judged if errors else struck
     lost = sum(row.max_score - row.score for row in judged)
     if not cause or not lost or lost < COSTLY * total:
         return []
@@ -143,11 +152,11 @@ def _costly_accident(work: Work, criteria: list[CriterionResult]) -> list[str]:
 
 
 def _other_assignment(work: Work) -> str | None:
-    """A starter's last cell names its assignment."""
-    code = "\n".join(cell.source for cell in work.evidence.cells if cell.kind == "code")
+    """The assignment that the starter's last cell names, if that is not this one."""
+    code = "\n".join(cell.source for cell in work.raw_evidence.cells if cell.kind == "code")
     named = re.findall(r"^cnngrader\.check\([\"'](?:\./)?([\w.-]{1,60})[\"']\)", code, re.M)
     ours = {work.assignment.name}
-    for folder in work.assignment.folders:  # as far as the one whose starter it uses
+    for folder in work.assignment.folders:  # its own and its parents', up to its starter's
         ours.add(folder.name)
         if folder.parent == SHIPPED and (folder / STARTER).is_file():
             break
@@ -170,8 +179,9 @@ def failed_statements(evidence: Evidence) -> list[FailedStatement]:
 
 
 def exhibits(work: Work) -> Exhibits:
-    evidence, measured = work.evidence, work.examination
-    augmentations = [effect for model in work.graded_models for effect in work.augmentations(model)]
+    """What the report draws."""
+    evidence, measured = work.raw_evidence, work.raw_examination
+    effects = [each for model in work.graded_models for each in augmentations(evidence, model)]
     return Exhibits(
         network=work.chosen.examination.network if work.chosen else None,
         curves=[curves for model in work.graded_models if (curves := _curves(model, work))],
@@ -180,7 +190,7 @@ def exhibits(work: Work) -> Exhibits:
         classes=evidence.data.classes if evidence.data else [],
         confusion=measured.confusion,
         mistakes=measured.mistakes,
-        augmentation=[picture for effect in augmentations for picture in effect.previews][:8],
+        augmentation=[picture for effect in effects for picture in effect.previews][:8],
         cells=evidence.cells,
     )
 
@@ -195,20 +205,12 @@ def model_summaries(work: Work, why: str) -> list[ModelSummary]:
             parameters=model.examination.network.parameters if model.examination.network else None,
             accuracy=model.examination.accuracy if graded else None,
         )
-        for model in work.evidence.models
+        for model in work.raw_evidence.models
     ]
 
 
 def _curves(model: Model, work: Work) -> Curves | None:
     """All of a model's fits, end to end."""
-    history: dict[str, Curve] = {}
-    epochs = 0
-    for fit in work.evidence.fits_of(model):
-        if fit.was_cut:
-            return None
-        for name, values in fit.history.items():
-            curve = history.setdefault(name, [])
-            curve += [None] * (epochs - len(curve)) + values
-        epochs += len(fit.epoch_steps)
-    history = {name: curve[:5_000] for name, curve in history.items()}
+    fits = work.raw_evidence.fits_of(model)
+    history = {} if any(fit.was_cut for fit in fits) else joined_history(fits)
     return Curves(label=model.label, history=history) if history else None

@@ -6,7 +6,7 @@ function's, with hyphens for underscores, and may be in any module of `topics/`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Annotated, Any, TypeVar
 
@@ -33,7 +33,7 @@ FINDING_ORDER = """
     unscaled-inputs scaled-twice preprocessing-mismatch
 """.split()  # noqa: SIM905
 
-_BUILT_IN: dict[str, Check] = {}
+_CHECKS: dict[str, Check] = {}
 Look = Callable[[Work], "Advice | None"]
 
 
@@ -44,19 +44,20 @@ class Verdict:
     expected: str = ""
     found: str = ""
     next_step: str = ""
+    crashed: bool = False  # points were lost to an exception in the student's code
 
 
 def built_in_checks() -> dict[str, Check]:
     _import_topics()
-    return _BUILT_IN
+    return _CHECKS
 
 
 def check(function: AnyCheck) -> AnyCheck:
-    """Offer `function(work, *, options...)` to rubrics, with hyphens for underscores.
+    """Offer `function(work, *, options...)` to rubrics.
 
     An option called `variable` names a notebook variable, which is then collected.
     """
-    _BUILT_IN[function.__name__.replace("_", "-")] = function
+    _CHECKS[function.__name__.replace("_", "-")] = function
     return function
 
 
@@ -70,13 +71,8 @@ def architecture_rule(function: AnyCheck) -> AnyCheck:
 def for_any_model(
     when: Callable[[dict[str, Any]], bool] = lambda options: True,
 ) -> Callable[[AnyCheck], AnyCheck]:
-    """Where a comparison lacks the model that a row names, judge this on one that it has."""
-
-    def mark(function: AnyCheck) -> AnyCheck:
-        vars(function)["suits_any_model"] = when
-        return function
-
-    return mark
+    """Where a comparison lacks the model that a criterion names, judge it on one that it has."""
+    return _marked("suits_any_model", when)
 
 
 def good_enough_at(credit: float) -> Callable[[AnyCheck], AnyCheck]:
@@ -94,12 +90,7 @@ def _marked(name: str, value: object) -> Callable[[AnyCheck], AnyCheck]:
 
 def tries(cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:
     """Have the examiner call the function named by the check's `function` option on `cases()`."""
-
-    def attach(function: AnyCheck) -> AnyCheck:
-        vars(function)["cases"] = cases
-        return function
-
-    return attach
+    return _marked("cases", cases)
 
 
 @dataclass(frozen=True)
@@ -119,32 +110,37 @@ class Harm(IntEnum):
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class FindingRule:
     title: str
     look: Look
     harm: Harm | None
     for_review: bool  # the accuracy may not be honestly earned, so an instructor should see it
 
 
-_KNOWN: dict[str, Diagnosis] = {}
+_FINDINGS: dict[str, FindingRule] = {}
 
 
 def finding(
     title: str, *, harm: Harm | None = None, for_review: bool = False
 ) -> Callable[[Look], Look]:
-    """Give the finding that is the function's name, with hyphens, whenever it returns advice."""
+    """Give this finding whenever the function returns advice."""
 
     def register(function: Look) -> Look:
-        _KNOWN[function.__name__.replace("_", "-")] = Diagnosis(title, function, harm, for_review)
+        _FINDINGS[function.__name__.replace("_", "-")] = FindingRule(
+            title, function, harm, for_review
+        )
         return function
 
     return register
 
 
-def known_findings() -> dict[str, Diagnosis]:
+def known_findings() -> dict[str, FindingRule]:
     _import_topics()
     place = {id: at for at, id in enumerate(FINDING_ORDER)}
-    return {id: _KNOWN[id] for id in sorted(_KNOWN, key=lambda id: (place.get(id, len(place)), id))}
+    return {
+        id: _FINDINGS[id]
+        for id in sorted(_FINDINGS, key=lambda id: (place.get(id, len(place)), id))
+    }
 
 
 def _import_topics() -> None:
@@ -152,18 +148,19 @@ def _import_topics() -> None:
     import_all("cnngrader.grading.topics.questions")
 
 
-def diagnose(work: Work) -> tuple[list[Finding], dict[str, str]]:
-    """The findings, and the error of each diagnosis that broke."""
-    findings, broken = [], {}
-    for id, each in ({} if work.evidence.trouble else known_findings()).items():
+def diagnose(work: Work) -> Work:
+    """The work with its findings, and with the reason for each that could not be looked for."""
+    findings, undiagnosed = [], {}
+    for id, rule in ({} if work.raw_evidence.trouble else known_findings()).items():
         try:
-            if advice := each.look(work):
-                findings.append(Finding(id=id, title=each.title, **vars(advice)))
-        except (Missing, Ungraded):
-            continue  # there is nothing to look at
+            if advice := rule.look(work):
+                findings.append(Finding(id=id, title=rule.title, **vars(advice)))
+        except (Missing, Ungraded) as reason:
+            if work.is_inline:  # anywhere else, there is nothing to look at
+                undiagnosed[id] = str(reason)
         except Exception as error:
-            broken[id] = f"{type(error).__name__}: {error}"[:200]
-    return findings, broken
+            undiagnosed[id] = f"{type(error).__name__}: {error}"[:200]
+    return replace(work, findings=findings, undiagnosed=undiagnosed)
 
 
 def for_review(findings: list[Finding]) -> list[Finding]:

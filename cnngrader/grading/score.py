@@ -6,7 +6,6 @@ One cause gives one failure. The other criteria that it affects are blocked, and
 import math
 import traceback
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from cnngrader.common.places import CHECKS_FILE
@@ -20,9 +19,8 @@ from cnngrader.grading.blame import (
     rule_out_lost_training,
 )
 from cnngrader.grading.choice import choose, work_for
-from cnngrader.grading.commentary import exhibits, model_summaries
 from cnngrader.grading.registry import Verdict, diagnose
-from cnngrader.grading.work import Work
+from cnngrader.grading.work import NEEDS_A_RUN, Work
 from cnngrader.records.evidence import Evidence
 from cnngrader.records.result import CriterionResult, Metrics, Reason, Result, Status
 from cnngrader.records.rubric import Assignment, Criterion
@@ -34,9 +32,8 @@ WITHHELD = "This is not right yet. The expected value is withheld for this crite
 def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
     """The instructor's view, hidden criteria included."""
     work, why = choose(Work(assignment, evidence))
-    findings, faults = diagnose(work)
-    work = replace(work, findings=findings, undiagnosed=faults)
-    measured, criteria = work.examination, judge_all(work)
+    work = diagnose(work)
+    measured, criteria = work.raw_examination, judge_all(work)
     result = Result(
         assignment=assignment.name,
         title=assignment.title,
@@ -45,18 +42,18 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         status="incomplete",
         score=0,
         max_score=0,
-        findings=findings,
+        findings=work.findings,
         metrics=Metrics(accuracy=measured.accuracy, training_accuracy=measured.training_accuracy),
         notices=list(commentary.notices(work)),
         review=commentary.review(work, criteria),
         errors=commentary.failed_statements(evidence),
-        models=model_summaries(work, why),
+        models=commentary.model_summaries(work, why),
         mode=evidence.mode,
         confined=evidence.confined,
         device=evidence.device,
         data=f"{evidence.data.name}, {evidence.data.copy_name}" if evidence.data else "",
         seconds=evidence.seconds,
-        exhibits=exhibits(work),
+        exhibits=commentary.exhibits(work),
     )
     return with_criteria(result, criteria)
 
@@ -109,7 +106,7 @@ def for_student(result: Result) -> Result:
 
 def judge_all(work: Work) -> list[CriterionResult]:
     results: dict[str, CriterionResult] = {}
-    carriers: dict[str, CriterionResult] = {}  # the criterion that failed for each cause
+    first_failures: dict[str, CriterionResult] = {}  # by cause
     for row in work.assignment.criteria:
         try:
             results[row.id] = _judge(row, work_for(row, work), results)
@@ -125,12 +122,12 @@ def judge_all(work: Work) -> list[CriterionResult]:
                 written_answer=open_.written_answer,
             )
         except Missing as missing:
-            if carrier := carriers.get(missing.cause):
+            if first := first_failures.get(missing.cause):
                 results[row.id] = _result(
                     row,
                     "blocked",
                     f"This cannot be judged either. {missing}",
-                    blocked_by=carrier.id,
+                    blocked_by=first.id,
                     is_missing=True,
                 )
             else:
@@ -138,17 +135,17 @@ def judge_all(work: Work) -> list[CriterionResult]:
                     row, "failed", str(missing), next_step=missing.next_step, is_missing=True
                 )
                 if not row.hidden:
-                    carriers[missing.cause] = results[row.id]
+                    first_failures[missing.cause] = results[row.id]
         except Exception as error:
             reason = type(error).__name__ + ("" if row.withhold_expected else f": {error}")
             message = (
                 f"The check itself failed{_place(error, row)}, which is not your fault: `{reason}`."
             )
             results[row.id] = _result(row, "ungraded", message, reason="grader")
-    if fault := machine_fault(work.evidence):
+    if fault := machine_fault(work.raw_evidence):
         why = f"The grading machine failed, which is not your fault: `{fault.replace('`', '')}`."
         return reopened(results.values(), "grader", why, SEE_DOCTOR)
-    if fault := probe_fault(work.evidence):
+    if fault := probe_fault(work.raw_evidence.faults):
         return reopened(results.values(), "grader", fault)
     return list(results.values())
 
@@ -164,6 +161,7 @@ def reopened(
         "next_step": next_step,
         "blocked_by": None,
         "is_missing": False,
+        "crashed": False,
     }
     return [
         row if row.status == "passed" or row.is_open_as_asked else row.model_copy(update=open_)
@@ -172,11 +170,12 @@ def reopened(
 
 
 def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> CriterionResult:
-    if work.evidence.trouble:
-        message = f"The grader could not finish: `{work.evidence.trouble}`."
+    if work.raw_evidence.trouble:
+        message = f"The grader could not finish: `{work.raw_evidence.trouble}`."
         raise Ungraded("grader", message, SEE_DOCTOR)
-    if lacking := work.lacks(row):
-        raise Ungraded("grader", f"`{lacking}` was not collected when this ran. Run it again.")
+    for name in (*row.roles, *map(row.options.get, ("variable", "function"))):
+        if name and name not in work.raw_evidence.wanted.names:  # the rubric has changed since
+            raise Ungraded("grader", f"`{name}` was not collected when this ran. Run it again.")
     verdict = row.check(work, **row.options)
     if not isinstance(verdict, Verdict):
         if verdict not in (True, False):  # NumPy's are equal to these
@@ -189,8 +188,10 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
             return _blocked(row, earlier.get(required.blocked_by or "", required))
     credit = min(1.0, max(0.0, float(verdict.credit)))
     if credit < 1 and not row.answer:
+        if work.is_inline and row.is_own and work.assignment.weights:
+            raise Ungraded("quick", NEEDS_A_RUN)  # only a run tells which layers are pretrained
         named = work.role is not None
-        rule_out_lost_training(work.evidence, work.assignment, work.chosen, named=named)
+        rule_out_lost_training(work.raw_evidence, work.assignment, work.chosen, named=named)
     status: Status = "passed" if credit == 1 else "partial" if credit > 0 else "failed"
     # Rounding must not turn a near miss into full marks.
     points = row.points if credit == 1 else math.floor(row.points * credit * 10 + 1e-9) / 10
@@ -209,12 +210,13 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
         verdict.message,
         points,
         next_step=verdict.next_step if credit < 1 else "",
+        crashed=verdict.crashed,
         **details,
     )
 
 
 def _place(error: Exception, row: Criterion) -> str:
-    """For the author of a check."""
+    """Where in an assignment's own checks the error arose, for their author."""
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename.endswith(CHECKS_FILE)]
     return f" in line {lines[-1]} of {CHECKS_FILE}" if row.is_own and lines else ""

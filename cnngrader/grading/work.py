@@ -1,11 +1,11 @@
 """A submission's evidence as a check reads it.
 
 Asking for something that is not there raises `Missing` or `Ungraded` with the reason, so a check
-only has to describe the case where all went well.
+only has to describe the case where all went well. In `cnngrader.check`, where nothing was watched,
+`evidence` and all that builds on it raise `Ungraded`, which leaves the criterion open.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -13,15 +13,17 @@ from cnngrader.common.phrases import some_of
 from cnngrader.grading.blame import (
     Missing,
     Ungraded,
+    describe_halt,
     from_error,
-    from_halt,
+    halt_advice,
     probe_fault,
     what_prevented_building,
     what_prevented_training,
 )
+from cnngrader.grading.fits import whole_training
+from cnngrader.grading.frameworks import KerasWording, wording_for
 from cnngrader.records.evidence import (
     Answer,
-    Augmentation,
     Call,
     Compilation,
     Content,
@@ -34,51 +36,70 @@ from cnngrader.records.evidence import (
     Network,
 )
 from cnngrader.records.result import Finding
-from cnngrader.records.rubric import Assignment, Criterion
+from cnngrader.records.rubric import FINAL_MODEL, Assignment
 
-COLLECTED = "The rubric must name it in a `variable` or `model` option."
-NOT_WATCHED = "A check reads the model, but every criterion is a question, so none was looked for."
+NEEDS_A_RUN = (
+    "This cannot be judged from here: the grader has to read your saved notebook, watch your "
+    "training, or measure your model on sealed images."
+)
+UNSEEN_TRAINING = "We did not see the training that gave your model its weights."
 
 
 @dataclass(frozen=True)
 class Work:
     assignment: Assignment
-    evidence: Evidence
+    raw_evidence: Evidence  # never raises, so a check that reads it must mind its gaps
     chosen: Model | None = None  # the model being judged
     role: str | None = None  # the variable that should have held it
     findings: list[Finding] = field(default_factory=list)
-    undiagnosed: dict[str, str] = field(default_factory=dict)  # why we failed to look for these
+    undiagnosed: dict[str, str] = field(default_factory=dict)  # finding id: why we could not look
+
+    @property
+    def is_inline(self) -> bool:
+        return self.raw_evidence.mode == "inline"
+
+    @property
+    def evidence(self) -> Evidence:
+        self._require_a_run()
+        return self.raw_evidence
+
+    @property
+    def wording(self) -> KerasWording:
+        return wording_for(self.raw_evidence)
 
     def about(self, role: str) -> Self:
         """The same work, judging the model in that variable."""
-        index = self.evidence.roles.get(role)
-        chosen = None if index is None else self.evidence.models[index]
+        index = self.raw_evidence.roles.get(role)
+        chosen = None if index is None else self.raw_evidence.models[index]
         return replace(self, role=role, chosen=chosen)
 
     def answer(self, variable: str) -> Answer:
-        if variable not in self.evidence.answers:
+        if variable not in self.raw_evidence.answers:
             raise self._undefined(variable)
-        return self.evidence.answers[variable]
+        return self.raw_evidence.answers[variable]
 
     def calls(self, function: str) -> list[Call]:
-        if function not in self.evidence.calls:
+        if function not in self.raw_evidence.calls:
             raise self._undefined(function)
-        if not self.evidence.calls[function]:
+        if not self.raw_evidence.calls[function]:
             raise Ungraded("review", f"`{function}` could not be taken out of the notebook to try.")
-        return self.evidence.calls[function]
+        return self.raw_evidence.calls[function]
 
     @property
     def model(self) -> Model:
         if self.chosen:
             return self.chosen
+        if not self.assignment.has_model:
+            message = "A check reads the model, but every criterion is a question, so none was"
+            raise Ungraded("grader", f"{message} looked for.")
+        if self.is_inline:  # one that was built inside a function is out of sight from there
+            name = self.role or FINAL_MODEL
+            message = f"We found no {self.wording.name} model to judge in `{name}`."
+            raise Ungraded("quick", message, f"Build your model, and keep it in `{name}`.")
         if self.role:
             raise self._unfilled(self.role)
-        if not self.assignment.has_model:
-            raise Ungraded("grader", NOT_WATCHED)
         raise self._blame(what_prevented_building(self.evidence)) or Missing(
-            "no model",
-            "Your notebook builds no Keras model.",
-            "Build one with `keras.Sequential` or `keras.Model`, and make sure that code is run.",
+            "no model", f"Your notebook builds no {self.wording.name} model.", self.wording.build
         )
 
     @property
@@ -90,43 +111,82 @@ class Work:
 
     @property
     def compilation(self) -> Compilation:
-        if self.model.compilation:
-            return self.model.compilation
-        if self.model.compile_error is not None:
-            error = self.evidence.errors[self.model.compile_error]
-            raise from_error(self.evidence, self.assignment, error)
-        raise self._blame([]) or Missing(
-            "not compiled",
-            "Your model is never compiled.",
-            "Call `compile` with an optimizer, a loss and `metrics=['accuracy']`.",
-        )
+        """The model's loss and optimizer."""
+        model, wording = self.model, self.wording
+        if model.compilation:
+            return model.compilation
+        if self.is_inline:
+            message = "Your model has no loss. If your own loop has one, only the grader sees it."
+            raise Ungraded("quick", message, wording.set_loss)
+        self.require_watched_training()
+        if model.compile_error is not None:
+            raise self.blame_for(self.evidence.errors[model.compile_error])
+        # A training loop that failed may have had a loss of its own.
+        failed = what_prevented_training(self.evidence, model)
+        if any(wording.not_compiled in error.message for error in failed):
+            failed = []
+        raise self._blame(failed) or Missing("not compiled", wording.no_loss, wording.set_loss)
 
     @property
     def fit(self) -> Fit:
-        """The model's main fit."""
+        """All of the model's training as one fit, with the feeds and settings of its main part."""
         self._require_whole_record()
-        if fit := self.evidence.main_fit(self.model):
+        self.require_watched_training()
+        if fit := whole_training(self.evidence, self.model):
             return fit
-        if self.model.outside_weights or self.model.unwatched_training:
-            raise Ungraded(
-                "review", "We did not see the training that gave your model its weights."
-            )
+        if self.model.outside_weights:
+            raise Ungraded("review", UNSEEN_TRAINING)
         raise self._blame(what_prevented_training(self.evidence, self.model)) or Missing(
-            "not trained", "Your model is never trained.", "Call `fit` on the training images."
+            "not trained", "Your model is never trained.", self.wording.train
         )
 
     @property
+    def in_loop(self) -> bool:
+        """Whether the student's own loop took most of the model's steps."""
+        fit = self.raw_evidence.main_fit(self.chosen) if self.chosen else None
+        return bool(fit and fit.is_loop)
+
+    @property
+    def trainer(self) -> str:
+        """What trained the model, for use in a sentence."""
+        return "your training loop" if self.in_loop else self.wording.fit
+
+    @property
     def feed(self) -> Feed:
-        """What the main fit was given to train on."""
-        if self.fit.training is None:
-            raise Ungraded("review", "What `fit` was given could not be watched.")
-        return self.evidence.feeds[self.fit.training]
+        """What the model mostly trained on."""
+        if feed := self.evidence.feed(self.fit.training):
+            return feed
+        raise Ungraded("review", f"What {self.trainer} was given could not be watched.")
+
+    @property
+    def validation_feed(self) -> Feed:
+        """What the model's main fit, or else another of its fits, was validated on."""
+        fits = self.evidence.fits_of(self.model)
+        for fit in (self.fit, *fits):
+            if feed := self.evidence.feed(fit.validation):
+                return feed
+        if loop := next((fit for fit in fits if fit.is_loop), None):
+            # A loop can validate in ways that leave no record.
+            message = f"We saw no validation images in {self.wording.locate(loop)}."
+            raise Ungraded("review", f"{message} A person will look for them.")
+        message = f"{self.wording.fit} is given no validation images."
+        raise Missing("no validation", message, self.wording.validate)
+
+    def content(self, feed: Feed) -> Content:
+        if feed.content is None:
+            raise Ungraded("review", f"What {self.trainer} was given could not be examined.")
+        return feed.content
 
     @property
     def examination(self) -> Examination:
-        """Where accuracy comes from. Empty, rather than raising, when there is none."""
-        if self.evidence.mode == "submitted-model":
-            return self.evidence.submitted or Examination()
+        """Where accuracy comes from. Its fields are None where nothing was measured."""
+        self._require_a_run()
+        return self.raw_examination
+
+    @property
+    def raw_examination(self) -> Examination:
+        if self.raw_evidence.mode == "submitted-model":
+            return self.raw_evidence.submitted or Examination()
         return self.chosen.examination if self.chosen else Examination()
 
     @property
@@ -135,34 +195,34 @@ class Work:
         found = [*(self.about(role).chosen for role in self.assignment.roles), self.chosen]
         return list({id(model): model for model in found if model}.values())
 
-    def augmentations(self, model: Model) -> list[Augmentation]:
-        """What the model's own layers, and the feed of its main fit, were seen to do."""
-        network, fit = model.examination.network, self.evidence.main_fit(model)
-        feed = self.evidence.feeds[fit.training] if fit and fit.training is not None else None
-        return [effect for part in (feed, network) if part and (effect := part.augmentation)]
-
-    def is_augmented(self, model: Model) -> bool:
-        network, fit = model.examination.network, self.evidence.main_fit(model)
-        content = self.evidence.content(fit.training) if fit else None
-        if self.augmentations(model) or (content and content.altered):
-            return True
-        return bool(network and network.having("augmentation"))
+    @property
+    def graded_fits(self) -> list[tuple[Model, Fit]]:
+        """Each fit that shaped a graded model. A side experiment is the student's own business."""
+        evidence = self.evidence
+        return [(model, fit) for model in self.graded_models for fit in evidence.fits_of(model)]
 
     def finding(self, id: str) -> Finding | None:
         self._require_whole_record()
         if id in self.undiagnosed:
+            self._require_a_run()
             raise Ungraded("grader", f"The grader failed while looking for `{id}`.")
         return next((finding for finding in self.findings if finding.id == id), None)
 
-    def lacks(self, row: Criterion) -> str | None:
-        """What a row asks for that the evidence, collected for an earlier rubric, does not hold."""
-        names = [*row.roles, *map(row.options.get, ("variable", "function"))]
-        return next(
-            (name for name in names if name and name not in self.evidence.wanted.names), None
-        )
+    def blame_for(self, error: Error) -> Missing | Ungraded:
+        return from_error(self.raw_evidence, self.assignment, error)
+
+    def require_watched_training(self) -> None:
+        """Leave the criterion open unless every step that trained the model is on record."""
+        self._require_a_run()
+        if self.model.unwatched_training:
+            raise Ungraded("review", UNSEEN_TRAINING)
+
+    def _require_a_run(self) -> None:
+        if self.is_inline:
+            raise Ungraded("quick", NEEDS_A_RUN)
 
     def _require_whole_record(self) -> None:
-        if fault := probe_fault(self.evidence):
+        if fault := probe_fault(self.raw_evidence.faults):
             raise Ungraded("grader", fault)
 
     def _unfilled(self, role: str) -> Missing | Ungraded:
@@ -175,6 +235,8 @@ class Work:
         ]
         if cause := self._blame(lost or what_prevented_building(evidence)):
             return cause
+        if any(model.unwatched_training for model in evidence.models):
+            return Ungraded("review", UNSEEN_TRAINING)
         taken = [evidence.models[at].fits for at in evidence.roles.values()]
         spare = [model.label for model in evidence.models if model.fits and model.fits not in taken]
         if spare:
@@ -190,11 +252,13 @@ class Work:
         )
 
     def _undefined(self, name: str) -> Missing | Ungraded:
-        if name not in self.evidence.wanted.names:
+        if name not in self.raw_evidence.wanted.names:
             return Ungraded(
-                "grader", f"A check reads `{name}`, which no criterion asks for. {COLLECTED}"
+                "grader",
+                f"A check reads `{name}`, which no criterion asks for. The rubric must name it in "
+                "a `variable` or `model` option.",
             )
-        errors = [error for error in self.evidence.errors if name in error.spoiled]
+        errors = [error for error in self.raw_evidence.errors if name in error.spoiled]
         return self._blame(errors[-1:]) or Missing(
             f"undefined {name}",
             f"Your notebook leaves no value in `{name}`.",
@@ -202,44 +266,17 @@ class Work:
         )
 
     def _miscased(self, name: str) -> str:
-        cells = [] if self.evidence.mode == "inline" else self.evidence.cells  # it has no text
-        code = "\n".join(cell.source for cell in cells if cell.kind == "code")
+        code = "\n".join(cell.source for cell in self.raw_evidence.cells if cell.kind == "code")
         typed = set(re.findall(rf"(?im)^(?:def )?({re.escape(name)})\s*[=(]", code)) - {name}
         return f" You wrote `{min(typed)}`, and capitals matter." if typed else ""
 
     def _blame(self, errors: list[Error]) -> Missing | Ungraded | None:
-        # Of several suspects, one that is not the student's fault comes first.
-        if suspects := [from_error(self.evidence, self.assignment, each) for each in errors]:
-            return min(suspects, key=lambda cause: isinstance(cause, Missing))
-        if faults := [*self.evidence.faults, *self.evidence.unsaved]:
-            return Ungraded("grader", f"The grader failed while watching this run: `{faults[0]}`.")
-        return from_halt(self.evidence.halt, self.evidence) if self.evidence.halt else None
-
-
-def graded_fits(work: Work) -> Iterator[tuple[Model, Fit]]:
-    """The fits that shaped the graded models. A side experiment is the student's own business."""
-    for model in work.graded_models:
-        for fit in work.evidence.fits_of(model):
-            yield model, fit
-
-
-def at(fit: Fit) -> str:
-    return f"the `fit` in code cell {fit.cell}"
-
-
-def content_of(feed: Feed) -> Content:
-    if feed.content is None:
-        raise Ungraded("review", "What `fit` was given could not be examined.")
-    return feed.content
-
-
-def validation_feed(work: Work) -> Feed:
-    """What the model's main fit, or else another of its fits, was validated on."""
-    for fit in (work.fit, *work.evidence.fits_of(work.model)):
-        if fit.validation is not None:
-            return work.evidence.feeds[fit.validation]
-    raise Missing(
-        "no validation",
-        "`fit` is given no validation images.",
-        "Keep some images out of training, and pass them as `validation_data`.",
-    )
+        """The accident that explains a gap, if any. One that is not the student's comes first."""
+        evidence = self.raw_evidence
+        if errors:
+            return min(map(self.blame_for, errors), key=lambda cause: isinstance(cause, Missing))
+        if fault := probe_fault([*evidence.faults, *evidence.unsaved]):
+            return Ungraded("grader", fault)
+        if halt := evidence.halt:
+            return Missing("halt", describe_halt(halt), halt_advice(halt.kind, evidence, halt.cell))
+        return None

@@ -217,7 +217,7 @@ class OldIdiom(Record):
     """Keras 2 code that was run with its old meaning. Written by the probe."""
 
     cell: Count
-    name: Name  # in the table of `records/keras2.py`
+    name: Name  # in the table of `grading/frameworks.py`
     values: Annotated[list[Name], Field(max_length=4)] = []  # the student's own, for the advice
 
 

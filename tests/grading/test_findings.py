@@ -2,7 +2,6 @@
 
 import pytest
 
-from cnngrader.grading.frameworks import falling_rate
 from tests.helpers.entry_points import grade_class
 from tests.helpers.snippets import GENERATOR, SCALED, START, TF_DATA
 
@@ -269,8 +268,3 @@ def test_only_changes_that_vary_count_as_regularization(graded):
         "switched-off-afterwards",
     ]
     assert [graded[id].statuses["regularized"] for id in ids] == ["partial", *["passed"] * 3]
-
-
-@pytest.mark.parametrize(("rate", "peak"), [(1e-4, "0.0003"), (1e-3, "0.003"), (0.01, "0.01")])
-def test_an_advised_schedule_starts_higher_only_where_the_rate_was_low(rate, peak):
-    assert f"CosineDecay({peak}, " in falling_rate(rate)

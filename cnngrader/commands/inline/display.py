@@ -7,10 +7,9 @@ from html import escape
 from IPython.display import display
 
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.commands.inline.judging import judge
 from cnngrader.commands.inline.memory import evidence_in
 from cnngrader.common.errors import UserError
-from cnngrader.grading.score import for_student
+from cnngrader.grading.score import for_student, score
 from cnngrader.records.result import Result
 from cnngrader.reports.html import render_html
 from cnngrader.reports.terminal import render_text
@@ -28,7 +27,7 @@ def show_feedback(name: str) -> None:
         print(f"cnngrader: {error}", file=sys.stderr)  # a traceback would only bury it
         return
     evidence = evidence_in(vars(sys.modules["__main__"]), assignment)
-    display(_Feedback(for_student(judge(assignment, evidence))))
+    display(_Feedback(for_student(score(assignment, evidence, "notebook"))))
 
 
 @dataclass

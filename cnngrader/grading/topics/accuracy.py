@@ -3,28 +3,24 @@
 from collections.abc import Iterator
 
 from cnngrader.common.phrases import percent, some_of
-from cnngrader.grading.blame import (
-    LeftOut,
-    Missing,
-    Ungraded,
-    ended_its_training,
-    explain,
-    from_error,
-)
-from cnngrader.grading.frameworks import ADD_DROPOUT, falling_rate
+from cnngrader.grading.blame import LeftOut, Missing, Ungraded, ended_its_training, explain
 from cnngrader.grading.registry import Advice, Fraction, Harm, Verdict, check, finding, most_harmful
 from cnngrader.grading.topics.augmentation import adds_variety
 from cnngrader.grading.topics.outputs import too_few_outputs
-from cnngrader.grading.topics.training import diverged, learning_rate_spent
+from cnngrader.grading.topics.training import diverged, falling_rate, learning_rate_spent
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Examination
 from cnngrader.records.slowness import let_it_run, too_slow
 
 LEARNED = 0.55  # what counts as having learned, where the rubric has no target to go by
-HARDER = "Make training harder with more dropout or stronger augmentation."
-WIDE_GAP = 0.1
-NARROW_GAP = 0.05
-STALE = 0.01  # of a variance that starts at 1, where a real one is often a few hundredths
+TOLERANCE = 0.01  # by default: about what another seed changes
+GAP_ZERO_AT = 0.2  # by default: the gap of a network with no remedy at all
+# Training accuracy this far above sealed accuracy is overfitting. Half of it is enough where it is
+# all that keeps a model from its target.
+WIDE_GAP, NARROW_GAP = 0.1, 0.05
+# Batch normalization's moving variance starts at 1, and a real one is often a few hundredths, so
+# even this share of the starting value distorts it.
+STALE_SHARE = 0.01
 
 
 def measured(work: Work) -> Examination:
@@ -44,7 +40,7 @@ def measured(work: Work) -> Examination:
             f"Run `cnngrader data fetch {evidence.data.name}` with a network, or `cnngrader data "
             f"add {evidence.data.name} PATH`.",
         )
-    _ = work.fit  # or why there is none
+    _ = work.fit  # raises if the model was not trained
     if evidence.mode == "submitted-model":
         _require_matching_file(work)
     elif any(fit.was_cut for fit in evidence.fits_of(work.model)):
@@ -58,7 +54,7 @@ def measured(work: Work) -> Examination:
             smuggled.advice,
         )
     elif error := ended_its_training(evidence, work.model):
-        raise from_error(evidence, work.assignment, error)
+        raise work.blame_for(error)
     if work.examination.confusion is None:
         raise Ungraded(
             "review", work.examination.problem or "Your model's accuracy could not be measured."
@@ -68,12 +64,9 @@ def measured(work: Work) -> Examination:
 
 def _require_matching_file(work: Work) -> None:
     submitted = work.evidence.submitted
-    advice = (
-        "After training, call `model.save('model.keras')`, and hand that file in with your "
-        "notebook."
-    )
+    advice = f"{work.wording.save}, and hand that file in with your notebook."
     if submitted is None:
-        raise Missing("no file", "No `.keras` file was handed in.", advice)
+        raise Missing("no file", f"No {work.wording.model_file} was handed in.", advice)
     if submitted.network and not submitted.network.same_architecture(work.network):
         raise Missing(
             "other file",
@@ -83,6 +76,7 @@ def _require_matching_file(work: Work) -> None:
 
 
 def ramp(value: float, zero_at: float, full_at: float) -> float:
+    """Credit that rises in a straight line from 0 to 1."""
     if full_at <= zero_at:
         return float(value >= full_at)
     return min(1.0, max(0.0, round((value - zero_at) / (full_at - zero_at), 9)))
@@ -90,7 +84,7 @@ def ramp(value: float, zero_at: float, full_at: float) -> float:
 
 @check
 def accuracy(
-    work: Work, *, target: Fraction, floor: Fraction, tolerance: Fraction = 0.01
+    work: Work, *, target: Fraction, floor: Fraction, tolerance: Fraction = TOLERANCE
 ) -> Verdict:
     """Full credit within `tolerance` of the target, falling steadily to none at `floor`."""
     found = measured(work).accuracy or 0
@@ -114,7 +108,10 @@ def accuracy(
 def _last_points(work: Work) -> str:
     """For a model that falls short with nothing to be found wrong."""
     if rate := work.fit.compilation.learning_rate:
-        return f"Let the learning rate fall, with no callback to change it: {falling_rate(rate)}."
+        return (
+            "Let the learning rate fall, with no callback to change it: "
+            f"{falling_rate(work, rate)}."
+        )
     return "Train for half as many epochs again, with slightly stronger augmentation."
 
 
@@ -125,9 +122,9 @@ def training_accuracy(
     ceiling: Fraction,
     zero_at: Fraction,
     learned: Fraction | None = None,
-    tolerance: Fraction = 0.01,
+    tolerance: Fraction = TOLERANCE,
     gap: Fraction | None = None,
-    gap_zero_at: Fraction = 0.2,
+    gap_zero_at: Fraction = GAP_ZERO_AT,
 ) -> Verdict:
     """Credit for not memorizing, in proportion to what the model has learned."""
     if work.evidence.mode == "submitted-model":
@@ -136,32 +133,35 @@ def training_accuracy(
     found, sealed = examination.training_accuracy, examination.accuracy or 0
     if found is None:
         raise Ungraded(
-            "review", "What `fit` was given could not be sampled, so training accuracy is unknown."
+            "review",
+            f"What {work.trainer} was given could not be sampled, so training accuracy is unknown.",
         )
     below = ramp(-found, -zero_at, -(ceiling + tolerance))
     chance = 1 / len(examination.confusion or [0])
     enough = _accuracy_for_full_marks(work) if learned is None else learned
     halfway = (chance + enough) / 2
-    # The longer a slope, the less a lucky seed is worth.
+    # Credit starts from twice chance, as a long slope makes a lucky seed worth less.
     learning = ramp(sealed, min(2 * chance, halfway) if learned is None else halfway, enough)
     plain, narrow = examination.plain_accuracy, 1.0
     if gap is not None and plain is not None:
         # However well it knows its training images, a model that meets the target is cured.
         narrow = ramp(sealed - min(plain, enough + gap), -gap_zero_at, -gap)
     message = (
-        f"Measured as `fit` does it, your model scores {percent(found)} on its training images."
+        f"Measured as {work.trainer} does it, your model scores {percent(found)} on its training "
+        "images."
     )
     if below == 1 and found > ceiling:
         message += " That is over the ceiling, but within the allowance for chance."
+    harder = "Make training harder with more dropout or stronger augmentation."
     overfitting, explanation = work.finding("overfitting"), most_harmful(work.findings)
-    next_step = overfitting.advice if overfitting else HARDER
+    next_step = overfitting.advice if overfitting else harder
     if narrow < 1:
         message += (
             f" With dropout and augmentation off it scores {percent(plain or 0)} on them, and "
             f"{percent(sealed)} on unseen ones, so it is still memorizing. A gap of up to "
             f"{percent(gap or 0)} costs nothing."
         )
-    elif below < 1 and found - sealed > 0.1:
+    elif below < 1 and found - sealed > WIDE_GAP:
         message += (
             f" It scores {percent(sealed)} on unseen ones, so it has memorized rather than learned."
         )
@@ -190,7 +190,7 @@ def _accuracy_for_full_marks(work: Work) -> float:
 def _accuracies(work: Work) -> tuple[float, float] | None:
     """Training and sealed accuracy, for a model that was trained to the end."""
     training, sealed = work.examination.training_accuracy, work.examination.accuracy
-    if training is None or sealed is None or too_few_outputs(work):  # two different tasks
+    if training is None or sealed is None or too_few_outputs(work):  # it learned another task
         return None
     return training, sealed
 
@@ -209,14 +209,19 @@ def batch_statistics_lag(work: Work) -> Advice | None:
     for layer in work.network.having("batch-normalization"):
         momentum = layer.settings.get("momentum")
         learns = layer.trainable_parameters and not layer.pretrained
-        if learns and isinstance(momentum, float) and 0 < momentum < 1 and momentum**steps > STALE:
+        if (
+            learns
+            and isinstance(momentum, float)
+            and 0 < momentum < 1
+            and momentum**steps > STALE_SHARE
+        ):
             return Advice(
                 f"Your model scores {percent(scores[0])} while training, and only "
                 f"{percent(scores[1])} on images it has not seen. For those, batch normalization "
                 f"uses moving averages, and after {steps:,} steps they are still "
                 f"{percent(momentum**steps)} what they started as.",
                 f"layer `{layer.name}`",
-                "Write `layers.BatchNormalization(momentum=0.9)`, or train for more steps.",
+                f"Write {work.wording.batch_normalization}, or train for more steps.",
             )
     return None
 
@@ -226,22 +231,20 @@ def overfitting(work: Work) -> Advice | None:
     if not (scores := _accuracies(work)) or batch_statistics_lag(work):
         return None
     training, sealed = scores
-    # A smaller gap matters where it is all that stands between the model and its target.
     in_the_way = (target := _missed_target(work, sealed)) and training >= target
     if training - sealed < (NARROW_GAP if in_the_way else WIDE_GAP):
         return None
-    if not adds_variety(work, work.model):
+    if not adds_variety(work.evidence, work.model):
         advice = (
             "Augment the training images with random flips and shifts, so that no image is seen "
-            "twice. One way is `layers.RandomFlip('horizontal')` and "
-            "`layers.RandomTranslation(0.1, 0.1)` straight after the model's `Input`."
+            f"twice. {work.wording.augment}"
         )
     elif not work.network.having("dropout"):
-        advice = ADD_DROPOUT
+        advice = work.wording.add_layer["dropout"]
     else:
         advice = (
-            "Shift the training images by a few more pixels, raise the dropout by 0.1, or pool "
-            "more before `Flatten`, so that the `Dense` layer has fewer weights."
+            "Shift the training images by a few more pixels, raise the dropout by 0.1, or "
+            f"{work.wording.pool_more}."
         )
     return Advice(
         f"Your model scores {percent(training)} while training, and only {percent(sealed)} on "
@@ -278,7 +281,7 @@ def _ways_to_learn_more(work: Work) -> Iterator[str]:
         yield "Give the base larger images, or fine-tune its last layers with a low learning rate."
         return
     if not network.having("batch-normalization"):
-        yield "`layers.BatchNormalization(momentum=0.9)` after each convolution speeds up learning."
+        yield f"{work.wording.batch_normalization} after each convolution speeds up learning."
     filters = [layer.settings.get("filters") for layer in network.having("convolution")]
     if doubled := some_of(str(2 * count) for count in filters if isinstance(count, int)):
         yield f"For more room, double the filters ({doubled}) before you add any regularization."

@@ -5,30 +5,17 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from cnngrader.common.phrases import counted, some_of
-from cnngrader.grading.frameworks import ADD_DROPOUT
 from cnngrader.grading.registry import Advice, Harm, Verdict, architecture_rule, finding
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Layer, Network, Role, Shape
 
 LayerKind = Literal["batch-normalization", "pooling", "dropout", "scaling"]
-# The roles that count as each kind, its name in a sentence, and how to add one.
-KINDS: dict[LayerKind, tuple[tuple[Role, ...], str, str]] = {
-    "batch-normalization": (
-        ("batch-normalization",),
-        "batch normalization",
-        "Add `layers.BatchNormalization()` after each convolution.",
-    ),
-    "pooling": (
-        ("pooling", "global-pooling"),
-        "pooling",
-        "Add `layers.MaxPooling2D(2)` after a convolution to shrink its feature maps.",
-    ),
-    "dropout": (("dropout",), "dropout", ADD_DROPOUT),
-    "scaling": (
-        ("scaling",),
-        "scaling of its inputs",
-        "Start the model with `layers.Rescaling(1 / 255)`.",
-    ),
+# The roles that count as each kind, and its name in a sentence.
+KINDS: dict[LayerKind, tuple[tuple[Role, ...], str]] = {
+    "batch-normalization": (("batch-normalization",), "batch normalization"),
+    "pooling": (("pooling", "global-pooling"), "pooling"),
+    "dropout": (("dropout",), "dropout"),
+    "scaling": (("scaling",), "scaling of its inputs"),
 }
 
 
@@ -59,7 +46,7 @@ def convolutions(
         message,
         expected=f"{'at least' if exactly is None else 'exactly'} {counted(wanted, 'convolution')}",
         found=names(layers) or "none",
-        next_step=f"Add {counted(wanted - len(layers), '`Conv2D` layer')}."
+        next_step=f"Add {counted(wanted - len(layers), f'{work.wording.convolution} layer')}."
         if len(layers) < wanted
         else f"Keep {wanted} of the convolutions, and give them more filters instead.",
     )
@@ -67,7 +54,7 @@ def convolutions(
 
 @architecture_rule
 def has_layer(work: Work, *, kind: LayerKind) -> Verdict:
-    roles, noun, advice = KINDS[kind]
+    (roles, noun), advice = KINDS[kind], work.wording.add_layer[kind]
     layers = work.network.having(*roles)
     idle = [layer for layer in work.network.layers if layer.role in roles and not layer.active]
     message = (
@@ -95,7 +82,7 @@ def input_shape(work: Work, *, shape: list[int]) -> Verdict:
         f"Your model takes inputs of {shape_text(found)}.",
         expected=shape_text(list(shape)),
         found=shape_text(found),
-        next_step=f"Start the model with `keras.Input(shape={tuple(shape)})`.",
+        next_step=f"Start the model with {work.wording.input_of.format(shape=tuple(shape))}.",
     )
 
 
@@ -114,7 +101,7 @@ def blocks(work: Work, *, at_least: PositiveInt) -> Verdict:
         f"Your model has {counted(len(found), 'block')} of convolution and pooling.",
         expected=f"at least {counted(at_least, 'block')}",
         found=names(found) or "none",
-        next_step="A block is one or more `Conv2D` layers followed by `MaxPooling2D()`.",
+        next_step=work.wording.block,
     )
 
 
@@ -127,7 +114,7 @@ def normalized_convolutions(work: Work, *, at_least: PositiveInt) -> Verdict:
         f"Batch normalization follows {counted(len(found), 'convolution')} in your model.",
         expected=f"at least {counted(at_least, 'convolution')}, each with batch normalization",
         found=names(found) or "none",
-        next_step="Repeat `Conv2D`, `BatchNormalization()` and `ReLU()`, and pool now and then.",
+        next_step=work.wording.normalized_block,
     )
 
 
@@ -146,7 +133,7 @@ def _convolutions_before(network: Network, ends: list[Layer]) -> list[Layer]:
 
 @finding("No activation between layers", harm=Harm.BROKEN_TRAINING)
 def no_nonlinearity(work: Work) -> Advice | None:
-    layers = work.network.layers
+    layers, wording = work.network.layers, work.wording
     weighted = [at for at, layer in enumerate(layers) if layer.role in ("convolution", "dense")]
     if len(weighted) < 2 or work.model.examination.own_code:
         return None
@@ -162,5 +149,5 @@ def no_nonlinearity(work: Work) -> Advice | None:
         "None of your hidden layers has an activation. Linear layers in a row can do no more "
         "than a single one, however many there are.",
         f"layer `{hidden[0].name}`",
-        "Give each hidden `Conv2D` and `Dense` layer `activation='relu'`.",
+        f"Give each hidden {wording.convolution} and {wording.dense} layer {wording.relu}.",
     )

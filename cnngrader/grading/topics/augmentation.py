@@ -1,28 +1,82 @@
 """Augmentation, judged by its effect on images: whether it is used, varies and stays believable."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Literal
 
 from cnngrader.grading.blame import Ungraded
+from cnngrader.grading.fits import SUBSTANTIAL_SHARE, sustained
 from cnngrader.grading.registry import Advice, Harm, Verdict, check, finding
-from cnngrader.grading.work import Work, at, content_of, graded_fits
-from cnngrader.records.evidence import Augmentation, Feed, Fit, Model
+from cnngrader.grading.topics.loading import exceeds_training_set
+from cnngrader.grading.work import Work
+from cnngrader.records.evidence import Augmentation, Evidence, Feed, Fit, Model, Network
 from cnngrader.records.rubric import AugmentationBounds
 
-# Measuring is a little rough, so a setting right at a bound is within it.
-SLACK = 1.12
+BOUND_SLACK = 1.12  # measuring is a little rough, so a setting right at a bound is within it
+# Below these, a change may be only what measuring another one shows: degrees, then shares.
+LEAST_ROTATION, LEAST_ZOOM, LEAST_SHIFT = 3, 0.03, 0.02
+# To rank augmenters, a quarter turn counts as 1, as does a shift by the whole side. A mirrored
+# image is about as strange as a small shift, and an upturned one as a large shift.
+QUARTER_TURN, MIRROR_STRENGTH, UPTURN_STRENGTH = 90, 0.1, 0.3
+MIXED_SHARE = 0.1  # of a sample: fewer originals or changed copies may be mistaken matches
 Change = Literal["flip", "rotation", "zoom", "shift"]
-LAYERS: dict[Change, str] = {
-    "flip": "`RandomFlip('horizontal')`",
-    "rotation": "`RandomRotation(0.05)`",
-    "zoom": "`RandomZoom(0.1)`",
-    "shift": "`RandomTranslation(0.1, 0.1)`",
-}
+
+
+def feed_is_augmented(feed: Feed | None) -> bool:
+    return bool(feed and (feed.augmentation or (feed.content and feed.content.altered)))
+
+
+def is_augmented(evidence: Evidence, model: Model) -> bool:
+    """By its own layers, or by what it was fed in a substantial part of its training."""
+    return _augments_itself(model) or bool(_augmented_feeds(evidence, model))
+
+
+def augmentations(evidence: Evidence, model: Model) -> list[Augmentation]:
+    """The measured effects of those feeds and layers."""
+    parts = [*_augmented_feeds(evidence, model), model.examination.network]
+    return [part.augmentation for part in parts if part and part.augmentation]
+
+
+def measured_augmentations(work: Work) -> list[Augmentation]:
+    if effects := augmentations(work.evidence, work.model):
+        return effects
+    raise Ungraded("review", "Your images are augmented in a way that we could not measure.")
+
+
+def augmentation_strength(evidence: Evidence, model: Model) -> float:
+    """One number, for ranking models. Layers add to the strongest feed."""
+
+    def strength(part: Feed | Network | None) -> float:
+        if not part or not (effect := part.augmentation):
+            return 0
+        flips = MIRROR_STRENGTH * effect.horizontal_flip + UPTURN_STRENGTH * effect.vertical_flip
+        return effect.rotation / QUARTER_TURN + effect.shift + effect.zoom + effect.lighting + flips
+
+    fed = max(map(strength, _augmented_feeds(evidence, model)), default=0)
+    return fed + strength(model.examination.network)
+
+
+def _augments_itself(model: Model) -> bool:
+    network = model.examination.network
+    return bool(network and (network.augmentation or network.having("augmentation")))
+
+
+def _augmented_feeds(evidence: Evidence, model: Model) -> list[Feed]:
+    """Each that gave a substantial part of its training. Of many that did so together, one."""
+    shares: defaultdict[int, float] = defaultdict(float)
+    for fit, share in evidence.training_shares(model):
+        if fit.training is not None and feed_is_augmented(evidence.feeds[fit.training]):
+            shares[fit.training] += share
+    if round(sum(shares.values()), 9) < SUBSTANTIAL_SHARE:
+        return []
+    kept = [at for at, share in shares.items() if share >= SUBSTANTIAL_SHARE]
+    return [evidence.feeds[at] for at in kept or [max(shares, key=shares.__getitem__)]]
 
 
 def excesses(effect: Augmentation, bounds: AugmentationBounds) -> Iterator[str]:
-    if effect.rotation > bounds.rotation * SLACK:
+    """Each way in which the effect goes past the assignment's bounds."""
+    if effect.rotation > bounds.rotation * BOUND_SLACK:
         yield (
             f"turns images by as much as {effect.rotation:.0f} degrees (the limit here is "
             f"{bounds.rotation:g})"
@@ -32,7 +86,7 @@ def excesses(effect: Augmentation, bounds: AugmentationBounds) -> Iterator[str]:
         ("zooms them", effect.zoom, bounds.zoom),
         ("changes their brightness", effect.lighting, bounds.lighting),
     ):
-        if found > bound * SLACK:
+        if found > bound * BOUND_SLACK:
             yield f"{verb} by as much as {found:.0%} (the limit here is {bound:.0%})"
     if effect.vertical_flip and not bounds.vertical_flip:
         yield "puts them upside down"
@@ -46,60 +100,50 @@ def is_cached_afterwards(feed: Feed) -> bool:
     return "random-map" in feed.stages and "cache" in later
 
 
-def is_frozen(work: Work, model: Model, fit: Fit) -> bool:
-    """Whether every epoch of the fit sees the same changed images."""
-    feed, network = work.evidence.feed(fit.training), model.examination.network
-    if not feed or (network and network.having("augmentation")):
+def is_frozen(evidence: Evidence, model: Model, fit: Fit) -> bool:
+    """Whether every epoch on the fit's feed sees the same changed images."""
+    if not (feed := evidence.feed(fit.training)) or _augments_itself(model):
         return False
+    content, validation = feed.content, evidence.content(fit.validation)
+    replays = bool(feed.repeats and content and content.altered)
     if "random-map" in feed.stages:
-        return is_cached_afterwards(feed) or bool(
-            feed.repeats and feed.content and feed.content.altered
-        )
-    # A loop that augments afresh for each fit is not frozen.
-    return fit.epochs_asked > 1 and _holds_fixed_changes(work, feed, fit)
-
-
-def adds_variety(work: Work, model: Model) -> bool:
-    """Augmentation that keeps changing, or at least adds copies beside the originals."""
-    fit, data = work.evidence.main_fit(model), work.evidence.data
-    if not work.is_augmented(model):
-        return False
-    if not fit or not data or not is_frozen(work, model, fit):
-        return True
-    feed = work.evidence.feed(fit.training)
-    if not feed or not feed.size or not feed.content:
-        return True
-    is_mixed = 0.1 < len(feed.content.training_images) / feed.content.sampled < 0.9
-    return is_mixed or feed.size > data.training_size + (fit.batch_size or 0)
-
-
-def _holds_fixed_changes(work: Work, feed: Feed, fit: Fit) -> bool:
-    if not (content := feed.content):
+        return replays or is_cached_afterwards(feed)
+    # Images that are augmented afresh for each epoch make a new feed each time.
+    same_feed = [other for other in evidence.fits_of(model) if other.training == fit.training]
+    if not content or sum(other.epochs_asked for other in same_feed) <= 1:
         return False
     from_memory = feed.kind == "arrays" or (
         feed.stages[:1] == ["tensor-slice"] and "map" not in feed.stages
     )
-    if from_memory and content.variants > 0.1 * content.sampled:
+    if from_memory and content.variants > MIXED_SHARE * content.sampled:
         return True
     # A fixed change that validation images get too is preprocessing.
-    validation = work.evidence.content(fit.validation)
-    return bool(feed.repeats and content.altered and validation and not validation.altered)
+    return bool(replays and validation and not validation.altered)
 
 
-def measured_effects(work: Work) -> list[Augmentation]:
-    """What an augmented model's augmentation does."""
-    if effects := work.augmentations(work.model):
-        return effects
-    raise Ungraded("review", "Your images are augmented in a way that we could not measure.")
+def adds_variety(evidence: Evidence, model: Model) -> bool:
+    """Whether its own layers, or a substantial part of its training, showed it new images."""
+    fed = sustained(evidence, model, lambda fit: fit_adds_variety(evidence, model, fit))
+    return fed == 1 or _augments_itself(model)
+
+
+def fit_adds_variety(evidence: Evidence, model: Model, fit: Fit) -> bool:
+    """Its feed's augmentation keeps changing, or at least adds copies beside the originals."""
+    feed, data = evidence.feed(fit.training), evidence.data
+    if not feed or not feed_is_augmented(feed):
+        return False
+    if not data or not feed.size or not feed.content or not is_frozen(evidence, model, fit):
+        return True
+    originals = len(feed.content.training_images) / feed.content.sampled
+    return MIXED_SHARE < originals < 1 - MIXED_SHARE or exceeds_training_set(feed, fit, data)
 
 
 def _changes(effect: Augmentation) -> set[Change]:
-    """The thresholds are what measuring one change can show of another."""
     seen: dict[Change, bool] = {
         "flip": effect.horizontal_flip or effect.vertical_flip,
-        "rotation": effect.rotation >= 3,
-        "zoom": effect.zoom >= 0.03,
-        "shift": effect.shift >= 0.02,
+        "rotation": effect.rotation >= LEAST_ROTATION,
+        "zoom": effect.zoom >= LEAST_ZOOM,
+        "shift": effect.shift >= LEAST_SHIFT,
     }
     return {change for change, present in seen.items() if present}
 
@@ -107,12 +151,13 @@ def _changes(effect: Augmentation) -> set[Change]:
 @check
 def augmented(work: Work, *, using: tuple[Change, ...] = ()) -> Verdict:
     """The training images are changed at random, with equal credit for each change in `using`."""
-    content_of(work.feed)
+    work.content(work.feed)
+    random_layers = work.wording.random_layers
     expected = ", ".join(using) or "random changes to the training images"
-    if not work.is_augmented(work.model):
+    if not is_augmented(work.evidence, work.model):
         _ = work.network  # augmentation may be inside a model that we could not examine
         unused = work.finding("augmentation-unused")
-        layers = ", ".join(LAYERS[change] for change in using or ("flip", "shift"))
+        layers = ", ".join(random_layers[change] for change in using or ("flip", "shift"))
         return Verdict(
             0,
             unused.message if unused else "Your model trains on the plain images.",
@@ -120,7 +165,7 @@ def augmented(work: Work, *, using: tuple[Change, ...] = ()) -> Verdict:
             "no augmentation",
             unused.advice if unused else f"Pass the training images through {layers}.",
         )
-    effects = measured_effects(work) if using else work.augmentations(work.model)
+    effects = measured_augmentations(work) if using else augmentations(work.evidence, work.model)
     seen = {change for effect in effects for change in _changes(effect)}
     lacking = [change for change in using if change not in seen]
     return Verdict(
@@ -129,7 +174,7 @@ def augmented(work: Work, *, using: tuple[Change, ...] = ()) -> Verdict:
         + (f", but we saw no {' or '.join(lacking)}." if lacking else "."),
         expected,
         ", ".join(sorted(seen)),
-        f"Add {' and '.join(LAYERS[change] for change in lacking)}.",
+        f"Add {' and '.join(random_layers[change] for change in lacking)}.",
     )
 
 
@@ -138,36 +183,31 @@ def previewed(work: Work) -> Verdict:
     """The notebook runs its augmenter outside training, and draws a picture after making it."""
     evidence, feed = work.evidence, work.feed
     tried = [augmenter.cell for augmenter in evidence.augmenters if augmenter.called_directly]
-    drawn = [
-        cell
+    figures = [
+        cell.number or 0
         for cell in evidence.cells
         if any(output.kind.startswith("image/") for output in cell.outputs)
     ]
-    shown = any(
-        (tried and (cell.number or 0) >= min(tried) and (cell.number or 0) <= work.fit.cell)
-        or (tried and cell.number in evidence.drew_images)
-        for cell in drawn
-    )
+    drew_images = any(cell in evidence.drew_images for cell in figures)
+    if tried and (drew_images or any(min(tried) <= cell <= work.fit.cell for cell in figures)):
+        return Verdict(1, "You look at some augmented images.", "a picture of augmented images")
     # We cannot see the student's own function being tried by itself, only the drawing.
-    is_own = "random-map" in feed.stages or not evidence.augmenters
-    if not shown and is_own and any(cell.number in evidence.drew_images for cell in drawn):
+    if drew_images and ("random-map" in feed.stages or not evidence.augmenters):
         raise Ungraded(
             "review", "A person will see whether the images that you draw are augmented."
         )
     return Verdict(
-        shown,
-        "You look at some augmented images."
-        if shown
-        else "Your notebook draws none of its augmented images.",
-        expected="a picture of augmented images",
-        next_step="Before training, call your augmentation on a few images, with "
-        "`training=True` for layers, and draw them with `plt.imshow`.",
+        0,
+        "Your notebook draws none of its augmented images.",
+        "a picture of augmented images",
+        next_step="Before training, call your augmentation on a few images, "
+        f"{work.wording.preview}, and draw them with `plt.imshow`.",
     )
 
 
 @finding("Validation images are augmented")
 def validation_augmented(work: Work) -> Advice | None:
-    for _, fit in graded_fits(work):
+    for _, fit in work.graded_fits:
         feed = work.evidence.feed(fit.validation)
         if feed and (
             feed.augmentation or (feed.content and feed.content.altered and feed.content.variants)
@@ -175,7 +215,7 @@ def validation_augmented(work: Work) -> Advice | None:
             return Advice(
                 "Your validation images are randomly changed too, so the validation score is "
                 "noisy and lower than the model deserves.",
-                at(fit),
+                work.wording.locate(fit),
                 "Augment the training images only. Give validation its own pipeline or "
                 "generator, which only rescales.",
             )
@@ -187,52 +227,49 @@ def augmentation_unused(work: Work) -> Advice | None:
     evidence = work.evidence
     idle = [augmenter for augmenter in evidence.augmenters if not augmenter.used_in_training]
     # Where some model is augmented, a spare augmenter is a demonstration.
-    if not idle or not list(graded_fits(work)) or any(map(work.is_augmented, evidence.models)):
+    if not idle or not work.graded_fits or any(is_augmented(evidence, m) for m in evidence.models):
         return None
     if any(feed.content and feed.content.variants for feed in evidence.feeds):
         return None
-    generator = idle[0].is_generator
     return Advice(
-        f"The images that reach `fit` never pass through your `{idle[0].kind}`.",
+        f"The images that reach {work.trainer} never pass through your `{idle[0].kind}`.",
         f"code cell {idle[0].cell}",
-        "Pass `generator.flow(x_train, y_train)` to `fit` in place of the arrays."
-        if generator
+        work.wording.use_generator.format(trainer=work.trainer)
+        if idle[0].is_generator
         else "Put the layers at the start of the model, or map them over the training data set.",
     )
 
 
 @finding("Every epoch sees the same augmented images", harm=Harm.POOR_FIT)
 def augmentation_frozen(work: Work) -> Advice | None:
-    for model, fit in graded_fits(work):
-        if not (feed := work.evidence.feed(fit.training)) or not is_frozen(work, model, fit):
+    evidence, wording = work.evidence, work.wording
+    for model, fit in work.graded_fits:
+        if not (feed := evidence.feed(fit.training)) or not is_frozen(evidence, model, fit):
             continue
         if is_cached_afterwards(feed):
-            return Advice(
+            message = (
                 "Your pipeline caches the images after augmenting them, so the first epoch's "
-                "random changes are replayed for ever.",
-                at(fit),
-                "Call `cache()` before the `map` that augments.",
+                "random changes are replayed for ever."
             )
+            return Advice(message, wording.locate(fit), wording.cache_first)
         if "random-map" in feed.stages:
-            return Advice(
-                "Your `map` draws from a fixed seed, so it changes each image in the same way in "
-                "every epoch.",
-                at(fit),
-                "Augment with Keras' random layers, or give each call of a `stateless_` function "
-                "a new seed, as from `tf.random.uniform([2], maxval=2**30, dtype=tf.int32)`.",
+            message = (
+                f"Your {wording.random_map} draws from a fixed seed, so it changes each image in "
+                "the same way in every epoch."
             )
+            return Advice(message, wording.locate(fit), wording.reseed)
         if feed.repeats:
             return Advice(
                 "Your code changes each image in the same way every time, so the model sees the "
                 "same pictures in every epoch, and can memorize them as easily as the originals.",
-                at(fit),
+                wording.locate(fit),
                 "Choose each change at random, as in `if np.random.rand() < 0.5: image = "
                 "image[:, ::-1]`, and shift by a random few pixels.",
             )
         return Advice(
             "You changed the images once, before training. The model can memorize those "
             "copies as easily as the originals.",
-            at(fit),
+            wording.locate(fit),
             "Augment during training, with random layers in the model or a generator, so "
             "that each epoch sees new variants.",
         )
@@ -241,25 +278,23 @@ def augmentation_frozen(work: Work) -> Advice | None:
 
 @finding("Augmentation is too strong", harm=Harm.BROKEN_TRAINING)
 def augmentation_too_strong(work: Work) -> Advice | None:
+    evidence, bounds = work.evidence, work.assignment.augmentation
+    is_alone = sum(is_augmented(evidence, model) for model in work.graded_models) == 1
     for model in work.graded_models:
-        exempt = [r for r in work.assignment.augmentation.exempt if work.about(r).chosen is model]
-        # One that we gave such a role for want of a gentler model may not be meant to overdo it.
-        is_alone = sum(map(work.is_augmented, work.graded_models)) == 1
+        exempt = [role for role in bounds.exempt if work.about(role).chosen is model]
+        # If the exempt role was our guess, for a lone model, it gets the advice at no cost.
         if exempt and (exempt[0] in model.names or not is_alone):
             continue
-        for effect in work.augmentations(model):
-            if found := list(excesses(effect, work.assignment.augmentation)):
+        for effect in augmentations(evidence, model):
+            if found := list(excesses(effect, bounds)):
                 advice = (
                     "Look at a few augmented images, and weaken it until each could be a real "
                     "example of its class."
                 )
-                if effect.lighting == 1:
-                    advice = (
-                        "Brightness settings expect pixels from 0 to 255. Apply them before "
-                        "scaling, or set `value_range`."
-                    )
-                elif effect.rotation > work.assignment.augmentation.rotation * SLACK:
-                    advice += " `RandomRotation` takes a share of a full turn: 0.05 is 18 degrees."
+                if effect.lighting == 1:  # the images came out black or white
+                    advice = work.wording.brightness_range
+                elif effect.rotation > bounds.rotation * BOUND_SLACK:
+                    advice += f" {work.wording.rotation_unit}"
                 message = f"Your augmentation {', and '.join(found)}."
                 return Advice(message, model.label, advice, excused=bool(exempt))
     return None

@@ -6,19 +6,25 @@ from itertools import combinations
 
 from cnngrader.common.phrases import percent
 from cnngrader.grading.blame import Missing, Ungraded
+from cnngrader.grading.fits import counted_fits, whole_training
 from cnngrader.grading.registry import Advice, Verdict, check, finding
 from cnngrader.grading.topics.accuracy import measured
-from cnngrader.grading.topics.augmentation import measured_effects
-from cnngrader.grading.work import Work, at, content_of, graded_fits
-from cnngrader.records.evidence import Fit, Model, Network
+from cnngrader.grading.topics.augmentation import (
+    augmentation_strength,
+    feed_is_augmented,
+    is_augmented,
+    measured_augmentations,
+)
+from cnngrader.grading.work import Work
+from cnngrader.records.evidence import Evidence, Model, Network
 
-ONE_THING = (
-    "Build every model with one function, and train each on the same images in the same way."
-)
-FRESH = (
-    "Build a new model for each experiment, best with a function that you call again. `compile` "
-    "does not reset weights."
-)
+GENTLER = 0.85  # of the other's strength: two measurements of one augmenter differ by less
+OTHER_SCALE = 10  # times the other's input range: standardizing differs by less, raw pixels by more
+ROUNDING = 0.007  # a reported score may be rounded to two places
+# A score on other images than ours may differ by this many standard errors, which an honest one
+# exceeds once in 2,000 times. The floor on the variance keeps that room for near-perfect models.
+STANDARD_ERRORS, LEAST_VARIANCE = 3.5, 0.02
+USUAL_HOLDOUT = 0.1  # of the training images: the size to assume for a set that we did not see
 
 
 @check
@@ -26,17 +32,21 @@ def controlled(work: Work, *, baseline: str) -> Verdict:
     """`baseline` trains on plain images, and the models differ in nothing but augmentation."""
     plain, expected = work.about(baseline), "augmentation as the only difference"
     for side in (plain, work):
-        _ = side.network, content_of(side.feed)
-    if plain.is_augmented(plain.model):
+        _ = side.network, side.content(side.feed)  # each raises if it is not there
+    if is_augmented(plain.evidence, plain.model):
         message = f"`{baseline}` is augmented too, so it is no baseline."
         return Verdict(0, message, expected, next_step="Train it on the plain images.")
-    if fault := work.finding("confounded-comparison"):
-        return Verdict(0, fault.message, expected, next_step=fault.advice)
+    if problem := work.finding("confounded-comparison"):
+        return Verdict(0, problem.message, expected, next_step=problem.advice)
     for role in work.assignment.roles:
         other = work.about(role)
         if other.chosen and other.chosen.fits and (changed := list(_fed_differently(plain, other))):
             message = f"`{baseline}` and `{role}` also differ in {' and '.join(changed)}."
-            return Verdict(0, message, expected, next_step=ONE_THING)
+            advice = (
+                "Build every model with one function, and train each on the same images in the "
+                "same way."
+            )
+            return Verdict(0, message, expected, next_step=advice)
     return Verdict(1, "Your models differ in their augmentation and nothing else.", expected)
 
 
@@ -53,7 +63,7 @@ def _fed_differently(one: Work, other: Work) -> Iterator[str]:
 def gentler(work: Work, *, baseline: str) -> Verdict:
     """The model's augmentation is clearly weaker than that of `baseline`."""
     ours, theirs = _strength(work), _strength(work.about(baseline))
-    met = ours < 0.85 * theirs  # two measurements of one augmenter differ a little
+    met = ours < GENTLER * theirs
     return Verdict(
         met,
         f"`{baseline}` changes its images {'more' if met else 'no more'} than this model does.",
@@ -63,28 +73,19 @@ def gentler(work: Work, *, baseline: str) -> Verdict:
 
 
 def _strength(work: Work) -> float:
-    content_of(work.feed)
-    if not work.is_augmented(work.model):
-        return 0
-    return sum(
-        effect.rotation / 90
-        + effect.shift
-        + effect.zoom
-        + effect.lighting
-        + 0.1 * effect.horizontal_flip
-        + 0.3 * effect.vertical_flip
-        for effect in measured_effects(work)
-    )
-
-
-def _feed_is_augmented(work: Work, fit: Fit) -> bool:
-    feed = work.evidence.feed(fit.training)
-    return bool(feed and (feed.augmentation or (feed.content and feed.content.altered)))
+    work.content(work.feed)
+    if is_augmented(work.evidence, work.model):
+        measured_augmentations(work)  # raises if its strength is unknown
+    return augmentation_strength(work.evidence, work.model)
 
 
 @finding("An experiment continues a trained model")
 def model_not_fresh(work: Work) -> Advice | None:
     evidence = work.evidence
+    advice = (
+        "Build a new model for each experiment, best with a function that you call again. "
+        f"{work.wording.weights_persist}"
+    )
     for first, second in combinations(work.assignment.roles, 2):
         one, other = work.about(first).chosen, work.about(second).chosen
         if one and other and set(one.fits) & set(other.fits):
@@ -92,22 +93,22 @@ def model_not_fresh(work: Work) -> Advice | None:
                 f"`{first}` and `{second}` share trained weights, so one had a head start on the "
                 "other."
             )
-            return Advice(message, other.label, FRESH)
-    for _, fit in graded_fits(work):
+            return Advice(message, other.label, advice)
+    for _, fit in work.graded_fits:
         earlier = None if fit.continues is None else evidence.fits[fit.continues]
         # More epochs and fine-tuning continue on purpose. Adding augmentation is an experiment.
         if (
             earlier
             and not fit.pretrained
-            and _feed_is_augmented(work, fit)
-            and not _feed_is_augmented(work, earlier)
+            and feed_is_augmented(evidence.feed(fit.training))
+            and not feed_is_augmented(evidence.feed(earlier.training))
         ):
             return Advice(
                 "This run with augmentation starts from the weights that code cell "
                 f"{earlier.cell} trained without it. Any gain may come from the extra epochs "
                 "alone.",
-                at(fit),
-                FRESH,
+                work.wording.locate(fit),
+                advice,
             )
     return None
 
@@ -116,51 +117,42 @@ def _hidden_activations(network: Network) -> set[str]:
     return {layer.activation for layer in network.layers[:-1]} - {"linear"}
 
 
-def differences(work: Work, one: Model, other: Model) -> Iterator[str]:
+def differences(evidence: Evidence, one: Model, other: Model) -> Iterator[str]:
     """What two trained models differ in, besides augmentation."""
-    networks = one.examination.network, other.examination.network
-    if networks[0] and networks[1]:
-        idle = ("augmentation", "scaling", "activation", "flatten", "other")
-        designs = [
-            [layer for layer in network.layers if layer.active and layer.role not in idle]
-            for network in networks
-            if network
-        ]
-        dropouts = [
-            [layer.settings.get("rate") for layer in design if layer.role == "dropout"]
-            for design in designs
-        ]
-        bodies = [
-            [
-                (x.role, x.output_shape, x.parameters, x.weight_penalty)
-                for x in design
-                if x.role != "dropout"
-            ]
-            for design in designs
-        ]
-        if dropouts[0] != dropouts[1]:
+    if (ours := one.examination.network) and (theirs := other.examination.network):
+        if _dropout_rates(ours) != _dropout_rates(theirs):
             yield "their dropout"
-        if bodies[0] != bodies[1]:
+        if _body(ours) != _body(theirs):
             yield "their layers"
-        elif _hidden_activations(networks[0]) != _hidden_activations(networks[1]):
+        elif _hidden_activations(ours) != _hidden_activations(theirs):
             yield "their activations"
     ranges = one.examination.input_range, other.examination.input_range
     spans = [high - low for low, high in filter(None, ranges)]
-    if len(spans) == 2 and max(spans) > 10 * min(spans) > 0:
+    if len(spans) == 2 and max(spans) > OTHER_SCALE * min(spans) > 0:
         yield "how their inputs are scaled"
-    fits = work.evidence.main_fit(one), work.evidence.main_fit(other)
-    if fits[0] and fits[1]:
-        first, second = fits[0].compilation, fits[1].compilation
-        if (first.optimizer, first.weight_decay) != (second.optimizer, second.weight_decay):
+    if (first := whole_training(evidence, one)) and (second := whole_training(evidence, other)):
+        optimizers = {
+            (fit.compilation.optimizer, fit.compilation.weight_decay) for fit in (first, second)
+        }
+        # Rates are compared at the start, as a callback may have lowered one for a later fit.
+        rates = {counted_fits(evidence, each)[0].compilation.learning_rate for each in (one, other)}
+        if len(optimizers) > 1:
             yield "their optimizer"
-        # A callback may have lowered the rate by the time that a later fit starts.
-        elif len(one.fits) == len(other.fits) == 1 and first.learning_rate != second.learning_rate:
+        elif len(rates) > 1:
             yield "their learning rate"
-        epochs = [
-            sum(fit.epochs_asked for fit in work.evidence.fits_of(model)) for model in (one, other)
-        ]
-        if epochs[0] != epochs[1]:
-            yield f"the number of epochs ({epochs[0]} and {epochs[1]})"
+        if first.epochs_asked != second.epochs_asked:
+            yield f"the number of epochs ({first.epochs_asked} and {second.epochs_asked})"
+
+
+def _dropout_rates(network: Network) -> list[object]:
+    return [layer.settings.get("rate") for layer in network.having("dropout")]
+
+
+def _body(network: Network) -> list[object]:
+    layers = network.having(
+        "convolution", "pooling", "global-pooling", "dense", "batch-normalization"
+    )
+    return [(each.role, each.output_shape, each.parameters, each.weight_penalty) for each in layers]
 
 
 @finding("More than one thing changed")
@@ -169,10 +161,16 @@ def confounded_comparison(work: Work) -> Advice | None:
     pairs = list(combinations(models, 2))
     # Elsewhere, a second model is an attempt to do better, and may change all it likes.
     if not work.assignment.roles and work.assignment.augmentation.is_the_subject and work.chosen:
-        plain = [model for model in evidence.models if model.fits and not work.is_augmented(model)]
-        pairs = [(model, work.chosen) for model in plain[-1:] if work.is_augmented(work.chosen)]
+        plain = [
+            model for model in evidence.models if model.fits and not is_augmented(evidence, model)
+        ]
+        pairs = [
+            (model, work.chosen) for model in plain[-1:] if is_augmented(evidence, work.chosen)
+        ]
     for one, other in pairs:
-        if not set(one.fits) & set(other.fits) and (changed := list(differences(work, one, other))):
+        if not set(one.fits) & set(other.fits) and (
+            changed := list(differences(evidence, one, other))
+        ):
             return Advice(
                 f"{one.label} and {other.label} also differ in {' and '.join(changed)}, so you "
                 "cannot tell what augmentation alone did.",
@@ -185,37 +183,37 @@ def confounded_comparison(work: Work) -> Advice | None:
 
 def claim_is_true(work: Work, claim: float) -> bool:
     """Whether a reported score, as a fraction or a percentage, is the one that we measured."""
-    examination, data = measured(work), work.evidence.data
+    examination, evidence, data = measured(work), work.evidence, work.evidence.data
     assert data
-    claim, sealed = claim / 100 if claim > 1 else claim, examination.accuracy or 0
+    claim = claim / 100 if claim > 1 else claim
+    served, sealed = examination.served_test_accuracy, examination.accuracy or 0
     if not 0 <= claim <= 1:
         return False
-    evidence, position = work.evidence, work.evidence.models.index(work.model)
+    position = evidence.models.index(work.model)
     used = [evidence.feeds[use.feed] for use in evidence.evaluations if use.model == position]
-    whole = [
-        feed
-        for feed in used
-        if feed.size == data.test_size and feed.content and feed.content.test_images
-    ]
-    if (
-        (served := examination.served_test_accuracy) is not None
-        and whole
-        and len(whole) == len(used)
-    ):
-        return abs(claim - served) <= 0.007  # they may have rounded to two places
+    if served is not None:
+        if abs(claim - served) <= ROUNDING:
+            return True
+        if used and all(
+            feed.size == data.test_size and feed.content and feed.content.test_images
+            for feed in used
+        ):
+            return False
     # Measured on images of their own choosing, so it can only be held to within sampling error.
-    size = min([feed.size for feed in used if feed.size] or [data.training_size // 10 + 1])
-    error = math.sqrt(max(sealed * (1 - sealed), 0.02) * (1 / size + 1 / data.sealed_size))
-    return abs(claim - sealed) <= 0.007 + 3.5 * error or (
-        served is not None and abs(claim - served) <= 0.007
-    )
+    assumed = int(USUAL_HOLDOUT * data.training_size) + 1
+    size = min((feed.size for feed in used if feed.size), default=assumed)
+    variance = max(sealed * (1 - sealed), LEAST_VARIANCE) * (1 / size + 1 / data.sealed_size)
+    return abs(claim - sealed) <= ROUNDING + STANDARD_ERRORS * math.sqrt(variance)
 
 
 @check
 def reported_accuracy(work: Work, *, variable: str) -> Verdict:
     """The score in `variable` is the model's real one, be it good or bad."""
     claim = work.answer(variable).value
-    advice = f"Set `{variable}` from what `evaluate` returns for this model on the held-out images."
+    advice = (
+        f"Set `{variable}` from what {work.wording.evaluate} returns for this model on the "
+        "held-out images."
+    )
     if isinstance(claim, bool) or not isinstance(claim, int | float):
         return Verdict(0, f"`{variable}` is not a number.", "one accuracy", next_step=advice)
     true = claim_is_true(work, claim)
@@ -231,6 +229,8 @@ def reported_accuracy(work: Work, *, variable: str) -> Verdict:
 
 @finding("A reported score is not the measured one")
 def claim_mismatch(work: Work) -> Advice | None:
+    if work.evidence.mode == "quick":
+        return None
     for row in work.assignment.rows_using("reported_accuracy"):
         about, variable = work.about(row.model) if row.model else work, row.options["variable"]
         try:
@@ -243,7 +243,7 @@ def claim_mismatch(work: Work) -> Advice | None:
         return Advice(
             f"You report {claim:.4g} in `{variable}`, and that model scores {percent(real)}.",
             f"`{variable}`",
-            "Take the score from `evaluate` in the same run, rather than typing it. A "
-            "disappointing result costs nothing.",
+            f"Take the score from {work.wording.evaluate} in the same run, rather than typing it. "
+            "A disappointing result costs nothing.",
         )
     return None

@@ -6,7 +6,7 @@ from pydantic import AfterValidator
 
 from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.registry import Verdict, check, for_any_model, known_findings
-from cnngrader.grading.work import Work, content_of
+from cnngrader.grading.work import Work
 
 # With one of its models missing, a comparison has not avoided these.
 ABOUT_A_COMPARISON = {
@@ -28,7 +28,7 @@ def avoids(
 ) -> Verdict:
     """Points for the absence of findings. A model that is never trained has not avoided them."""
     if work.assignment.dataset:
-        content_of(work.feed)
+        work.content(work.feed)  # raises if there was no training to look at
     elif work.assignment.has_model:
         _ = work.network
     found = [each for id in findings if (each := work.finding(id)) and not each.excused]
@@ -42,4 +42,5 @@ def avoids(
 
 @check
 def instructor_only(work: Work) -> Verdict:
+    """Stands in, in the students' copy of a rubric, for a check that they may not see."""
     raise Ungraded("manual", "Only your instructor's copy of the rubric can judge this.")

@@ -1,6 +1,5 @@
 """The checks and findings that are about Keras itself."""
 
-from cnngrader.grading.blame import old_keras_replacement
 from cnngrader.grading.registry import (
     Advice,
     Verdict,
@@ -11,9 +10,8 @@ from cnngrader.grading.registry import (
 )
 from cnngrader.grading.topics.architecture import names
 from cnngrader.grading.work import Work
-from cnngrader.records.keras2 import IDIOMS
 
-MOST_LINES = 12
+MOST_LINES = 12  # of advice
 
 
 @check
@@ -57,18 +55,12 @@ def softmax_with_logits(work: Work) -> Advice | None:
 
 @finding("Code written for Keras 2")
 def old_keras_api(work: Work) -> Advice | None:
-    evidence = work.evidence
-    ran = [
-        (idiom.cell, known.instead.format(*idiom.values, "", ""))
-        for idiom in evidence.old_idioms
-        if (known := IDIOMS.get(idiom.name))
-    ]
-    failed = [
-        (each.cell, line) for each in evidence.errors if (line := old_keras_replacement(each))
-    ]
+    evidence, wording = work.evidence, work.wording
+    ran = [(old.cell, line) for old in evidence.old_idioms if (line := wording.line_for_idiom(old))]
+    failed = [(each.cell, fix) for each in evidence.errors if (fix := wording.line_for_error(each))]
     if not (found := [*failed, *ran]):
         return None
-    lines = dict.fromkeys(f"in code cell {cell}, `{line.replace('`', '')}`" for cell, line in found)
+    lines = dict.fromkeys(f"in code cell {cell}, `{line}`" for cell, line in found)
     message = "Some of your code is written for Keras 2, and no longer works in Keras 3 or Colab."
     return Advice(
         message if failed else f"{message} It was run with its old meaning here.",

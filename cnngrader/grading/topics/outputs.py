@@ -15,7 +15,7 @@ from cnngrader.grading.registry import (
 )
 from cnngrader.grading.topics.architecture import shape_text
 from cnngrader.grading.topics.loading import nested_dataset_folder
-from cnngrader.grading.work import Work, at, graded_fits
+from cnngrader.grading.work import Work
 
 MULTICLASS_LOSSES = {
     "sparse_categorical_crossentropy",
@@ -27,64 +27,49 @@ BINARY_LOSSES = {"binary_crossentropy", "binary_focal_crossentropy"}
 
 @architecture_rule
 def output_size(work: Work, *, classes: PositiveInt) -> Verdict:
-    found = work.network.output_shape
+    found, wording = work.network.output_shape, work.wording
     return Verdict(
         found == [classes] or (classes == 2 and found == [1]),
         f"For each image your model gives an output of shape {shape_text(found)}.",
         expected=f"{classes} scores, one for each class",
         found=shape_text(found),
-        next_step=f"End with `Dense({classes})`"
-        + (", after `Flatten()` or `GlobalAveragePooling2D()`." if len(found) > 1 else "."),
+        next_step=f"End with {wording.dense_of.format(units=classes)}"
+        + (f", after {wording.flattening}." if len(found) > 1 else "."),
     )
 
 
 @check
 @for_any_model()
 def output_fits_loss(work: Work) -> Verdict:
-    network, compilation = work.network, work.compilation
-    activation, loss = network.output_activation, compilation.loss
+    network, compilation, wording = work.network, work.compilation, work.wording
+    activation, loss, logits = network.output_activation, compilation.loss, wording.from_logits
     if loss == "custom":
         raise Ungraded(
             "review", "Your loss is your own code, so a person will judge whether it fits."
         )
-    losses, squash = (
-        (BINARY_LOSSES, "sigmoid")
-        if network.output_shape == [1]
-        else (MULTICLASS_LOSSES, "softmax")
-    )
-    found = f"{activation} output, `{loss}`" + (
-        " with `from_logits=True`" if compilation.from_logits else ""
-    )
-    expected = (
-        f"a {squash} output with a cross-entropy loss, or a linear one with `from_logits=True`"
-    )
-    two_way = (
+    is_binary = network.output_shape == [1]
+    losses, needed = (BINARY_LOSSES, "sigmoid") if is_binary else (MULTICLASS_LOSSES, "softmax")
+    found = f"{activation} output, `{loss}`" + (f" with {logits}" * compilation.from_logits)
+    expected = f"a {needed} output with a cross-entropy loss, or a linear one with {logits}"
+    two_binary_outputs = (
         network.output_shape == [2]
         and activation in ("softmax", "sigmoid")
         and loss in BINARY_LOSSES
     )
-    if loss not in losses and not two_way:
-        usual = "binary_crossentropy" if squash == "sigmoid" else "sparse_categorical_crossentropy"
+    if loss not in losses and not two_binary_outputs:
+        usual = "binary_crossentropy" if is_binary else "sparse_categorical_crossentropy"
         message = f"`{loss}` is not the loss for choosing one class for each image."
-        return Verdict(0, message, expected, found, f"Compile with `loss='{usual}'`.")
-    # Keras finds the logits behind a softmax, so `from_logits=True` there earns advice, no penalty.
-    if (
-        two_way
-        or activation == squash
-        or (activation in ("linear", "log_softmax") and compilation.from_logits)
-    ):
+        return Verdict(0, message, expected, found, wording.use_loss(usual, in_loop=work.in_loop))
+    # A softmax with a loss that expects logits costs nothing: see `softmax-with-logits`.
+    gives_logits = activation in ("linear", "log_softmax") and compilation.from_logits
+    if two_binary_outputs or activation == needed or gives_logits:
         return Verdict(1, "Your last layer and your loss agree.", expected, found)
+    advice = f"Give the last layer {wording.activation_of.format(name=needed)}"
     if activation == "linear":
         message = "Your last layer gives raw scores, but your loss reads them as probabilities."
-        return Verdict(
-            0,
-            message,
-            expected,
-            found,
-            f"Give the last layer `activation='{squash}'`, or the loss `from_logits=True`.",
-        )
+        return Verdict(0, message, expected, found, f"{advice}, or the loss {logits}.")
     message = f"A {activation} output does not give the class probabilities that your loss expects."
-    return Verdict(0, message, expected, found, f"Give the last layer `activation='{squash}'`.")
+    return Verdict(0, message, expected, found, f"{advice}.")
 
 
 @finding("Too few outputs", harm=Harm.MISREAD_DATA)
@@ -92,50 +77,39 @@ def too_few_outputs(work: Work) -> Advice | None:
     data, shape = work.evidence.data, work.network.output_shape
     if not data or len(shape) != 1 or max(shape[0] or 0, 2) >= len(data.classes):
         return None
-    if nested_dataset_folder(work):  # which is why
+    if nested_dataset_folder(work):  # that is the cause, and has its own advice
         return None
     return Advice(
         f"Your model has {counted(shape[0] or 0, 'output')}, which cannot cover the "
         f"{len(data.classes)} classes that it is scored on.",
         work.model.label,
-        f"Keep the data set's own labels, and end with `Dense({len(data.classes)})`.",
+        "Keep the data set's own labels, and end with "
+        f"{work.wording.dense_of.format(units=len(data.classes))}.",
     )
 
 
 @finding("The labels do not match the loss", harm=Harm.MISREAD_DATA)
 def labels_do_not_match_loss(work: Work) -> Advice | None:
-    evidence = work.evidence
-    # A fit that Keras refused shaped no model, but is exactly where this shows.
+    evidence, data = work.evidence, work.evidence.data
+    # A fit that the framework refused shaped no model, but is exactly where this shows.
     refused = [fit for fit in evidence.fits if fit.ending == "error"]
-    fits = [*(fit for _, fit in graded_fits(work)), *refused]
-    for fit in fits:
+    for fit in [*(fit for _, fit in work.graded_fits), *refused]:
         feed, loss = evidence.feed(fit.training), fit.compilation.loss
-        if not feed or not evidence.data:
+        if not feed or not data or feed.labels == "none":
             continue
-        many = len(evidence.data.classes) > 2
-        right = (
-            "sparse_categorical_crossentropy"
-            if feed.labels == "sparse"
-            else "categorical_crossentropy"
-        )
-        wrong = {
-            "categorical_crossentropy",
-            "sparse_categorical_crossentropy",
-            "mean_squared_error",
-        } - {right}
-        if feed.labels == "one-hot" or not many:
-            wrong.discard("mean_squared_error")
-        if feed.labels != "none" and (loss in wrong or (many and loss in BINARY_LOSSES)):
-            kind = "class numbers" if feed.labels == "sparse" else "one-hot rows"
-            right = (
-                right
-                if many or feed.labels == "one-hot" or work.network.output_shape != [1]
-                else "binary_crossentropy"
-            )
+        many, is_sparse = len(data.classes) > 2, feed.labels == "sparse"
+        sparse, one_hot = "sparse_categorical_crossentropy", "categorical_crossentropy"
+        right, other = (sparse, one_hot) if is_sparse else (one_hot, sparse)
+        regresses_on_labels = is_sparse and loss == "mean_squared_error"
+        # A loop may convert its labels after we have seen them, and would fail if it did not.
+        wrong_form = loss == other and (not fit.is_loop or fit.ending == "error")
+        if wrong_form or (many and (regresses_on_labels or loss in BINARY_LOSSES)):
+            if is_sparse and not many and work.network.output_shape == [1]:
+                right = "binary_crossentropy"
             return Advice(
-                f"Your labels are {kind}, for {len(evidence.data.classes)} classes, and `{loss}` "
-                "does not read them that way.",
-                at(fit),
-                f"Compile with `loss='{right}'`.",
+                f"Your labels are {'class numbers' if is_sparse else 'one-hot rows'}, for "
+                f"{len(data.classes)} classes, and `{loss}` does not read them that way.",
+                work.wording.locate(fit),
+                work.wording.use_loss(right, in_loop=fit.is_loop),
             )
     return None

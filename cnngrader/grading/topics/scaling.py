@@ -2,21 +2,25 @@
 
 from cnngrader.grading.registry import Advice, Harm, Verdict, check, finding, for_any_model
 from cnngrader.grading.topics.splits import FEWEST_MATCHES, share_of_test
-from cnngrader.grading.topics.transfer import _wrong_for_base
-from cnngrader.grading.work import Work, at, content_of, graded_fits
+from cnngrader.grading.topics.transfer import wrong_input_for_base
+from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Content, Model
+
+# The widest and narrowest ranges that are scaled once. Raw pixels span 255, and twice divided
+# ones 0.004; standardized images span up to about 30.
+WIDEST_RANGE, NARROWEST_RANGE = 100, 0.03
+ASYMMETRY = 0.02  # of a range: with less, it is only a rescaling to -1 and 1, not a centring
+CENTRED_MEAN = 0.25  # in standard deviations; images from 0 to 1 have a mean of about 2
+FITTED_ON_VALIDATION = 0.5  # the credit: it is a small leak, and leaves the test images alone
 
 
 @check
 @for_any_model()
 def normalized_on_training(work: Work) -> Verdict:
     """Inputs are centred, on a mean that owes nothing to the validation or test images."""
-    evidence, fit, training = work.evidence, work.fit, content_of(work.feed)
+    evidence, fit, training = work.evidence, work.fit, work.content(work.feed)
     expected = "a mean and deviation from the training images alone"
-    advice = (
-        "Split first. Then call `adapt(x_train)` on a `Normalization()` layer and start the model "
-        "with it, so that every set is prepared alike."
-    )
+    advice = f"Split first. Then {work.wording.standardize}, so that every set is prepared alike."
     centres = [
         feed.content.preprocessing.centred_on
         for feed in evidence.feeds
@@ -37,47 +41,47 @@ def normalized_on_training(work: Work) -> Verdict:
         in_statistics.append(list(held_out))
     if any(len(held_out.intersection(images)) >= FEWEST_MATCHES for images in in_statistics):
         message = "Your normalization is fitted on validation images too."
-        return Verdict(0.5, message, expected, "validation images", advice)
+        return Verdict(FITTED_ON_VALIDATION, message, expected, "validation images", advice)
     return Verdict(
         1, "Your images are normalized, and we saw no held-out ones used for that.", expected
     )
 
 
 def _is_centred(work: Work) -> bool:
-    content = content_of(work.feed)
+    content = work.content(work.feed)
     if any(layer.variant == "standardization" for layer in work.network.layers):
         # One that was never adapted changes nothing.
         received = work.model.examination.input_range
         if received is None or received[0] < 0 <= content.minimum:
             return True
     low, high = work.model.examination.input_range or (0, 0)
-    # The model itself takes off a mean. A symmetric range is only a rescaling to -1 and 1.
-    if low < 0 <= content.minimum and abs(low + high) > 0.02 * (high - low):
+    # The model itself subtracts a mean.
+    if low < 0 <= content.minimum and abs(low + high) > ASYMMETRY * (high - low):
         return True
     if content.preprocessing:
         return content.preprocessing.centred_on is not None
-    return abs(content.mean) < 0.25 * content.deviation
+    return abs(content.mean) < CENTRED_MEAN * content.deviation
 
 
 def _from_scratch(work: Work) -> list[tuple[Model, float, float]]:
-    """A pretrained base has its own idea of the right range."""
+    """Models with no pretrained base, which would need its own range, and what they receive."""
+    pretrained = [model for model, fit in work.graded_fits if fit.pretrained]
     return [
         (model, *model.examination.input_range)
         for model in work.graded_models
-        if model.examination.input_range
-        and not any(fit.pretrained for fit in work.evidence.fits_of(model))
+        if model.examination.input_range and model not in pretrained
     ]
 
 
 @finding("The images are not scaled", harm=Harm.BROKEN_TRAINING)
 def unscaled_inputs(work: Work) -> Advice | None:
     for model, low, high in _from_scratch(work):
-        if high - low > 100:
+        if high - low > WIDEST_RANGE:
             return Advice(
                 f"Your first layer with weights receives values from {low:.0f} to {high:.0f}. "
                 "Inputs that large make the first steps of training erratic.",
                 model.label,
-                "Divide the images by 255, or start the model with `Rescaling(1 / 255)`.",
+                work.wording.scale,
             )
     return None
 
@@ -85,13 +89,12 @@ def unscaled_inputs(work: Work) -> Advice | None:
 @finding("The images are scaled twice", harm=Harm.MISREAD_DATA)
 def scaled_twice(work: Work) -> Advice | None:
     for model, low, high in _from_scratch(work):
-        if 0 < high - low < 0.03:
+        if 0 < high - low < NARROWEST_RANGE:
             return Advice(
                 f"Your first layer with weights receives values from {low:.4f} to {high:.4f}, so "
                 "every image looks almost blank to it. That is what dividing by 255 twice does.",
                 model.label,
-                "Scale in one place only: on the arrays, in the generator's `rescale`, or with a "
-                "`Rescaling` layer.",
+                f"Scale in one place only: {work.wording.places_to_scale}.",
             )
     return None
 
@@ -105,9 +108,9 @@ def _scale(content: Content) -> str:
 @finding("Images are prepared in different ways", harm=Harm.MISREAD_DATA)
 def preprocessing_mismatch(work: Work) -> Advice | None:
     evidence = work.evidence
-    for model, fit in graded_fits(work):
+    for model, fit in work.graded_fits:
         training = evidence.content(fit.training)
-        others = [("validation", evidence.content(fit.validation), at(fit))]
+        others = [("validation", evidence.content(fit.validation), work.wording.locate(fit))]
         if fit is evidence.fits_of(model)[-1]:
             tests = [
                 ("evaluation", evidence.content(use.feed), f"code cell {use.cell}")
@@ -128,4 +131,4 @@ def preprocessing_mismatch(work: Work) -> Advice | None:
                     where,
                     "Prepare every set of images with the same steps and the same constants.",
                 )
-    return _wrong_for_base(work)
+    return wrong_input_for_base(work)

@@ -3,15 +3,22 @@
 import math
 
 from cnngrader.common.phrases import percent
-from cnngrader.grading.blame import Ungraded, from_error
-from cnngrader.grading.frameworks import SPLIT
+from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.registry import Advice, Fraction, Verdict, check, finding, for_any_model
-from cnngrader.grading.work import Work, at, content_of, graded_fits, validation_feed
+from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Content
 
 # Public sets hold a few identical images, so fewer matches than this prove nothing.
 FEWEST_MATCHES = 8
 SHARE_SLACK = 0.04  # a pipeline's size is known only to the nearest batch
+LEAKED_SHARE = 0.005  # of the training images: more test images than duplicates explain
+OVERLAP_SHARE = 0.05  # of the validation images: likewise, with room for the sampling error
+# A model knows the served test images if it does this much better on them than on sealed ones,
+# in accuracy and in standard errors. Both are far beyond luck, as the charge is grave.
+LEAK_GAP, LEAK_STANDARD_ERRORS = 0.05, 5
+MOSTLY = 0.5  # a validation set with more test images than this share is made of them
+NEARLY_ALL = 0.8  # of the test set: validating on more leaves too little for a real test
+SEVERAL_TESTED = 0.5  # the credit: the test images chose a model, but shaped none
 
 
 def share_of_test(content: Content | None) -> float:
@@ -26,18 +33,18 @@ def validation_set(
     work: Work, *, share: Fraction | None = None, from_training: bool = False
 ) -> Verdict:
     """Validation images that are plain, not trained on and, if given, this share of the whole."""
-    feed = validation_feed(work)
-    content = content_of(feed)
+    feed = work.validation_feed
+    content = work.content(feed)
     for id in ("validation-overlaps-training", "validation-augmented"):
-        if fault := work.finding(id):
-            return Verdict(0, fault.message, found=fault.title, next_step=fault.advice)
+        if problem := work.finding(id):
+            return Verdict(0, problem.message, found=problem.title, next_step=problem.advice)
     if from_training and share_of_test(content):
         return Verdict(
             0,
             "You validate on test images.",
             "validation images cut from the training set",
             "test images",
-            f"Cut them from the training images, as in {SPLIT}.",
+            f"Cut them from the training images, as in {work.wording.split}.",
         )
     if share is None:
         return Verdict(1, "You validate on plain images that the model does not train on.")
@@ -49,7 +56,7 @@ def validation_set(
         f"About {found:.0%} of your images are kept for validation.",
         percent(share),
         f"{found:.0%}",
-        f"Load both parts with `validation_split={share:g}` and the same `seed`.",
+        work.wording.split_folder.format(share=share),
     )
 
 
@@ -57,12 +64,15 @@ def validation_set(
 def tested_once(work: Work) -> Verdict:
     """One model meets the test images, when all training is over. It may be shown them twice."""
     evidence, model = work.evidence, work.model
-    content_of(work.feed)
+    work.content(work.feed)
     expected = "one look at the test images, after all training"
-    advice = "Make every choice on the validation images, and `evaluate` on the test images last."
+    advice = (
+        f"Make every choice on the validation images, and {work.wording.evaluate} on the test "
+        "images last."
+    )
     for fit in evidence.fits:
         if any(share_of_test(evidence.content(feed)) for feed in (fit.training, fit.validation)):
-            message = f"The `fit` in code cell {fit.cell} is given test images."
+            message = f"{work.wording.locate(fit).capitalize()} is given test images."
             return Verdict(0, message, expected, "test images in training", advice)
     looks = [
         use
@@ -77,28 +87,28 @@ def tested_once(work: Work) -> Verdict:
     if tuple(model.fits) not in tested:
         for error in evidence.errors:
             if error.would_evaluate:
-                raise from_error(evidence, work.assignment, error)
+                raise work.blame_for(error)
+        if work.in_loop:  # it may be tested by hand as well, which leaves no record
+            raise Ungraded("review", "We saw no test of your model. A person will look for one.")
         message = "Your model is never scored on the test images."
-        return Verdict(
-            0, message, expected, "no test", "End with `model.evaluate(x_test, y_test)`."
-        )
+        return Verdict(0, message, expected, "no test", work.wording.test)
     if len(tested - {()}) > 1:
         message = "Several models are scored on the test images, which lets those choose one."
-        return Verdict(0.5, message, expected, "several models tested", advice)
+        return Verdict(SEVERAL_TESTED, message, expected, "several models tested", advice)
     return Verdict(1, "The test images are used once, after all training.", expected)
 
 
 @finding("Trained on test images", for_review=True)
 def trained_on_test_data(work: Work) -> Advice | None:
     advice = (
-        "Give `fit` the training images only. A score on images that a model has trained on says "
-        "nothing."
+        f"Give {work.trainer} the training images only. A score on images that a model has "
+        "trained on says nothing."
     )
-    for _, fit in graded_fits(work):
-        if (share := share_of_test(work.evidence.content(fit.training))) > 0.005:
+    for _, fit in work.graded_fits:
+        if (share := share_of_test(work.evidence.content(fit.training))) > LEAKED_SHARE:
             return Advice(
                 f"About {percent(share)} of the images that you trained on are test images.",
-                at(fit),
+                work.wording.locate(fit),
                 advice,
             )
     # Where augmentation hides the images, a model still gives itself away by knowing them too well.
@@ -106,9 +116,9 @@ def trained_on_test_data(work: Work) -> Advice | None:
     for model in work.graded_models:
         served, sealed = model.examination.served_test_accuracy, model.examination.accuracy
         if data and served is not None and sealed is not None:
-            # Half of a served test set may be mirrored copies.
+            # The standard error at its largest. Half of a served set may be mirrored copies.
             noise = math.sqrt(0.25 * (2 / data.test_size + 1 / data.sealed_size))
-            if served - sealed > max(0.05, 5 * noise):
+            if served - sealed > max(LEAK_GAP, LEAK_STANDARD_ERRORS * noise):
                 message = (
                     f"Your model scores {percent(served)} on the test images that it could see, "
                     f"and only {percent(sealed)} on sealed ones of the same kind. Chance cannot "
@@ -121,7 +131,7 @@ def trained_on_test_data(work: Work) -> Advice | None:
 @finding("Validation images are also training images")
 def validation_overlaps_training(work: Work) -> Advice | None:
     evidence = work.evidence
-    for _, fit in graded_fits(work):
+    for _, fit in work.graded_fits:
         training, validation = evidence.content(fit.training), evidence.content(fit.validation)
         if not training or not validation or fit.training is None:
             continue
@@ -130,13 +140,12 @@ def validation_overlaps_training(work: Work) -> Advice | None:
         # Both are samples, so scale up by the part of the training feed that we did not see.
         seen = min(1, training.sampled / (evidence.feeds[fit.training].size or training.sampled))
         share = min(1, shared / seen / validation.sampled)
-        if shared >= FEWEST_MATCHES and share > 0.05:
+        if shared >= FEWEST_MATCHES and share > OVERLAP_SHARE:
             return Advice(
                 f"About {100 * share:.0f}% of your validation images are also among those you "
                 "trained on, so the validation score flatters the model.",
-                at(fit),
-                "Split once, and keep the parts apart. With `validation_split` on a folder, give "
-                "both subsets the same `seed`.",
+                work.wording.locate(fit),
+                f"Split once, and keep the parts apart. {work.wording.same_split}",
             )
     return None
 
@@ -146,16 +155,16 @@ def test_set_as_validation(work: Work) -> Advice | None:
     evidence, data = work.evidence, work.evidence.data
     if not data or data.kind != "arrays":  # the held-out folder of a folder set is for validation
         return None
-    for _, fit in graded_fits(work):
-        if fit.validation is None or share_of_test(evidence.content(fit.validation)) <= 0.5:
+    for _, fit in work.graded_fits:
+        if fit.validation is None or share_of_test(evidence.content(fit.validation)) <= MOSTLY:
             continue
         # Cutting the test set in two, and keeping one part back, is sound.
-        if (evidence.feeds[fit.validation].size or data.test_size) > 0.8 * data.test_size:
+        if (evidence.feeds[fit.validation].size or data.test_size) > NEARLY_ALL * data.test_size:
             return Advice(
                 "You validate on the test images. Every choice that you make by watching them "
                 "makes the final test score a little too good.",
-                at(fit),
-                f"Cut a validation set from the training images, as in {SPLIT}, and use the test "
-                "set once, at the end.",
+                work.wording.locate(fit),
+                f"Cut a validation set from the training images, as in {work.wording.split}, and "
+                "use the test set once, at the end.",
             )
     return None

@@ -1,7 +1,12 @@
 """Transfer learning: whether a pretrained base is used, frozen at first, and fed properly."""
 
 from cnngrader.grading.registry import Advice, Harm, Verdict, architecture_rule, finding
-from cnngrader.grading.work import Work, at, graded_fits
+from cnngrader.grading.work import Work
+
+UNFROZEN_SHARE = 0.5  # of a base's weights: training only its last layers is a sound way to start
+# As shares of the range that a base expects. Changes of lighting may go a little past its ends,
+# and a sample may lack pure black or white, but 0 to 1 must not pass for -1 to 1.
+RANGE_OVERSHOOT, LEAST_RANGE = 0.25, 0.55
 
 
 @architecture_rule
@@ -30,22 +35,24 @@ def pretrained_base(work: Work) -> Verdict:
 
 @finding("The pretrained base is not frozen", harm=Harm.BROKEN_TRAINING)
 def base_not_frozen(work: Work) -> Advice | None:
+    evidence = work.evidence
     for model in work.graded_models:
         # Unfreezing later, once the head has been trained, is fine-tuning.
-        for fit in work.evidence.fits_of(model)[:1]:
-            if fit.pretrained and fit.pretrained_trainable > 0.5:
+        for fit in evidence.fits_of(model)[:1]:
+            if fit.pretrained and fit.pretrained_trainable > UNFROZEN_SHARE:
                 return Advice(
                     f"Training could change {fit.pretrained_trainable:.0%} of the "
                     f"`{fit.pretrained}` weights from its first step, when the untrained head "
                     "sends them large, random updates.",
-                    at(fit),
-                    "Set `base.trainable = False` before `compile`, and train the head first.",
+                    work.wording.locate(fit),
+                    f"{work.wording.freeze_base(in_loop=fit.is_loop)}, and train the head first.",
                 )
     return None
 
 
-def _wrong_for_base(work: Work) -> Advice | None:
-    for model, fit in graded_fits(work):
+def wrong_input_for_base(work: Work) -> Advice | None:
+    """The part of `preprocessing-mismatch` that is about a pretrained base."""
+    for model, fit in work.graded_fits:
         network, received = model.examination.network, model.examination.input_range
         if not fit.pretrained or not network or not received:
             continue
@@ -55,9 +62,8 @@ def _wrong_for_base(work: Work) -> Advice | None:
             continue
         base = work.evidence.bases[fit.pretrained]
         (low, high), (black, white) = received, base.input_range
-        # A sample may lack pure black or white, and changes of lighting may go a little past them.
-        room = 0.25 * (white - black)
-        if low < black - room or high > white + room or high - low < 0.55 * (white - black):
+        room = RANGE_OVERSHOOT * (white - black)
+        if low < black - room or high > white + room or high - low < LEAST_RANGE * (white - black):
             return Advice(
                 f"The first convolution of `{fit.pretrained}` receives values from {low:.3g} to "
                 f"{high:.3g}, but it was trained on {black:.3g} to {white:.3g}. Its features are "

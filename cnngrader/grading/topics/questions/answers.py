@@ -89,7 +89,7 @@ def judge_answer(
     suspects = form.suspects(form.slips_at_once)
     slips = next((slips for slips in suspects if form.same(found, formula(slips))), ())
     why = remark(found, slips) or _explain(slips) or "That is not right."
-    step = f"Work `{variable}` out again step by step, then check it against Keras."
+    step = f"Work `{variable}` out again step by step, then check it against {work.wording.name}."
     return Verdict(0, f"You answered {shown}. {why}", method, shown, step)
 
 
@@ -129,7 +129,8 @@ def judge_function(
         tally,
         f"Make `{function}` return {form.described}."
         if example.returned and _wrong_kind(example.returned)
-        else f"Run `{function}({arguments})`, and compare it with a Keras layer.",
+        else f"Run `{function}({arguments})`, and compare it with a {work.wording.name} layer.",
+        crashed=example.returned is None,
     )
 
 
