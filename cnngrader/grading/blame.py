@@ -89,17 +89,15 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
         earlier = evidence.errors[: evidence.errors.index(error)]
         error = next((each for each in earlier if each.needs_outside), error)
     summary = describe_error(error)
-    if error.kind == "ModuleNotFoundError" and error.missing in {
-        *USUAL_PACKAGES,
-        *assignment.packages,
-    }:
+    module = error.missing if error.kind == "ModuleNotFoundError" else None
+    if module in {*USUAL_PACKAGES, *assignment.packages}:
         return Ungraded(
             "grader",
-            f"Code cell {error.cell} imports `{error.missing}`, which is allowed but not installed "
-            "on the grading machine.",
+            f"Code cell {error.cell} imports `{module}`, which is allowed but not installed on "
+            "the grading machine.",
             "Install it beside cnngrader and grade again.",
         )
-    if error.kind == "ModuleNotFoundError" and (error.missing or "").startswith(PARTLY_SERVED):
+    if module and module.startswith(PARTLY_SERVED):
         return Ungraded("grader", f"{summary} The grader offers only a part of that package.")
     if error.kind == "NotAvailable":
         return Ungraded("grader", error.message)
@@ -169,24 +167,26 @@ def rule_out_lost_training(
     """Raise `Ungraded` if more training, or a better model, was lost through no fault of theirs."""
     if not graded:
         return
-    fits = evidence.fits_of(graded)
-    for error in _missing_training_files(evidence, graded):
+    failed = _failed_training(evidence, graded, named=named)
+    for error in (*_missing_training_files(evidence, graded), *failed):
         if isinstance(cause := from_error(evidence, assignment, error), Ungraded):
             raise cause
-    # A model that the student named is the one to grade, whatever was trained after it.
+
+
+def _failed_training(evidence: Evidence, model: Model, *, named: bool) -> list[Error]:
+    """Errors that stopped the model's training, or that of a later one which could be graded."""
+    fits = evidence.fits_of(model)
     if named and all(fit.ending != "error" for fit in fits):
-        return
-    last_cell = max([graded.cell, *(fit.cell for fit in fits)])
+        return []
+    last_cell = max([model.cell, *(fit.cell for fit in fits)])
     interrupted = any(fit.ending == "error" for fit in evidence.fits)
-    for error in evidence.errors:
-        # A function that trained and then failed in its closing demonstration lost nothing.
-        lost = error.would_train and (
-            interrupted or not error.after_training or not error.needs_outside
-        )
-        if lost and error.cell >= last_cell:
-            cause = from_error(evidence, assignment, error)
-            if isinstance(cause, Ungraded):
-                raise cause
+    return [
+        error
+        for error in evidence.errors
+        if error.would_train and error.cell >= last_cell
+        # A function that trained, and then lacked a file for its closing demo, lost nothing.
+        if interrupted or not (error.after_training and error.needs_outside)
+    ]
 
 
 def _missing_training_files(evidence: Evidence, model: Model) -> list[Error]:

@@ -23,8 +23,8 @@ def choose(work: Work) -> tuple[Work, str]:
         if work.graded_models:
             return work, "It has a role in this comparison."
         return replace(work, chosen=_any_model(work)), "No model has a role, so it is the last one."
-    # If the statement that should have set `final_model` failed, so does its model. But where it
-    # trained first, or only loaded a file that we lack, the notebook's other models still stand.
+    # If setting `final_model` failed, that error is what gets graded. But where the statement had
+    # trained first, or only lacked a file, the choice falls to the notebook's other models.
     failed = [
         error
         for error in evidence.errors
@@ -80,9 +80,7 @@ def _with_roles_filled(work: Work) -> Work:
         for model in evidence.models
         if model.fits and model.compilation and all(model.fits != other.fits for other in named)
     ]
-    spare = list(
-        {tuple(model.fits): model for model in spare}.values()
-    )  # a reloaded copy is the same
+    spare = list({tuple(model.fits): model for model in spare}.values())  # drop reloaded copies
     spare.sort(key=lambda model: augmentation_strength(evidence, model))
     augmented_roles = {row.model for row in assignment.rows_using("augmented")}
     roles, notes = dict(evidence.roles), list(evidence.notes)
@@ -90,9 +88,8 @@ def _with_roles_filled(work: Work) -> Work:
         open_roles = [role for role in missing if (role in augmented_roles) == augmented]
         models = [model for model in spare if is_augmented(evidence, model) == augmented]
         if len(models) <= len(open_roles):
-            if models and _overdoes_it(
-                work, models[0]
-            ):  # even the gentlest, so that role is unfilled
+            # If even the gentlest overdoes it, the roles left unfilled are the gentle ones.
+            if models and _overdoes_it(work, models[0]):
                 open_roles = open_roles[-len(models) :]
             for role, model in zip(open_roles, models, strict=False):
                 roles[role] = evidence.models.index(model)
@@ -107,7 +104,7 @@ def _overdoes_it(work: Work, model: Model) -> bool:
 
 def _recency(model: Model, trained: list[Model]) -> tuple[float, bool, bool]:
     """A checkpoint that is loaded back after a model's training takes that model's place."""
-    if model.unwatched_training:  # it may have been the last, so no other is graded unasked
+    if model.unwatched_training:  # it may have come last, so never pass it over
         return math.inf, False, False
     watched = [other for other in trained if other.fits]
     last_fits = [other.fits[-1] for other in watched if other.fits[:1] == model.fits[:1]]

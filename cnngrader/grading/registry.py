@@ -17,10 +17,6 @@ from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.work import Work
 from cnngrader.records.result import Finding
 
-Check = Callable[..., "Verdict"]
-Fraction = Annotated[float, Field(ge=0, le=1)]
-Cases = list[dict[str, JsonValue]]
-AnyCheck = TypeVar("AnyCheck", bound=Check)
 # Findings are shown in this order. Any that is not listed comes after them, alphabetically.
 FINDING_ORDER = """
     trained-on-test-data extra-training-data validation-overlaps-training test-set-as-validation
@@ -33,9 +29,6 @@ FINDING_ORDER = """
     unscaled-inputs scaled-twice preprocessing-mismatch
 """.split()  # noqa: SIM905
 
-_CHECKS: dict[str, Check] = {}
-Look = Callable[[Work], "Advice | None"]
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -47,9 +40,39 @@ class Verdict:
     crashed: bool = False  # points were lost to an exception in the student's code
 
 
-def built_in_checks() -> dict[str, Check]:
-    _import_topics()
-    return _CHECKS
+@dataclass(frozen=True)
+class Advice:
+    message: str  # what went wrong, and how we know
+    where: str
+    advice: str  # what to try
+    excused: bool = False  # it did no harm in this run, so it costs no points
+
+
+Check = Callable[..., Verdict]
+Look = Callable[[Work], Advice | None]
+AnyCheck = TypeVar("AnyCheck", bound=Check)
+Cases = list[dict[str, JsonValue]]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class Harm(IntEnum):
+    """How a finding lowers accuracy. A low accuracy is explained by the most basic one found."""
+
+    MISREAD_DATA = 1
+    BROKEN_TRAINING = 2
+    POOR_FIT = 3
+
+
+@dataclass(frozen=True)
+class FindingRule:
+    title: str
+    look: Look
+    harm: Harm | None
+    for_review: bool  # the accuracy may not be honestly earned, so an instructor should see it
+
+
+_CHECKS: dict[str, Check] = {}
+_FINDINGS: dict[str, FindingRule] = {}
 
 
 def check(function: AnyCheck) -> AnyCheck:
@@ -57,7 +80,7 @@ def check(function: AnyCheck) -> AnyCheck:
 
     An option called `variable` names a notebook variable, which is then collected.
     """
-    _CHECKS[function.__name__.replace("_", "-")] = function
+    _CHECKS[_public_name(function)] = function
     return function
 
 
@@ -80,44 +103,9 @@ def good_enough_at(credit: float) -> Callable[[AnyCheck], AnyCheck]:
     return _marked("enough", credit)
 
 
-def _marked(name: str, value: object) -> Callable[[AnyCheck], AnyCheck]:
-    def mark(function: AnyCheck) -> AnyCheck:
-        vars(function)[name] = value
-        return function
-
-    return mark
-
-
 def tries(cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:
     """Have the examiner call the function named by the check's `function` option on `cases()`."""
     return _marked("cases", cases)
-
-
-@dataclass(frozen=True)
-class Advice:
-    message: str  # what went wrong, and how we know
-    where: str
-    advice: str  # what to try
-    excused: bool = False  # it did no harm in this run, so it costs no points
-
-
-class Harm(IntEnum):
-    """How a finding lowers accuracy. A low accuracy is explained by the most basic one found."""
-
-    MISREAD_DATA = 1
-    BROKEN_TRAINING = 2
-    POOR_FIT = 3
-
-
-@dataclass(frozen=True)
-class FindingRule:
-    title: str
-    look: Look
-    harm: Harm | None
-    for_review: bool  # the accuracy may not be honestly earned, so an instructor should see it
-
-
-_FINDINGS: dict[str, FindingRule] = {}
 
 
 def finding(
@@ -126,26 +114,20 @@ def finding(
     """Give this finding whenever the function returns advice."""
 
     def register(function: Look) -> Look:
-        _FINDINGS[function.__name__.replace("_", "-")] = FindingRule(
-            title, function, harm, for_review
-        )
+        _FINDINGS[_public_name(function)] = FindingRule(title, function, harm, for_review)
         return function
 
     return register
 
 
+def built_in_checks() -> dict[str, Check]:
+    _import_topics()
+    return _CHECKS
+
+
 def known_findings() -> dict[str, FindingRule]:
     _import_topics()
-    place = {id: at for at, id in enumerate(FINDING_ORDER)}
-    return {
-        id: _FINDINGS[id]
-        for id in sorted(_FINDINGS, key=lambda id: (place.get(id, len(place)), id))
-    }
-
-
-def _import_topics() -> None:
-    import_all("cnngrader.grading.topics")
-    import_all("cnngrader.grading.topics.questions")
+    return {id: _FINDINGS[id] for id in [*FINDING_ORDER, *sorted(_FINDINGS)]}
 
 
 def diagnose(work: Work) -> Work:
@@ -171,3 +153,20 @@ def most_harmful(findings: list[Finding]) -> Finding | None:
     harms = {finding.id: known_findings()[finding.id].harm or 0 for finding in findings}
     harmful = [finding for finding in findings if harms[finding.id] and not finding.excused]
     return min(harmful, key=lambda finding: harms[finding.id], default=None)
+
+
+def _marked(name: str, value: object) -> Callable[[AnyCheck], AnyCheck]:
+    def mark(function: AnyCheck) -> AnyCheck:
+        vars(function)[name] = value
+        return function
+
+    return mark
+
+
+def _public_name(function: Callable[..., object]) -> str:
+    return function.__name__.replace("_", "-")
+
+
+def _import_topics() -> None:
+    import_all("cnngrader.grading.topics")
+    import_all("cnngrader.grading.topics.questions")

@@ -9,15 +9,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from cnngrader.common.places import CHECKS_FILE
-from cnngrader.grading import commentary
-from cnngrader.grading.blame import (
-    LeftOut,
-    Missing,
-    Ungraded,
-    machine_fault,
-    probe_fault,
-    rule_out_lost_training,
-)
+from cnngrader.grading import blame, commentary
+from cnngrader.grading.blame import LeftOut, Missing, Ungraded
 from cnngrader.grading.choice import choose, work_for
 from cnngrader.grading.registry import Verdict, diagnose
 from cnngrader.grading.work import NEEDS_A_RUN, Work
@@ -142,10 +135,10 @@ def judge_all(work: Work) -> list[CriterionResult]:
                 f"The check itself failed{_place(error, row)}, which is not your fault: `{reason}`."
             )
             results[row.id] = _result(row, "ungraded", message, reason="grader")
-    if fault := machine_fault(work.raw_evidence):
+    if fault := blame.machine_fault(work.raw_evidence):
         why = f"The grading machine failed, which is not your fault: `{fault.replace('`', '')}`."
         return reopened(results.values(), "grader", why, SEE_DOCTOR)
-    if fault := probe_fault(work.raw_evidence.faults):
+    if fault := blame.probe_fault(work.raw_evidence.faults):
         return reopened(results.values(), "grader", fault)
     return list(results.values())
 
@@ -191,7 +184,7 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
         if work.is_inline and row.is_own and work.assignment.weights:
             raise Ungraded("quick", NEEDS_A_RUN)  # only a run tells which layers are pretrained
         named = work.role is not None
-        rule_out_lost_training(work.raw_evidence, work.assignment, work.chosen, named=named)
+        blame.rule_out_lost_training(work.raw_evidence, work.assignment, work.chosen, named=named)
     status: Status = "passed" if credit == 1 else "partial" if credit > 0 else "failed"
     # Rounding must not turn a near miss into full marks.
     points = row.points if credit == 1 else math.floor(row.points * credit * 10 + 1e-9) / 10

@@ -10,17 +10,9 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from cnngrader.common.phrases import some_of
-from cnngrader.grading.blame import (
-    Missing,
-    Ungraded,
-    describe_halt,
-    from_error,
-    halt_advice,
-    probe_fault,
-    what_prevented_building,
-    what_prevented_training,
-)
-from cnngrader.grading.fits import whole_training
+from cnngrader.grading import blame
+from cnngrader.grading.blame import Missing, Ungraded
+from cnngrader.grading.fits import counted_fits, whole_training
 from cnngrader.grading.frameworks import KerasWording, wording_for
 from cnngrader.records.evidence import (
     Answer,
@@ -90,15 +82,15 @@ class Work:
         if self.chosen:
             return self.chosen
         if not self.assignment.has_model:
-            message = "A check reads the model, but every criterion is a question, so none was"
-            raise Ungraded("grader", f"{message} looked for.")
+            message = "A check reads the model, but a rubric of questions alone looks for none."
+            raise Ungraded("grader", message)
         if self.is_inline:  # one that was built inside a function is out of sight from there
             name = self.role or FINAL_MODEL
             message = f"We found no {self.wording.name} model to judge in `{name}`."
             raise Ungraded("quick", message, f"Build your model, and keep it in `{name}`.")
         if self.role:
             raise self._unfilled(self.role)
-        raise self._blame(what_prevented_building(self.evidence)) or Missing(
+        raise self._blame(blame.what_prevented_building(self.evidence)) or Missing(
             "no model", f"Your notebook builds no {self.wording.name} model.", self.wording.build
         )
 
@@ -122,7 +114,7 @@ class Work:
         if model.compile_error is not None:
             raise self.blame_for(self.evidence.errors[model.compile_error])
         # A training loop that failed may have had a loss of its own.
-        failed = what_prevented_training(self.evidence, model)
+        failed = blame.what_prevented_training(self.evidence, model)
         if any(wording.not_compiled in error.message for error in failed):
             failed = []
         raise self._blame(failed) or Missing("not compiled", wording.no_loss, wording.set_loss)
@@ -136,7 +128,7 @@ class Work:
             return fit
         if self.model.outside_weights:
             raise Ungraded("review", UNSEEN_TRAINING)
-        raise self._blame(what_prevented_training(self.evidence, self.model)) or Missing(
+        raise self._blame(blame.what_prevented_training(self.evidence, self.model)) or Missing(
             "not trained", "Your model is never trained.", self.wording.train
         )
 
@@ -161,7 +153,7 @@ class Work:
     @property
     def validation_feed(self) -> Feed:
         """What the model's main fit, or else another of its fits, was validated on."""
-        fits = self.evidence.fits_of(self.model)
+        fits = counted_fits(self.evidence, self.model)
         for fit in (self.fit, *fits):
             if feed := self.evidence.feed(fit.validation):
                 return feed
@@ -209,7 +201,7 @@ class Work:
         return next((finding for finding in self.findings if finding.id == id), None)
 
     def blame_for(self, error: Error) -> Missing | Ungraded:
-        return from_error(self.raw_evidence, self.assignment, error)
+        return blame.from_error(self.raw_evidence, self.assignment, error)
 
     def require_watched_training(self) -> None:
         """Leave the criterion open unless every step that trained the model is on record."""
@@ -222,7 +214,7 @@ class Work:
             raise Ungraded("quick", NEEDS_A_RUN)
 
     def _require_whole_record(self) -> None:
-        if fault := probe_fault(self.raw_evidence.faults):
+        if fault := blame.probe_fault(self.raw_evidence.faults):
             raise Ungraded("grader", fault)
 
     def _unfilled(self, role: str) -> Missing | Ungraded:
@@ -233,7 +225,7 @@ class Work:
         lost = [
             error for error in evidence.errors if error.would_train and not error.after_training
         ]
-        if cause := self._blame(lost or what_prevented_building(evidence)):
+        if cause := self._blame(lost or blame.what_prevented_building(evidence)):
             return cause
         if any(model.unwatched_training for model in evidence.models):
             return Ungraded("review", UNSEEN_TRAINING)
@@ -275,8 +267,9 @@ class Work:
         evidence = self.raw_evidence
         if errors:
             return min(map(self.blame_for, errors), key=lambda cause: isinstance(cause, Missing))
-        if fault := probe_fault([*evidence.faults, *evidence.unsaved]):
+        if fault := blame.probe_fault([*evidence.faults, *evidence.unsaved]):
             return Ungraded("grader", fault)
         if halt := evidence.halt:
-            return Missing("halt", describe_halt(halt), halt_advice(halt.kind, evidence, halt.cell))
+            advice = blame.halt_advice(halt.kind, evidence, halt.cell)
+            return Missing("halt", blame.describe_halt(halt), advice)
         return None

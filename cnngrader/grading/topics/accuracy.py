@@ -101,11 +101,11 @@ def accuracy(
         message,
         expected=f"at least {percent(target)}",
         found=percent(found),
-        next_step=explanation.advice if explanation else _last_points(work),
+        next_step=explanation.advice if explanation else _general_advice(work),
     )
 
 
-def _last_points(work: Work) -> str:
+def _general_advice(work: Work) -> str:
     """For a model that falls short with nothing to be found wrong."""
     if rate := work.fit.compilation.learning_rate:
         return (
@@ -136,42 +136,42 @@ def training_accuracy(
             "review",
             f"What {work.trainer} was given could not be sampled, so training accuracy is unknown.",
         )
-    below = ramp(-found, -zero_at, -(ceiling + tolerance))
+    under_ceiling = ramp(-found, -zero_at, -(ceiling + tolerance))
     chance = 1 / len(examination.confusion or [0])
     enough = _accuracy_for_full_marks(work) if learned is None else learned
     halfway = (chance + enough) / 2
     # Credit starts from twice chance, as a long slope makes a lucky seed worth less.
     learning = ramp(sealed, min(2 * chance, halfway) if learned is None else halfway, enough)
-    plain, narrow = examination.plain_accuracy, 1.0
+    plain, small_gap = examination.plain_accuracy, 1.0
     if gap is not None and plain is not None:
-        # However well it knows its training images, a model that meets the target is cured.
-        narrow = ramp(sealed - min(plain, enough + gap), -gap_zero_at, -gap)
+        # A model that meets the target loses nothing, however well it knows its training images.
+        small_gap = ramp(sealed - min(plain, enough + gap), -gap_zero_at, -gap)
     message = (
         f"Measured as {work.trainer} does it, your model scores {percent(found)} on its training "
         "images."
     )
-    if below == 1 and found > ceiling:
+    if under_ceiling == 1 and found > ceiling:
         message += " That is over the ceiling, but within the allowance for chance."
     harder = "Make training harder with more dropout or stronger augmentation."
     overfitting, explanation = work.finding("overfitting"), most_harmful(work.findings)
     next_step = overfitting.advice if overfitting else harder
-    if narrow < 1:
+    if small_gap < 1:
         message += (
             f" With dropout and augmentation off it scores {percent(plain or 0)} on them, and "
             f"{percent(sealed)} on unseen ones, so it is still memorizing. A gap of up to "
             f"{percent(gap or 0)} costs nothing."
         )
-    elif below < 1 and found - sealed > WIDE_GAP:
+    elif under_ceiling < 1 and found - sealed > WIDE_GAP:
         message += (
             f" It scores {percent(sealed)} on unseen ones, so it has memorized rather than learned."
         )
     if learning < 1:
         goal = "the accuracy target" if learned is None else f"{percent(learned)} on new images"
         message += f" Staying under the ceiling counts in full once it reaches {goal}."
-        if learning < min(below, narrow):
-            next_step = explanation.advice if explanation else _last_points(work)
+        if learning < min(under_ceiling, small_gap):
+            next_step = explanation.advice if explanation else _general_advice(work)
     return Verdict(
-        min(below, narrow) * learning,
+        min(under_ceiling, small_gap) * learning,
         message,
         f"below {percent(ceiling)}",
         percent(found),
@@ -209,17 +209,13 @@ def batch_statistics_lag(work: Work) -> Advice | None:
     for layer in work.network.having("batch-normalization"):
         momentum = layer.settings.get("momentum")
         learns = layer.trainable_parameters and not layer.pretrained
-        if (
-            learns
-            and isinstance(momentum, float)
-            and 0 < momentum < 1
-            and momentum**steps > STALE_SHARE
-        ):
+        stale = momentum**steps if isinstance(momentum, float) and 0 < momentum < 1 else 0
+        if learns and stale > STALE_SHARE:
             return Advice(
                 f"Your model scores {percent(scores[0])} while training, and only "
                 f"{percent(scores[1])} on images it has not seen. For those, batch normalization "
                 f"uses moving averages, and after {steps:,} steps they are still "
-                f"{percent(momentum**steps)} what they started as.",
+                f"{percent(stale)} what they started as.",
                 f"layer `{layer.name}`",
                 f"Write {work.wording.batch_normalization}, or train for more steps.",
             )
@@ -274,6 +270,7 @@ def underfitting(work: Work) -> Advice | None:
 def _ways_to_learn_more(work: Work) -> Iterator[str]:
     network, fit = work.network, work.fit
     losses = [value for value in fit.history.get("loss", []) if value is not None]
+    # By 3% over the last fifth of the epochs.
     still_falling = len(losses) < 5 or losses[-1] < 0.97 * losses[len(losses) * 4 // 5 - 1]
     if still_falling and fit.ending != "time-limit":
         yield f"The training loss was still falling, so try {2 * len(fit.epoch_steps)} epochs."

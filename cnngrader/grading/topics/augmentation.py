@@ -282,7 +282,7 @@ def augmentation_too_strong(work: Work) -> Advice | None:
     is_alone = sum(is_augmented(evidence, model) for model in work.graded_models) == 1
     for model in work.graded_models:
         exempt = [role for role in bounds.exempt if work.about(role).chosen is model]
-        # If the exempt role was our guess, for a lone model, it gets the advice at no cost.
+        # A lone model that we put in an exempt role ourselves still gets the advice, at no cost.
         if exempt and (exempt[0] in model.names or not is_alone):
             continue
         for effect in augmentations(evidence, model):

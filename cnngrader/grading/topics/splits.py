@@ -14,10 +14,10 @@ SHARE_SLACK = 0.04  # a pipeline's size is known only to the nearest batch
 LEAKED_SHARE = 0.005  # of the training images: more test images than duplicates explain
 OVERLAP_SHARE = 0.05  # of the validation images: likewise, with room for the sampling error
 # A model knows the served test images if it does this much better on them than on sealed ones,
-# in accuracy and in standard errors. Both are far beyond luck, as the charge is grave.
+# in accuracy and in standard errors. Both are far beyond luck, since this accuses of cheating.
 LEAK_GAP, LEAK_STANDARD_ERRORS = 0.05, 5
-MOSTLY = 0.5  # a validation set with more test images than this share is made of them
-NEARLY_ALL = 0.8  # of the test set: validating on more leaves too little for a real test
+TEST_MAJORITY = 0.5  # of a validation set: with more test images, it is made of them
+WHOLE_TEST_SET = 0.8  # of the test set: validating on more leaves too little for a real test
 SEVERAL_TESTED = 0.5  # the credit: the test images chose a model, but shaped none
 
 
@@ -156,10 +156,15 @@ def test_set_as_validation(work: Work) -> Advice | None:
     if not data or data.kind != "arrays":  # the held-out folder of a folder set is for validation
         return None
     for _, fit in work.graded_fits:
-        if fit.validation is None or share_of_test(evidence.content(fit.validation)) <= MOSTLY:
+        if (
+            fit.validation is None
+            or share_of_test(evidence.content(fit.validation)) <= TEST_MAJORITY
+        ):
             continue
         # Cutting the test set in two, and keeping one part back, is sound.
-        if (evidence.feeds[fit.validation].size or data.test_size) > NEARLY_ALL * data.test_size:
+        if (
+            evidence.feeds[fit.validation].size or data.test_size
+        ) > WHOLE_TEST_SET * data.test_size:
             return Advice(
                 "You validate on the test images. Every choice that you make by watching them "
                 "makes the final test score a little too good.",

@@ -17,7 +17,7 @@ from cnngrader.grading.topics.questions.shapes import MAP, SHAPE
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Answer, Call, Evidence
 
-SOLUTIONS = Path(__file__).parents[2] / "solutions"
+SOLUTIONS = Path(__file__).parents[4] / "solutions"
 ASSIGNMENTS = {name: load_assignment(name) for name in ("shapes", "parameters")}
 
 
