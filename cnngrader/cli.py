@@ -14,6 +14,7 @@ COMMANDS = {
     "doctor": "check the backend, GPU, confinement and data, and say how to fix them",
     "data": "add or fetch a data set",
     "grade": "grade a class",
+    "serve": "mark a class in the browser",
     "export": "fill in a gradebook and zip the feedback for an LMS",
     "new": "start an assignment of your own",
     "validate": "prove that an assignment's solution passes and its starter does not",

@@ -1,22 +1,27 @@
-"""Gets every student a row: from stored evidence where it can, and otherwise by running."""
+"""Scores attempts: from stored evidence where it can, and otherwise by running them."""
 
+import sys
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+from typing import TypeVar
 
-from cnngrader.classroom.graded import Row
-from cnngrader.classroom.history import NO_WORK
-from cnngrader.classroom.marking import Marker
-from cnngrader.classroom.progress import tracked
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from cnngrader.classroom.gradebook import Gradebook
+from cnngrader.classroom.model import Attempt
+from cnngrader.classroom.publishing import publish_report
 from cnngrader.classroom.runners import Runner, Stage, run_all
-from cnngrader.classroom.runs import Keys, Run, RunStore, work_digest
+from cnngrader.classroom.runs import Keys, Run, RunStore
 from cnngrader.classroom.similarity import Similarity
-from cnngrader.classroom.students import Student
+from cnngrader.classroom.work import WorkStore
+from cnngrader.common.errors import UserError
 from cnngrader.grading import blame
 from cnngrader.grading.score import score, unreadable
-from cnngrader.pipeline import read
 from cnngrader.records.result import Result
 from cnngrader.sandbox.config import RunConfig
-from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.reader import Submission
 
 TITLES: dict[Stage, str] = {
@@ -26,110 +31,131 @@ TITLES: dict[Stage, str] = {
 }
 WAITING = "It ran short of time or memory beside other submissions, and will be tried again alone."
 UNTOUCHED = "Its code is all but the same as the starter's."
-CHANGED = "It changed while the class was being graded. Grade the class again."
+LOG_SECONDS = 30
+T = TypeVar("T")
 
 
 class Batch:
-    def __init__(self, config: RunConfig, store: RunStore, marker: Marker) -> None:
-        self._assignment, self._store, self._marker = config.assignment, store, marker
+    def __init__(self, config: RunConfig, book: Gradebook) -> None:
+        self._assignment, self._book = config.assignment, book
+        self._runs, self._work = RunStore(book.folder.evidence), WorkStore(book.folder.work)
         self._keys, self._wanted = Keys(config), config.assignment.wanted
-        self._students: dict[str, list[Student]] = defaultdict(list)  # by key: equal code runs once
+        self._similarity = Similarity(book.record)
+        # By key, since equal code runs once.
+        self._attempts: dict[str, list[tuple[str, Attempt]]] = defaultdict(list)
         self._queues: dict[Stage, dict[str, None]] = {stage: {} for stage in TITLES}
-        self.similarity = Similarity(self._assignment)
-        self.rows: dict[str, Row] = {}
         self.runs = 0
 
-    def add(self, student: Student) -> None:
-        """Score it now if its evidence is stored, or else queue it."""
-        if not (submission := self._read(student)):
+    def add(self, id: str, attempt: Attempt, *, is_given: bool, may_run: bool) -> None:
+        """Score it now if its evidence is stored, or else queue it.
+
+        Work that is not among this grading's paths keeps its last run, if that serves the rubric.
+        So options such as --quick, given for a latecomer, change nobody else's grade.
+        """
+        if not (submission := self._work.get(id, attempt)):
             return
-        self.similarity.add(submission)
+        if not is_given and attempt.run_settings == self._book.record.run_settings:
+            run = self._stored(attempt.run)
+            if run and not _must_retry(run):
+                self._score(attempt, submission, attempt.run, run)
+                return
         key = self._keys.of(submission)
-        self._students[key].append(student)
-        run = self._store.get(key)
-        if run and run.covers(self._wanted) and self._is_worth_keeping(run):
-            self._queue_retry(key, run, "spaced")
-            self._score(student, submission, run)
-        else:
-            self._queues["together"][key] = None
+        if run := self._stored(key):
+            self._score(attempt, submission, key, run)
+        if may_run:
+            self._attempts[key].append((id, attempt))
+            if run:
+                self._queue_retry(key, run, "spaced")
+            else:
+                self._queues["together"][key] = None
 
     def run(self, runner: Callable[[], Runner], before_retries: Callable[[], None]) -> None:
         for stage, queue in self._queues.items():
             if queue:
                 runner().begin(stage, len(queue))
-                for key, run in tracked(
-                    run_all(runner(), self._jobs(queue)), TITLES[stage], len(queue)
-                ):
+                finished = run_all(runner(), self._jobs(queue))
+                for key, run in _with_progress(finished, TITLES[stage], len(queue)):
                     self._finish(key, run, stage)
             if stage == "together" and (self._queues["spaced"] or self._queues["alone"]):
                 before_retries()
 
+    def _stored(self, key: str) -> Run | None:
+        run = self._runs.get(key)
+        if not (run and run.covers(self._wanted)):
+            return None
+        is_reusable = _must_retry(run) or blame.is_reusable(run.evidence, self._assignment)
+        return run if is_reusable else None
+
     def _jobs(self, keys: dict[str, None]) -> Iterator[tuple[str, Submission]]:
         for key in list(keys):
-            if first := next(self._unchanged(key), None):
-                yield key, first[1]
+            yield key, self._read(*self._attempts[key][0])
+
+    def _read(self, id: str, attempt: Attempt) -> Submission:
+        if submission := self._work.get(id, attempt):
+            return submission
+        raise UserError(f"{self._book.folder.work} was emptied meanwhile. Grade the class again.")
 
     def _finish(self, key: str, run: Run, stage: Stage) -> None:
         self.runs += 1
-        self._store.put(key, run)
+        self._runs.put(key, run)
         self._queue_retry(key, run, "spaced" if stage == "together" else "alone")
-        for student, submission in self._unchanged(key):
-            self._score(student, submission, run)
-
-    def _is_worth_keeping(self, run: Run) -> bool:
-        return _must_retry(run) or blame.is_reusable(run.evidence, self._assignment)
+        for id, attempt in self._attempts[key]:
+            self._score(attempt, self._read(id, attempt), key, run)
 
     def _queue_retry(self, key: str, run: Run, if_stuck: Stage) -> None:
         if _must_retry(run):
             self._queues[if_stuck if blame.is_stuck(run.evidence) else "alone"][key] = None
 
-    def _unchanged(self, key: str) -> Iterator[tuple[Student, Submission]]:
-        for student in self._students[key]:
-            if submission := self._read(student):
-                if self._keys.of(submission) == key:
-                    yield student, submission
-                else:
-                    self._leave_open(student, CHANGED, submission)
+    def _score(self, attempt: Attempt, submission: Submission, key: str, run: Run) -> None:
+        id, problem = submission.id, WAITING
+        if not _must_retry(run):
+            try:
+                result = score(self._assignment, run.evidence_for(submission), id)
+                result.review += [UNTOUCHED] * self._similarity.is_untouched(submission)
+                self._keep(attempt, key, result)
+                return
+            except (OSError, UserError):  # a full disk stops the class, which then resumes
+                raise
+            except Exception as error:
+                problem = our_fault(error)
+        self._keep(attempt, key, unreadable(self._assignment, id, problem))
 
-    def _read(self, student: Student) -> Submission | None:
-        entry = student.entry
-        try:
-            if entry.problem:
-                raise Unreadable(entry.problem)
-            return read(entry.path, self._assignment, id=entry.id)
-        except Unreadable as error:
-            self._keep(student, unreadable(self._assignment, entry.id, str(error)), NO_WORK)
-        except Exception as error:
-            self._leave_open(student, _our_fault(error))
-        return None
-
-    def _score(self, student: Student, submission: Submission, run: Run) -> None:
-        if _must_retry(run):
-            self._leave_open(student, WAITING, submission)
-            return
-        try:
-            result = score(self._assignment, run.evidence_for(submission), submission.id)
-            result.review += [UNTOUCHED] * self.similarity.is_untouched(submission.id)
-            self._keep(student, result, work_digest(submission))
-        except OSError:  # a full disk stops the class, which then resumes
-            raise
-        except Exception as error:
-            self._leave_open(student, _our_fault(error), submission)
-
-    def _leave_open(
-        self, student: Student, message: str, submission: Submission | None = None
-    ) -> None:
-        result = unreadable(self._assignment, student.entry.id, message)
-        work = work_digest(submission) if submission else ""
-        self._keep(student, result.model_copy(update={"status": "incomplete"}), work)
-
-    def _keep(self, student: Student, result: Result, work: str) -> None:
-        self.rows[student.entry.id] = self._marker.row(student, result, work)
+    def _keep(self, attempt: Attempt, key: str, result: Result) -> None:
+        book, record = self._book, self._book.record
+        scored = {"rubric": record.rubric, "outcome": record.outcome(result)}
+        attempt = attempt.model_copy(
+            update={"run": key, "run_settings": record.run_settings, **scored}
+        )
+        with book.writing(durable=False):
+            book.put_student(book.students[result.id].with_attempt(attempt))
+            book.put_result(result.id, attempt.number, result)
+        publish_report(book, result.id)
 
 
 def _must_retry(run: Run) -> bool:
     return run.shared and blame.may_do_better_alone(run.evidence)
 
 
-def _our_fault(error: Exception) -> str:
+def our_fault(error: Exception) -> str:
     return f"The grader failed, which is not your fault: `{type(error).__name__}: {error}`."[:500]
+
+
+def _with_progress(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+    """A bar on a terminal, and now and then a line in a log."""
+    if sys.stderr.isatty():
+        columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
+        # Trainings finish minutes apart, so the pace is taken over the whole run.
+        with Progress(*columns, console=Console(stderr=True), speed_estimate_period=10**7) as bar:
+            task = bar.add_task(title, total=total)
+            bar.advance(task, 0)
+            for item in items:
+                yield item
+                bar.advance(task)
+        return
+    print(f"{title}: 0 of {total}", file=sys.stderr)
+    started = said = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if (now := time.monotonic()) - said > LOG_SECONDS and done < total:
+            said, left = now, timedelta(seconds=round((now - started) / done * (total - done)))
+            print(f"{title}: {done} of {total}, about {left} left", file=sys.stderr)

@@ -1,67 +1,186 @@
-"""manual-scores.csv, the instructor's file. It is written once, and after that only read."""
+"""Marks in and out as CSV. manual-scores.csv is the instructor's: it is written once, then read.
+
+The gradebook remembers the rows that it last took from the file, and takes only those that have
+changed since. So an old row never undoes a later mark in the app.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple
 
+from cnngrader.classroom.gradebook import Gradebook
+from cnngrader.classroom.grades import item_label
+from cnngrader.classroom.marking import describe
+from cnngrader.classroom.model import (
+    BLANK,
+    COMMENT,
+    DAYS_LATE,
+    EXTENSION,
+    MISSING,
+    TOTAL,
+    UNREADABLE,
+    Decision,
+    Key,
+)
 from cnngrader.classroom.sheets import Sheet, as_text, fold, number, plain_id, read_sheet, to_csv
 from cnngrader.common.errors import UserError
-from cnngrader.common.files import write_atomically
-from cnngrader.records.rubric import Assignment
+from cnngrader.common.files import file_digest, write_atomically
+from cnngrader.common.phrases import counted, some_of
 
 COLUMNS = ["id", "name", "criterion", "points", "comment", "days late", "extension"]
-TOTAL = "total"
+AUTHOR = "manual-scores.csv"
 PROBLEMS_SHOWN = 10
 
 
-@dataclass
-class ManualScores:
-    """What the instructor has said about one submission."""
+class Typed(NamedTuple):
+    """What the file says on one topic."""
 
-    points: dict[str, float] = field(default_factory=dict)  # by criterion
-    comments: dict[str, str] = field(default_factory=dict)  # by criterion or TOTAL; "" is general
-    total: float | None = None
-    days_late: float | None = None
-    extension: float | None = None  # days; infinite where lateness is excused
-
-    @property
-    def entries(self) -> dict[str, float]:
-        return self.points | ({} if self.total is None else {TOTAL: self.total})
-
-    def without(self, ids: Collection[str]) -> Self:
-        """With neither the points nor the comments of these entries."""
-        return replace(
-            self,
-            points={id: value for id, value in self.points.items() if id not in ids},
-            comments={id: text for id, text in self.comments.items() if id not in ids},
-            total=None if TOTAL in ids else self.total,
-        )
+    number: float | None = None
+    text: str = ""
+    row: int = 0
 
 
-def most_points(assignment: Assignment) -> dict[str, float]:
-    return {row.id: row.points for row in assignment.criteria} | {TOTAL: assignment.max_score}
+# Ties new points to the work and the scale that they were given for.
+Stamp = Callable[[Key, Decision], Decision]
 
 
-def start_manual(
-    path: Path, assignment: Assignment, names: dict[str, str], without_work: Collection[str]
-) -> None:
+def start_manual(book: Gradebook) -> None:
     """A row to fill in for each written answer, or else for each student."""
-    criteria = [row.id for row in assignment.rows_using("written")] or [""]
-    wanted = [(id, criterion) for criterion in criteria for id in names if id not in without_work]
-    wanted += [(id, TOTAL) for id in without_work]
-    rows = [
-        [as_text(id), as_text(names[id]), criterion, "", "", "", ""] for id, criterion in wanted
-    ]
-    write_atomically(path, to_csv([COLUMNS, *rows]))
+    criteria = [id for id, question in book.record.criteria.items() if question.written] or [""]
+    nothing = (MISSING, UNREADABLE)
+    wanted = [(row, id) for id in criteria for row in book.rows if row.work not in nothing]
+    wanted += [(row, TOTAL) for row in book.rows if row.work in nothing]
+    rows = [[as_text(row.id), as_text(row.name), id, "", "", "", ""] for row, id in wanted]
+    write_atomically(book.folder.manual, to_csv([COLUMNS, *rows]))
+    with book.writing():
+        book.put_fact("manual", {"digest": file_digest(book.folder.manual), "rows": []})
 
 
-def has_entries(path: Path) -> bool:
+def has_changed(book: Gradebook) -> bool:
+    path = book.folder.manual
+    return path.exists() and file_digest(path) != book.facts.get("manual", {}).get("digest")
+
+
+def entries(path: Path) -> list[str]:
+    """The id, as typed, of each row that has been filled in."""
     sheet = _read_sheet(path)
     rows = (sheet.above | sheet.rows).values()
-    return any(sheet.cell(row, title) for row in rows for title in COLUMNS[3:])
+    return [sheet.cell(row, "id") for row in rows if any(sheet.cell(row, t) for t in COLUMNS[3:])]
+
+
+def named_in_file(book: Gradebook, ids: Collection[str]) -> set[str]:
+    """Those of `ids` for whom the file has an entry that may not have been taken yet."""
+    if not has_changed(book):
+        return set()
+    names = _Names(ids)
+    return {id for typed in entries(book.folder.manual) if (id := names.find(typed))}
+
+
+def take_manual(book: Gradebook, stamp: Stamp | None = None) -> list[str]:
+    """Take all the changed rows, or none. Returns what to tell the instructor."""
+    path = book.folder.manual
+    with book.writing():
+        if not has_changed(book):
+            return []
+        digest, possible = file_digest(path), book.rules.possible
+        stored = book.facts.get("manual", {}).get("rows", [])
+        before = {(id, topic): Typed(value, text) for id, topic, value, text in stored}
+        # An unchanged row may name a criterion that the rubric has since lost.
+        criteria = {topic: 0.0 for _, topic in before if topic[0] != ":"} | possible
+        now = read_manual(path, criteria, book.students)
+        decisions, problems = {}, []
+        for key in {**before, **now}:
+            was, typed = before.get(key, Typed()), now.get(key, Typed())
+            try:
+                new = _merged(book, key, was, typed)
+            except ValueError as error:
+                problems.append(f"{path}, row {typed.row}: {error}.")
+                continue
+            if new is None:
+                continue
+            # Editing a row's comment confirms its points too, if they are the ones that stand.
+            if typed.number is not None and typed.number == new.number and not new.items:
+                new = new._replace(work=book.row(key[0]).work, out_of=possible.get(key[1]))
+                new = stamp(key, new) if stamp else new
+            decisions[key] = new if new.has_value or new.text else BLANK
+        _refuse(problems)
+        cleared = [
+            id
+            for (id, topic), new in decisions.items()
+            if book.decided(id, topic).has_value and not new.has_value
+        ]
+        count = book.decide(AUTHOR, decisions)
+        rows = [(*key, typed.number, typed.text) for key, typed in now.items()]
+        book.put_fact("manual", {"digest": digest, "rows": rows})
+    lines = [f"Took {counted(count, 'change')} from {path}."] if count else []
+    if cleared:
+        lines.append(f"Cleared, since their rows are gone from it: {some_of(sorted({*cleared}))}.")
+    return lines
+
+
+def _merged(book: Gradebook, key: Key, was: Typed, typed: Typed) -> Decision | None:
+    """The decision with what has changed in the file, or None if nothing is to change."""
+    student, topic = key
+    present, last = book.decided(*key), book.last_change(*key)
+    points, by_file = book.rules.points(topic, present), not last or last.who == AUTHOR
+    new, clashes = present, False
+    if typed.number not in (was.number, points):
+        if typed.number is not None:
+            clashes = points != was.number
+            new = new._replace(number=typed.number, items=())
+        elif by_file and points == was.number:
+            new = new._replace(number=None, items=())
+    if typed.text not in (was.text, present.text):
+        clashes |= bool(typed.text) and present.text != was.text
+        if typed.text or (by_file and present.text == was.text):
+            new = new._replace(text=typed.text)
+    if new == present:
+        return None
+    if typed.number is not None and typed.number not in (was.number, points) and topic[0] != ":":
+        if topic not in book.rules.possible:
+            raise ValueError(f"the rubric no longer has the criterion {topic}")
+        if typed.number > (most := book.rules.possible[topic]):
+            raise ValueError(f"{typed.number:g} points is more than the {most:g} for {topic}")
+    if not book.students[student].listed and (typed.number is not None or typed.text):
+        raise ValueError(f"{student} is no longer in the class. The ids are in grades.csv")
+    if clashes and last:
+        in_file = Decision(typed.number, typed.text, out_of=book.rules.possible.get(topic))
+        raise ValueError(
+            f"it gives {student} {describe(book, topic, in_file)} for {topic.lstrip(':')}, but "
+            f"{last.who} gave {describe(book, topic, present)} on {_time(last.at)}. Delete the row "
+            "to keep that, or change it in `cnngrader serve`"
+        )
+    return new
+
+
+def marks_csv(book: Gradebook) -> str:
+    """Every mark, comment, lateness and extension, in the columns of manual-scores.csv."""
+    return to_csv([[*COLUMNS, "notes"], *_mark_rows(book)])
+
+
+def _mark_rows(book: Gradebook) -> Iterator[list[str]]:
+    for row in book.all_rows:
+        for topic, decision in row.decisions.items() if row.student.listed else ():
+            if topic[0] == ":" and topic not in (COMMENT, DAYS_LATE, EXTENSION):
+                continue
+            value, last = book.rules.points(topic, decision), book.last_change(row.id, topic)
+            figure = "" if value is None else "excused" if value == math.inf else f"{value:.10g}"
+            notes = [
+                *([f"{last.who}, {_time(last.at)}"] if last else []),
+                *map(item_label, book.rules.items(topic, decision)),
+                row.set_aside.get(topic, ""),
+            ]
+            is_mark = topic[0] != ":"
+            cells = [row.id, row.name, topic * is_mark, figure * is_mark, decision.text]
+            cells += [figure * (topic == DAYS_LATE), figure * (topic == EXTENSION)]
+            yield [*map(as_text, [*cells, "; ".join(filter(None, notes))])]
+
+
+def _time(at: float) -> str:
+    return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M}"
 
 
 def _read_sheet(path: Path) -> Sheet:
@@ -72,9 +191,7 @@ def _read_sheet(path: Path) -> Sheet:
     )
 
 
-def read_manual(
-    path: Path, assignment: Assignment, ids: Collection[str]
-) -> dict[str, ManualScores]:
+def read_manual(path: Path, possible: dict[str, float], ids: Collection[str]) -> dict[Key, Typed]:
     sheet = _read_sheet(path)
     known = set(map(fold, COLUMNS))
     # A misspelt title would silently drop a whole column.
@@ -85,7 +202,7 @@ def read_manual(
             f"{path}: there is no column called {unknown[0]!r}. Use {', '.join(COLUMNS)}, "
             "or notes for what only you should see."
         )
-    reader, problems = _Reader(sheet, assignment, ids), []
+    reader, problems = _Reader(sheet, possible, ids), []
     students = _Names(ids)
     sorted_up = {at: row for at, row in sheet.above.items() if students.find(sheet.cell(row, "id"))}
     for at, row in (sorted_up | sheet.rows).items():
@@ -93,13 +210,23 @@ def read_manual(
             reader.read(at, row)
         except ValueError as error:
             problems.append(f"{path}, row {at}: {error}.")
+    _refuse(problems)
+    return reader.typed
+
+
+def _refuse(problems: list[str]) -> None:
     if problems:
         more = len(problems) - PROBLEMS_SHOWN
         raise UserError("\n".join(problems[:PROBLEMS_SHOWN] + [f"And {more} more."] * (more > 0)))
-    return dict(reader.marks)
+
+
+def days(text: str, topic: str) -> float:
+    return math.inf if topic == EXTENSION and fold(text) == "excused" else number(text, small=True)
 
 
 class _Names:
+    """Finds a name however a spreadsheet has changed it, unless that makes two alike."""
+
     def __init__(self, names: Iterable[str]) -> None:
         self._alike = defaultdict(list)
         for name in names:
@@ -111,12 +238,10 @@ class _Names:
 
 
 class _Reader:
-    def __init__(self, sheet: Sheet, assignment: Assignment, ids: Collection[str]) -> None:
+    def __init__(self, sheet: Sheet, possible: dict[str, float], ids: Collection[str]) -> None:
         self._sheet, self._ids = sheet, _Names(ids)
-        self._possible = most_points(assignment)
-        self._criteria = _Names(self._possible)
-        self._given: dict[tuple[str, str], tuple[float, int]] = {}
-        self.marks: dict[str, ManualScores] = defaultdict(ManualScores)
+        self._possible, self._criteria = possible, _Names(possible)
+        self.typed: dict[Key, Typed] = {}
 
     def read(self, at: int, row: list[str]) -> None:
         cells = [self._sheet.cell(row, title) for title in COLUMNS]
@@ -136,26 +261,22 @@ class _Reader:
             raise ValueError(
                 f"the comment is only the number {comment}. Is it in the wrong column?"
             )
-        marks = self.marks[id]
         if points:
-            most = self._possible[criterion]
-            value = self._once(id, criterion, number(points, small=most < 1000), at)
-            if value > most:
-                raise ValueError(f"{points} points is more than the {most:g} for {criterion}")
-            if criterion == TOTAL:
-                marks.total = value
-            else:
-                marks.points[criterion] = value
-        if comment and comment not in marks.comments.get(criterion, "").split("\n"):
-            marks.comments[criterion] = f"{marks.comments.get(criterion, '')}\n{comment}".strip()
-        if days_late:
-            marks.days_late = self._once(id, "days late", number(days_late, small=True), at)
-        if extension:
-            days = math.inf if fold(extension) == "excused" else number(extension, small=True)
-            marks.extension = self._once(id, "the extension", days, at)
+            self._number(
+                (id, criterion), number(points, small=self._possible[criterion] < 1000), at
+            )
+        if comment:
+            key, comment = (id, criterion or COMMENT), comment.replace("\r\n", "\n")
+            typed = self.typed.get(key, Typed(row=at))
+            if comment not in typed.text.split("\n"):
+                self.typed[key] = typed._replace(text=f"{typed.text}\n{comment}".strip())
+        for topic, text in ((DAYS_LATE, days_late), (EXTENSION, extension)):
+            if text:
+                self._number((id, topic), days(text, topic), at)
 
-    def _once(self, id: str, what: str, value: float, at: int) -> float:
-        first, row = self._given.setdefault((id, what), (value, at))
-        if first != value:
-            raise ValueError(f"row {row} already gives {id} {first:g} for {what}")
-        return value
+    def _number(self, key: Key, value: float, at: int) -> None:
+        typed = self.typed.get(key, Typed())
+        if typed.number not in (None, value):
+            what = key[1].lstrip(":")
+            raise ValueError(f"row {typed.row} already gives {key[0]} {typed.number:g} for {what}")
+        self.typed[key] = Typed(value, typed.text, at)

@@ -1,78 +1,260 @@
-"""Turns one student's result into their reports and their row."""
+"""What a marker can do, so that nobody overwrites what they have not seen."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from cnngrader.classroom.adjusting import adjusted
-from cnngrader.classroom.graded import Mark, Row
-from cnngrader.classroom.history import RESUBMITTED, History
-from cnngrader.classroom.manual import ManualScores, most_points
-from cnngrader.classroom.students import Student
-from cnngrader.pipeline import publish
-from cnngrader.records.result import CriterionResult, Result
-from cnngrader.records.rubric import Assignment
+from cnngrader.classroom.gradebook import Gradebook
+from cnngrader.classroom.grades import Row, item_label, signed
+from cnngrader.classroom.model import (
+    ATTEMPT,
+    BLANK,
+    CLASH,
+    CLASS,
+    COMMENT,
+    DAYS_LATE,
+    DISMISSED,
+    EXTENSION,
+    FROM_ZERO,
+    ITEM,
+    REMOVED,
+    TOTAL,
+    Change,
+    Decision,
+    Key,
+)
+from cnngrader.common.errors import UserError
+from cnngrader.common.phrases import counted, points
 
-STRANGER = "Nobody on the roster could be tied to this submission."
-SET_ASIDE = "This becomes a grade once your instructor has looked at it again."
+UNDO = "undo:"  # the action that undoes another has this before the other's name
+# A clash cannot be stored as BLANK, which means that there is none.
+_CLEARED = Decision(work="cleared")
+_TITLES = {
+    TOTAL: "Total",
+    COMMENT: "Comment",
+    DAYS_LATE: "Days late",
+    EXTENSION: "Extension",
+    ATTEMPT: "The attempt that counts",
+    REMOVED: "Removed from the class",
+}
 
 
-@dataclass(frozen=True)
-class Marker:
-    assignment: Assignment
-    out: Path
-    marks: dict[str, ManualScores]
-    histories: dict[str, History]
+class Sender(NamedTuple):
+    """Who is saving, and what their page knew."""
 
-    def row(self, student: Student, result: Result, work: str) -> Row:
-        """`work` is a digest of what was handed in."""
-        entry = student.entry
-        marks = self.marks.get(entry.id, ManualScores())
-        if marks.days_late is None:
-            marks = replace(marks, days_late=student.days_late)
-        possible = most_points(self.assignment)
-        history = self.histories.get(entry.id, History()).then(marks, work, possible)
-        outdated = history.outdated(marks, possible)
-        marks = marks.without(outdated)
-        final = adjusted(result, marks, self.assignment, student)
-        if outdated and not final.overridden and final.status == "graded":
-            final = final.model_copy(update={"status": "incomplete", "message": SET_ASIDE})
-        has_report = not student.missing or final.overridden or (self.out / entry.id).exists()
-        if has_report:
-            publish(final, self.out)
-        changed = any(map(history.is_resubmitted, marks.points))
-        notes = [*outdated.values(), *[STRANGER] * student.stranger, *[RESUBMITTED] * changed]
-        # A total set by hand leaves the hidden criteria out of the result, but not out of the row.
-        criteria = {each.id: each for each in [*result.criteria, *final.criteria]}.values()
-        ours = any(each.reason == "grader" for each in criteria) or not criteria
-        return Row(
-            entry=entry,
-            name=student.name,
-            status="missing" if student.missing and not final.overridden else final.status,
-            score=final.score if final.status == "graded" else None,
-            so_far=final.score if final.status == "incomplete" and final.criteria else None,
-            max_score=final.max_score,
-            late=(entry.late or None) if marks.days_late is None else marks.days_late > 0,
-            late_penalty=final.late_penalty,
-            overridden=final.overridden,
-            accuracy=final.metrics.accuracy,
-            marks={each.id: _mark(each, marks) for each in criteria},
-            findings={each.id: each.title for each in final.findings},
-            message=final.message,
-            review=[*final.review, *notes],
-            trouble=ours and final.status == "incomplete",
-            has_report=has_report,
-            owners=list(student.owners),
-            history=history,
+    who: str
+    seen: int  # the change whose value the page showed, or 0
+    page: str
+    sequence: int = 0  # requests from one page can overtake each other
+    edit: int = 0  # saves in one spell of typing are undone together
+
+
+def save(
+    book: Gradebook, key: Key, new: Decision, sender: Sender, *, confirm: bool = False
+) -> bool:
+    """Returns whether it stands. If the sender had not seen the present value, both are kept.
+
+    Unless it is to `confirm` them, unchanged points stay tied to their old work and scale.
+    """
+    student, topic = key
+    clash = (student, f"{CLASH}{sender.page}:{topic}")
+    with book.writing():
+        last, present = book.last_change(*key), book.decided(*key)
+        for earlier in (last, book.last_change(*clash)):
+            if earlier and earlier.page == sender.page and earlier.sequence > sender.sequence:
+                return earlier is last
+        if not (new.has_value or new.text):
+            new = BLANK
+        elif not confirm and (new.number, new.items) == (present.number, present.items):
+            new = present._replace(text=new.text)
+        shown = (
+            book.changes[sender.seen - 1].value if 0 < sender.seen <= len(book.changes) else BLANK
         )
+        stands = present in (shown, new) or bool(last and last.page == sender.page)
+        book.decide(
+            sender.who,
+            {key: new, clash: BLANK} if stands else {clash: _CLEARED if new == BLANK else new},
+            action=f"{sender.page}.{sender.edit}",
+            page=sender.page,
+            sequence=sender.sequence,
+        )
+    return stands
 
 
-def _mark(criterion: CriterionResult, marks: ManualScores) -> Mark:
-    return Mark(
-        status=criterion.status,
-        score=criterion.score,
-        reason=criterion.reason,
-        by_hand=criterion.id in marks.points,
-        comment=criterion.comment,
-        question=criterion.message if criterion.reason == "review" else "",
-        written_answer=criterion.written_answer,
-    )
+def settle(book: Gradebook, who: str, clash: Key, *, take: bool, seen: int) -> None:
+    """End a clash by taking its value, or by keeping the one that stands."""
+    student, topic = clash[0], clash[1].removeprefix(CLASH).partition(":")[2]
+    with book.writing():
+        value = book.decided(*clash)
+        if value == BLANK or version(book, (student, topic), clash) != seen:
+            raise UserError("That has changed again since you saw it. Look at it once more.")
+        taken = {(student, topic): BLANK if value == _CLEARED else value} if take else {}
+        book.decide(who, {clash: BLANK, **taken})
+
+
+def version(book: Gradebook, *keys: Key) -> int:
+    return max(last.id if (last := book.last_change(*key)) else 0 for key in keys)
+
+
+def add_item(book: Gradebook, who: str, criterion: str, item: Decision) -> None:
+    """The first item decides whether the question's items add up from zero."""
+    with book.writing():
+        # No number is used twice, so a deleted item cannot come back as another.
+        decisions = {(CLASS, f"{ITEM}{criterion}:{len(book.changes) + 1}"): item}
+        is_first = not any(
+            change.topic.startswith(f"{ITEM}{criterion}:") for change in book.changes
+        )
+        if is_first and (item.number or 0) > 0:
+            decisions[CLASS, FROM_ZERO + criterion] = Decision(1)
+        book.decide(who, decisions)
+
+
+def choose_attempt(book: Gradebook, who: str, student: str, number: int) -> None:
+    """What was last given for that attempt comes back with it, and no other's days late."""
+    with book.writing():
+        attempts = book.students[student].attempts
+        if not 0 < number <= len(attempts):
+            raise UserError(f"There is no attempt {number}.")
+        work, decisions = attempts[number - 1].work, {}
+        own = [change for change in book.changes if change.student == student]
+        choices = {change.action for change in own if change.topic == ATTEMPT}
+        for change in own:
+            topic = change.topic
+            if change.action not in choices and (
+                topic == DAYS_LATE or topic in book.rules.possible
+            ):
+                if change.value.work == work:
+                    decisions[student, topic] = change.value
+                elif change.before.work == work and change.value == BLANK:
+                    decisions.pop((student, topic), None)
+        if book.decided(student, DAYS_LATE).work in {each.work for each in attempts} - {work}:
+            decisions.setdefault((student, DAYS_LATE), BLANK)
+        is_latest = number == len(attempts)
+        decisions[student, ATTEMPT] = BLANK if is_latest else Decision(number, out_of=len(attempts))
+        book.decide(who, decisions)
+
+
+def on_old_scales(book: Gradebook) -> dict[str, dict[Key, Decision]]:
+    """By criterion, the marks and items that were given when it had other points."""
+    found: dict[str, dict[Key, Decision]] = defaultdict(dict)
+    possible = book.rules.possible
+    for student, own in book.decisions.items():
+        for topic, each in own.items():
+            id = topic.split(":")[2] if topic.startswith(ITEM) else topic
+            has_scale = each.number or each.items or student == CLASS
+            if id in possible and each.out_of != possible[id] and has_scale:
+                found[id][student, topic] = each
+    return dict(found)
+
+
+def rescale(book: Gradebook, who: str, criterion: str, *, in_proportion: bool) -> int:
+    """Bring marks to today's points, in proportion or else as they are where they still fit."""
+    with book.writing():
+        most, decisions = book.rules.possible[criterion], {}
+        for key, each in on_old_scales(book).get(criterion, {}).items():
+            number = each.number
+            if in_proportion and number and each.out_of:
+                number = round(number * most / each.out_of, 4 if key[0] == CLASS else 2)
+            if key[0] == CLASS or each.items or (number or 0) <= most:
+                decisions[key] = each._replace(number=number, out_of=most)
+        book.decide(who, decisions)
+    return sum(student != CLASS for student, _ in decisions)
+
+
+def grouped(book: Gradebook, student: str | None = None) -> dict[str, list[Change]]:
+    """The changes by action, the latest action first. With a `student`, only those about them."""
+    actions: dict[str, list[Change]] = defaultdict(list)
+    for change in book.changes:
+        if student is None or student == change.student:
+            actions[change.action].append(change)
+    return dict(sorted(actions.items(), key=lambda each: -each[1][-1].id))
+
+
+def net(changes: Iterable[Change]) -> list[Change]:
+    """One change for each decision, from its first value to its last."""
+    merged: dict[Key, Change] = {}
+    for change in changes:
+        earlier = merged.get(key := (change.student, change.topic))
+        if earlier and earlier.value == change.before:  # and not someone else's value in between
+            change = change._replace(before=earlier.before)
+        merged[key] = change
+    return list(merged.values())
+
+
+def undoable(book: Gradebook, changes: list[Change]) -> list[Change]:
+    """Those that have not been changed again since."""
+    return [each for each in changes if book.decided(each.student, each.topic) == each.value]
+
+
+def last_action(book: Gradebook, who: str) -> str:
+    """Their latest that is no undo, and has not been undone."""
+    undone = set()
+    for change in reversed(book.changes):
+        if change.action.startswith(UNDO):
+            undone.add(change.action.removeprefix(UNDO))
+        elif change.who == who and change.action not in undone:
+            return change.action
+    raise UserError("You have nothing to undo.")
+
+
+def undo(book: Gradebook, who: str, action: str, student: str | None = None) -> list[Change]:
+    """Returns the changes that were undone."""
+    with book.writing():
+        if not (changes := undoable(book, net(grouped(book, student).get(action, [])))):
+            raise UserError("That has been changed again since. Undo the later change first.")
+        decisions = {(each.student, each.topic): each.before for each in changes}
+        book.decide(who, decisions, action=UNDO + action)
+    return changes
+
+
+def needs_marking(row: Row, criterion: str) -> bool:
+    return not row.overridden and (criterion in row.open or criterion in row.to_check)
+
+
+def answers(book: Gradebook, criterion: str) -> list[Row]:
+    """Those whom a person has marked on this criterion, or has to."""
+    return [
+        row
+        for row in book.rows
+        if criterion in row.for_a_person
+        or (criterion in row.decisions and criterion in row.outcome.criteria)
+    ]
+
+
+def title_of(book: Gradebook, topic: str) -> str:
+    kind, _, rest = topic[1:].partition(":")
+    if topic.startswith(CLASH):
+        return f"A clashing value for {title_of(book, rest.partition(':')[2])}"
+    if topic.startswith((ITEM, FROM_ZERO)):
+        what = "A rubric item of" if kind == "item" else "Counting up from zero in"
+        return f"{what} {title_of(book, rest.partition(':')[0])}"
+    if topic.startswith(DISMISSED):
+        return "Dismissed"
+    question = book.record.criteria.get(topic)
+    return question.title if question else _TITLES.get(topic, topic)
+
+
+def describe(book: Gradebook, topic: str, value: Decision) -> str:
+    """A decision in words."""
+    if topic.startswith(CLASH):
+        topic = topic.removeprefix(CLASH).partition(":")[2]
+    if value in (BLANK, _CLEARED):
+        return "the latest" if topic == ATTEMPT else "nothing"
+    if topic.startswith(ITEM):
+        return item_label(value)
+    if topic == REMOVED or topic.startswith((FROM_ZERO, DISMISSED)):
+        return value.text or "yes"
+    number = book.rules.points(topic, value)
+    if number is None:
+        words = []
+    elif topic in (DAYS_LATE, EXTENSION):
+        words = ["excused" if number == math.inf else counted(number, "day")]
+    elif topic == ATTEMPT:
+        words = [f"attempt {points(number)}"]
+    else:
+        words = [f"{points(number)} of {points(value.out_of or 0)}"]
+    words += map(item_label, book.rules.items(topic, value))
+    words += [f"adjusted by {signed(value.number)}"] if value.items and value.number else []
+    words += [f"“{value.text}”"] if value.text else []
+    return ", ".join(words) or "deleted rubric items"

@@ -1,116 +1,187 @@
-"""index.html: the class at a glance, and the queue of what needs a person."""
+"""The class at a glance, and the queue of what needs a person."""
 
-import base64
-import hashlib
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from pathlib import Path
-from statistics import mean, median
+from dataclasses import dataclass, field
+from statistics import fmean, median
+from typing import NamedTuple, get_args
 
-from markupsafe import Markup
-
-from cnngrader.classroom.graded import GradedClass, Mark, Row
-from cnngrader.classroom.history import NO_WORK
-from cnngrader.classroom.manual import TOTAL
-from cnngrader.reports.html import render_page
+from cnngrader.classroom.gradebook import Gradebook
+from cnngrader.classroom.grades import Concern, Kind, Row
+from cnngrader.classroom.model import CLASS, DISMISSED, Decision, Pair, Question
+from cnngrader.common.phrases import points
+from cnngrader.submissions.names import digest
 
 BANDS = 10
-FINDINGS_SHOWN = 10
+LESSONS_SHOWN = 8
 LEADERS_SHOWN = 10
-PAIRS_SHOWN = 200
-TEMPLATES = Path(__file__).with_name("templates")
-SCRIPTS = ["table.js", "scores-file.js", "marking.js"]
+_URGENCY = {kind: at for at, kind in enumerate(get_args(Kind))}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tally:
     """How the class did on one criterion."""
 
     id: str
-    title: str
-    points: float
-    statuses: Counter[str]
-    to_mark: list[tuple[Row, Mark]]
+    question: Question
+    statuses: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    earned: float = 0
+    mistakes: list[str] = field(default_factory=list)  # what the grader told those who lost points
 
     @property
     def judged(self) -> int:
-        return self.statuses.total() - self.statuses["ungraded"]
+        return sum(self.statuses.values()) - self.statuses["ungraded"]
 
     @property
-    def mean_mark(self) -> float | None:
-        """For a written answer, whose full marks are too rare for a pass rate to say much."""
-        written = [mark for _, mark in self.to_mark if mark.written_answer is not None]
-        marked = [mark.score for mark in written if mark.by_hand]
-        return mean(marked) / self.points if marked and self.points else None
+    def rate(self) -> float | None:
+        """The share who passed. Full marks are too rare in a written answer, so its mean counts."""
+        if not self.judged:
+            return None
+        if self.question.written and self.question.points:
+            return self.earned / self.question.points / self.judged
+        return self.statuses["passed"] / self.judged
 
 
-def render_overview(record: GradedClass) -> str:
-    rows = record.rows
-    shares = [row.score / row.max_score for row in rows if row.score is not None and row.max_score]
-    bands = Counter(min(int(share * BANDS + 1e-9), BANDS - 1) for share in shares)
-    undecided_first = sorted(rows, key=lambda row: (not row.trouble, row.score is not None))
-    measured = [row for row in rows if row.accuracy is not None]
-    script = "\n".join((TEMPLATES / n).read_text("utf-8") for n in SCRIPTS)
-    return render_page(
-        TEMPLATES / "overview.html",
-        record=record,
-        rows={row.id: row for row in rows},
-        statuses=Counter(row.status for row in rows),
-        averages={"median": median(shares), "mean": mean(shares)} if shares else {},
-        bands=[bands[band] for band in range(BANDS)],
-        rubric=[_tally(id, *details, rows) for id, details in record.criteria.items()],
-        totals=_totals(record),
-        findings=_findings(rows)[:FINDINGS_SHOWN],
-        leaders=sorted(measured, key=lambda row: -(row.accuracy or 0))[:LEADERS_SHOWN],
-        attention=[(row, notes) for row in undecided_first if (notes := _notes(row))],
-        pairs=record.pairs[:PAIRS_SHOWN],
-        pair_count=len(record.pairs),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+class Lesson(NamedTuple):
+    """Something to teach again."""
+
+    title: str
+    detail: str
+    students: int
+    tag: str  # one of `tags`
 
 
-def _tally(id: str, title: str, points: float, rows: list[Row]) -> Tally:
-    marks = [(row, row.marks[id]) for row in rows if id in row.marks]
-    to_mark = [
-        (row, mark)
-        for row, mark in marks
-        if not row.overridden
-        and (mark.reason in ("manual", "review") or mark.written_answer is not None)
+class Overview:
+    def __init__(self, book: Gradebook) -> None:
+        self.rows = rows = book.rows
+        self.statuses = Counter(row.status for row in rows)
+        self.rubric = _tallies(book, rows)
+        # While written answers are unmarked, final scores would show only a few of the class.
+        self.is_final = not any(row.open for row in rows if row.score is None)
+        shares = _final_shares(rows) if self.is_final else _graders_shares(book, rows)
+        bands = Counter(min(int(share * BANDS + 1e-9), BANDS - 1) for share in shares)
+        self.bands = [bands[band] for band in range(BANDS)] if shares else []
+        final = _final_shares(rows)
+        self.averages = {"median": median(final), "mean": fmean(final)} if final else {}
+        lessons = [*_findings(rows), *_mistakes(self.rubric), *_items(book, rows)]
+        self.lessons = sorted(lessons, key=lambda each: -each.students)[:LESSONS_SHOWN]
+        measured = [row for row in rows if row.outcome.accuracy is not None]
+        self.leaders = sorted(measured, key=lambda row: -(row.outcome.accuracy or 0))[
+            :LEADERS_SHOWN
+        ]
+
+
+def tags(row: Row) -> list[str]:
+    """What the overview's links search for."""
+    statuses = ((id, row.criterion_status(id)) for id in row.outcome.criteria)
+    return [
+        *(f"finding:{id};" for id in row.outcome.findings),
+        *(f"lost:{id};" for id, status in statuses if status not in ("passed", "ungraded")),
+        *(f"item:{number};" for id in row.given for number in row.decisions[id].items),
     ]
-    to_mark.sort(key=lambda each: each[1].by_hand)
-    return Tally(id, title, points, Counter(mark.status for _, mark in marks), to_mark)
 
 
-def _totals(record: GradedClass) -> Tally:
-    """Work that is missing or unreadable has no criteria, so it is given a total."""
-    possible = sum(points for _, points in record.criteria.values())
-    to_mark = [
-        (
-            row,
-            Mark(
-                status="ungraded",
-                score=row.score or 0,
-                by_hand=row.overridden,
-                question=row.message,
-            ),
-        )
-        for row in record.rows
-        if row.history.work == NO_WORK
-    ]
-    return Tally(TOTAL, "A total for missing or unreadable work", possible, Counter(), to_mark)
-
-
-def _findings(rows: list[Row]) -> list[tuple[str, str, int]]:
-    titles: dict[str, Counter[str]] = defaultdict(Counter)
+def _tallies(book: Gradebook, rows: list[Row]) -> list[Tally]:
+    tallies = {id: Tally(id, question) for id, question in book.record.criteria.items()}
     for row in rows:
-        for id, title in row.findings.items():
-            titles[id][title] += 1
-    found = [(id, seen.most_common(1)[0][0], seen.total()) for id, seen in titles.items()]
-    return sorted(found, key=lambda each: (-each[2], each[0]))
+        for id, judged in row.outcome.criteria.items():
+            if not (tally := tallies.get(id)):
+                continue
+            if id in row.given:
+                tally.statuses[row.criterion_status(id)] += 1
+                tally.earned += row.given[id]
+            else:
+                tally.statuses[judged.status] += 1
+                if judged.status in ("failed", "partial"):
+                    tally.mistakes.append(judged.message)
+    return [*tallies.values()]
 
 
-def _notes(row: Row) -> list[str]:
-    """What to look at, besides the criteria that wait for points."""
-    undecided = row.trouble or row.status in ("unreadable", "missing")
-    return [row.message] * undecided + row.review
+def _final_shares(rows: list[Row]) -> list[float]:
+    return [row.score / row.max_score for row in rows if row.score is not None and row.max_score]
+
+
+def _graders_shares(book: Gradebook, rows: list[Row]) -> list[float]:
+    """Of the points that the grader could judge for each student."""
+    possible, shares = book.rules.possible, []
+    for row in rows:
+        earned = most = 0.0
+        for id, judged in row.outcome.criteria.items():
+            if judged.status != "ungraded" and id in possible:
+                earned, most = earned + judged.score, most + possible[id]
+        shares += [earned / most] if most else []
+    return shares
+
+
+def _findings(rows: list[Row]) -> list[Lesson]:
+    titles = defaultdict(list)
+    for row in rows:
+        for id, title in row.outcome.findings.items():
+            titles[id].append(title)
+    return [
+        Lesson(Counter(seen).most_common(1)[0][0], "", len(seen), f"finding:{id};")
+        for id, seen in sorted(titles.items())
+    ]
+
+
+def _mistakes(rubric: list[Tally]) -> list[Lesson]:
+    lessons = []
+    for tally in (each for each in rubric if each.mistakes):
+        message, count = Counter(tally.mistakes).most_common(1)[0]
+        detail = f"{count:,} were told: {message}" if count > 1 else ""
+        lessons.append(
+            Lesson(tally.question.title, detail, len(tally.mistakes), f"lost:{tally.id};")
+        )
+    return lessons
+
+
+def item_uses(rows: list[Row], criterion: str) -> Counter[int]:
+    return Counter([number for row in rows for number in row.decided(criterion).items])
+
+
+def _items(book: Gradebook, rows: list[Row]) -> list[Lesson]:
+    return [
+        Lesson(item.text, book.record.criteria[id].title, uses[number], f"item:{number};")
+        for id, scheme in book.rules.schemes.items()
+        if scheme.items and (uses := item_uses(rows, id))
+        for number, item in scheme.items.items()
+        if (item.number or 0) < 0 and uses[number]
+    ]
+
+
+def queue(book: Gradebook) -> list[tuple[Row, Concern]]:
+    """What blocks a grade comes before what only deserves a look."""
+    found = [(row, concern) for row in book.rows for concern in row.concerns]
+    return sorted(found, key=lambda each: _URGENCY[each[1].kind])
+
+
+def pair_dismissal(book: Gradebook, pair: Pair) -> str:
+    """It holds until either of the two hands in new work."""
+    return DISMISSED + digest(repr([(id, book.row(id).work) for id in pair[1:]]), 16)
+
+
+def open_pairs(book: Gradebook) -> list[Pair]:
+    dismissed: dict[str, Decision] = book.decisions[CLASS]
+    return [
+        pair
+        for pair in book.record.pairs
+        if book.row(pair.first).in_class and book.row(pair.second).in_class
+        if pair_dismissal(book, pair) not in dismissed
+    ]
+
+
+class Regraded(NamedTuple):
+    row: Row
+    before: str
+    after: str
+
+
+def changed_since_export(book: Gradebook) -> list[Regraded]:
+    changed = []
+    for id, (score, most, _) in book.exported.items():
+        row = book.row(id)
+        if not row.in_class or (row.score, row.max_score) != (score, most):
+            after: str = "removed" if not row.in_class else row.status
+            if after == "graded":
+                after = f"{points(row.earned)} of {points(row.max_score)}"
+            changed.append(Regraded(row, f"{points(score)} of {points(most)}", after))
+    return changed

@@ -29,7 +29,7 @@ _IN_DAYS = {"year": 365, "day": 1, "hour": 1 / 24, "min": 1 / 1440, "sec": 1 / 8
 
 @dataclass(frozen=True)
 class Person:
-    row: int
+    row: int  # in the file
     id: str  # the one that their submission would have
     name: str
     lms: Lms | None = None
@@ -114,18 +114,23 @@ def _days_late(status: str) -> float | None:
     return sum(int(count) * _IN_DAYS[unit] for count, unit in spans) or None
 
 
-def match(people: Sequence[Person], entries: Sequence[Entry]) -> dict[Person, Entry]:
-    """By id, then by login or student number, then by group, then by name."""
-    by_id = {entry.id: entry for entry in entries}
+def match(
+    people: Sequence[Person], entries: Sequence[Entry], beside: Sequence[Entry] = ()
+) -> dict[Person, Entry]:
+    """By id, then by login or student number, then by group, then by name.
+
+    Where two could be meant, neither is chosen. `beside` only helps to find a shared prefix.
+    """
+    by_id = defaultdict(list)
+    for entry in reversed(entries):
+        by_id[entry.id].append(entry)
     found = {
         person: entry
         for person in people
-        if (entry := by_id.get(person.id)) and (entry.lms != "moodle" or _is_named(entry, person))
+        for entry in by_id[person.id]
+        if entry.lms != "moodle" or _is_named(entry, person)
     }
-    # GitHub Classroom's repositories are all called `assignment-username`.
-    plain = [entry.id for entry in entries if not entry.lms and not entry.problem]
-    start = commonprefix(plain) if len(plain) > 1 else ""  # noqa: RUF071
-    prefix = re.sub(r"[^-_]*\Z", "", start)
+    prefix = shared_prefix([*entries, *beside])
 
     def ids(entry: Entry) -> list[str]:
         if entry.lms:  # its number may be someone else's student number, so the name must agree
@@ -148,7 +153,7 @@ def match(people: Sequence[Person], entries: Sequence[Entry]) -> dict[Person, En
                 entry
                 for key in theirs(person)
                 for entry in owners[key]
-                if shared or not (entry.lms and person.lms)  # there, the ids have decided
+                if shared or not (entry.lms and person.lms)  # two LMS ids that differ
             }
             for person in people
             if person not in found
@@ -169,6 +174,13 @@ def match(people: Sequence[Person], entries: Sequence[Entry]) -> dict[Person, En
     pair(lambda person: [*map(fold, person.groups)], names, shared=True)
     pair(_spellings, names, shared=False)
     return found
+
+
+def shared_prefix(entries: Sequence[Entry]) -> str:
+    """GitHub Classroom's repositories are all called `assignment-username`."""
+    plain = [entry.id for entry in entries if not entry.lms and not entry.problem]
+    start = commonprefix(plain) if len(plain) > 1 else ""  # noqa: RUF071
+    return re.sub(r"[^-_]*\Z", "", start)
 
 
 def _refuse_if_a_group_too(entry: Entry, name: str, owner: Person, group: list[Person]) -> None:

@@ -84,8 +84,8 @@ class Keys:
         return _digest([self._conditions, used, code, _files(submission), name])
 
 
-def work_digest(submission: Submission) -> str:
-    """Of what was handed in, prose included."""
+def text_digest(submission: Submission) -> str:
+    """Of what was handed in, with its prose but without its pasted pictures."""
     return _digest([[cell.source for cell in submission.cells], _files(submission)])[:16]
 
 

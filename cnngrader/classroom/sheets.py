@@ -104,8 +104,8 @@ def as_text(text: str) -> str:
     return re.sub(f"^{_FORMULA}", "'", text)
 
 
-def to_csv(rows: Iterable[Iterable[str]], delimiter: str = ",") -> str:
-    """With the byte-order mark that makes Excel read UTF-8, and keep to it when saving."""
+def to_csv(rows: Iterable[Iterable[str]], delimiter: str = ",", *, for_excel: bool = True) -> str:
+    """Excel needs a byte-order mark to read UTF-8, and to keep to it when saving."""
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows(rows)
-    return f"\ufeff{text.getvalue()}"
+    return "\ufeff" * for_excel + text.getvalue()

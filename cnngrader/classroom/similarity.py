@@ -3,16 +3,15 @@
 import keyword
 import re
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from cnngrader.classroom.runs import work_digest
-from cnngrader.records.rubric import Assignment
-from cnngrader.submissions.files import Unreadable
-from cnngrader.submissions.names import digest, is_module
-from cnngrader.submissions.reader import Submission, read_submission
-from cnngrader.submissions.script import logical_lines
+from cnngrader.classroom.model import ClassRecord, Pair
+from cnngrader.classroom.runs import text_digest
+from cnngrader.submissions.names import is_module
+from cnngrader.submissions.reader import Submission
+from cnngrader.submissions.script import Line, logical_lines
 
 RUN = 8  # tokens in a row
 LEAST_RUNS = 100  # fewer can be alike by chance, as short right answers are
@@ -23,45 +22,56 @@ MAX_CHARACTERS = 100_000
 _TOKEN = re.compile(r'\.\s*[^\W\d]\w*|\d[\d.]*|\w+(?=\()\(|\w+|"+|\S')
 
 
-class Pair(NamedTuple):
-    share: float  # of the unusual code of the one that has less of it
-    first: str
-    second: str
+class Listing(NamedTuple):
+    """A code cell or a helper module."""
+
+    title: str
+    lines: list[tuple[str, bool]]  # each with whether the other submission has it too
 
 
 class Similarity:
-    def __init__(self, assignment: Assignment) -> None:
-        starter = assignment.starter
-        self._given: list[str] = []
-        with suppress(Unreadable):  # a starter may be all prose
-            self._given = _lines(read_submission(starter)) if starter else []
+    def __init__(self, record: ClassRecord) -> None:
+        self._given = _lines(source for kind, source in record.starter if kind == "code")
         self._given_lines = set(self._given)
-        self._answers = {*assignment.wanted.variables}
+        self._answers = {each.answer for each in record.criteria.values() if each.answer}
         self._texts: dict[str, str] = {}
-        self._untouched: set[str] = set()
         self._identical: dict[str, list[str]] = defaultdict(list)
 
     def add(self, submission: Submission) -> None:
-        lines = _lines(submission)
-        if lines and set(lines) == self._given_lines:
-            self._untouched.add(submission.id)
-        own = [
-            line
-            for line in lines
-            if line not in self._given_lines and line.partition("=")[0].strip() not in self._answers
-        ]
+        own = filter(self._is_own, _lines(_sources(submission).values()))
         if (text := _disguised(own)).count(" ") >= LEAST_RUNS:
             self._texts[submission.id] = text
             if any(cell.kind == "markdown" for cell in submission.cells):
-                self._identical[work_digest(submission)].append(submission.id)
+                self._identical[text_digest(submission)].append(submission.id)
 
-    def is_untouched(self, id: str) -> bool:
-        return id in self._untouched
+    def is_untouched(self, submission: Submission) -> bool:
+        return bool(self._given) and {*_lines(_sources(submission).values())} == self._given_lines
 
-    def digest(self, class_size: int) -> str:
-        """Of all that the pairs depend on, so that a regrade can keep them."""
-        rules = (RUN, LEAST_RUNS, LEAST_SHARE, RARE_STUDENTS, RARE_SHARE, class_size)
-        return digest(repr([rules, self._given, sorted(self._texts.items()), self._copies()]), 32)
+    def _is_own(self, line: str) -> bool:
+        return line not in self._given_lines and line.partition("=")[0].strip() not in self._answers
+
+    def shared(self, one: Submission, other: Submission) -> list[Listing]:
+        """The cells and modules of `one` that have code in common with `other`."""
+        theirs = [token for _, _, tokens in self._tokens(other) for token in tokens]
+        runs = {*_runs(theirs)} - {*_runs(_disguised(self._given).split())}
+        lines = self._tokens(one)
+        ours = _runs([token for _, _, tokens in lines for token in tokens])
+        covered = {at + step for at, run in enumerate(ours) if run in runs for step in range(RUN)}
+        listings, start = defaultdict(list), 0
+        for title, text, tokens in lines:
+            alike = sum(at in covered for at in range(start, start + len(tokens)))
+            start += len(tokens)
+            listings[title].append((text, alike > len(tokens) / 2))
+        return [Listing(*each) for each in listings.items() if any(alike for _, alike in each[1])]
+
+    def _tokens(self, submission: Submission) -> list[tuple[str, str, list[str]]]:
+        """Each line's place, its text and the tokens that are compared."""
+        return [
+            (title, line.text, _disguised_line(code).split() if self._is_own(code) else [])
+            for title, source in _sources(submission).items()
+            for line in logical_lines(source)
+            for code in [_compared(line)]
+        ]
 
     def pairs(self, class_size: int) -> list[Pair]:
         """The most alike first."""
@@ -100,20 +110,34 @@ class Similarity:
         return [Pair(1, first, other) for first, *others in groups for other in others]
 
 
-def _lines(submission: Submission) -> list[str]:
+def _sources(submission: Submission) -> dict[str, str]:
+    """The code cells and helper modules by title, up to MAX_CHARACTERS in all."""
+    cells = [cell.source for cell in submission.cells if cell.kind == "code"]
+    sources = {f"code cell {number}": source for number, source in enumerate(cells, 1)}
+    for name, content in sorted(submission.files.items()):
+        if is_module(name):
+            sources[name] = content[:MAX_CHARACTERS].decode(errors="replace")
+    left = MAX_CHARACTERS
+    for title, source in sources.items():
+        sources[title], left = source[:left], max(left - len(source), 0)
+    return sources
+
+
+def _lines(sources: Iterable[str]) -> list[str]:
+    return [*filter(None, map(_compared, logical_lines("\n".join(sources))))]
+
+
+def _compared(line: Line) -> str:
     """Without comments, the contents of strings, or imports."""
-    sources = [cell.source for cell in submission.cells if cell.kind == "code"]
-    sources += [
-        content[:MAX_CHARACTERS].decode(errors="replace")
-        for name, content in sorted(submission.files.items())
-        if is_module(name)
-    ]
-    code = "\n".join(sources)[:MAX_CHARACTERS]
-    lines = (" ".join(line.outline.split()) for line in logical_lines(code))
-    return [line for line in lines if line and not line.startswith(("import ", "from ", '"', "!"))]
+    code = " ".join(line.outline.split())
+    return "" if code.startswith(("import ", "from ", '"', "!")) else code
 
 
-def _disguised(lines: list[str]) -> str:
+def _runs(tokens: list[str]) -> list[tuple[str, ...]]:
+    return [tuple(tokens[at : at + RUN]) for at in range(len(tokens) - RUN + 1)]
+
+
+def _disguised(lines: Iterable[str]) -> str:
     return " ".join(map(_disguised_line, lines))
 
 

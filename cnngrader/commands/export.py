@@ -1,30 +1,32 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cnngrader.common.errors import UserError
-
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("folder", metavar="DIR", type=Path, help="the --out of `cnngrader grade`")
-    add(
-        "gradebook",
-        metavar="GRADEBOOK",
+    parser.usage = "%(prog)s [-h] DIR [DIR ...] [GRADEBOOK] [--column TITLE]"
+    parser.add_argument(
+        "paths",
+        metavar="DIR, GRADEBOOK",
         type=Path,
-        nargs="?",
-        help="a Canvas gradebook or Moodle grading worksheet, as downloaded",
+        nargs="+",
+        help="each --out of `cnngrader grade`, then a Canvas gradebook or Moodle grading worksheet",
     )
-    add("--column", metavar="TITLE", help="the column to fill, if its title is not ours")
+    parser.add_argument(
+        "--column",
+        metavar="TITLE",
+        action="append",
+        default=[],
+        help="the column to fill, if its title is not ours; once for each folder",
+    )
 
 
 def run(arguments: Namespace) -> int:
-    from cnngrader.classroom.exporting import export_class
-    from cnngrader.classroom.folder import Folder
+    from cnngrader.classroom.course import open_course
+    from cnngrader.classroom.export import export, lines
     from cnngrader.common.text import log_safe
 
-    folder = Folder(arguments.folder)
-    if not folder.record.is_file():
-        raise UserError(f"No class has been graded into {folder.path}.")
-    with folder.locked():
-        print(log_safe("\n".join(export_class(folder, arguments.gradebook, arguments.column))))
+    paths = arguments.paths
+    download = paths.pop() if len(paths) > 1 and not paths[-1].is_dir() else None
+    with open_course(paths) as course:
+        print(log_safe("\n".join(lines(export(course, download, arguments.column)))))
     return 0

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cnngrader.commands.options import add_run_options
 from cnngrader.common.errors import UserError
+from cnngrader.common.text import log_safe
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,6 +19,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out", metavar="DIR", type=Path, default=Path("cnn-feedback"), help="default: %(default)s"
     )
     add("--roster", metavar="CSV", type=Path, help="a gradebook or list, to find who is missing")
+    add(
+        "--remove",
+        metavar="ID",
+        action="append",
+        default=[],
+        help="take a student out of the class",
+    )
+    add("--rescale", action="store_true", help="bring your marks in proportion to changed points")
     add_run_options(parser)
     add("--jobs", metavar="N", type=int, help="how many run at once (default: as many as fit)")
     add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
@@ -42,7 +51,8 @@ def run(arguments: Namespace) -> int:
 
         if not (arguments.scheduler or folder.evidence.exists()):  # a regrade may run nothing
             fork_servers()  # TensorFlow loads while the rest gets ready
-        from cnngrader.classroom.grading import grade_class
+        from cnngrader.classroom.grading import Request, grade_class
+        from cnngrader.classroom.migrations import open_gradebook
         from cnngrader.classroom.runners import Local, Runner
         from cnngrader.sandbox.config import prepare
 
@@ -63,15 +73,13 @@ def run(arguments: Namespace) -> int:
             cluster = Cluster(config, arguments.scheduler, folder.path, arguments.jobs)
             return stack.enter_context(closing(cluster))
 
-        record = grade_class(
-            config,
-            runner,
-            arguments.paths,
-            folder,
-            roster=arguments.roster,
-            command=shlex.join(["cnngrader", *sys.argv[1:]]),
+        book = stack.enter_context(closing(open_gradebook(folder, assignment)))
+        command = shlex.join(["cnngrader", *sys.argv[1:]])
+        request = Request(
+            arguments.paths, command, arguments.roster, arguments.remove, arguments.rescale
         )
-    return int(any(row.trouble for row in record.rows))
+        print(log_safe("\n".join(grade_class(config, runner, book, request))))
+        return int(any(row.trouble for row in book.rows))
 
 
 def _check(arguments: Namespace) -> None:

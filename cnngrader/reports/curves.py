@@ -35,6 +35,11 @@ class Chart:
     notes: list[str]
 
 
+def trainings(exhibits: Exhibits) -> list[tuple[str, list[Chart]]]:
+    """Each model's label and its charts, if it has any."""
+    return [(each.label, drawn) for each in exhibits.curves if (drawn := charts(each, exhibits))]
+
+
 def charts(curves: Curves, exhibits: Exhibits) -> list[Chart]:
     limits = {"target": exhibits.accuracy_target, "ceiling": exhibits.training_ceiling}
     drawn = [

@@ -1,5 +1,6 @@
 """HTML pages from Jinja2 templates. report.html is one self-contained page with no script."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,21 +20,22 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 def render_html(result: Result) -> str:
     exhibits = result.exhibits
-    charts = [(each.label, curves.charts(each, exhibits)) for each in exhibits.curves]
     return render_page(
         TEMPLATES / "report.html",
         result=result,
         exhibits=exhibits,
         layers=network.rows(exhibits.network) if exhibits.network else [],
-        trainings=[(label, drawn) for label, drawn in charts if drawn],
+        trainings=curves.trainings(exhibits),
         matrix=confusion.rows(exhibits),
         confusion=confusion,
         notebook=notebook,
     )
 
 
-def render_page(template: Path, **context: object) -> str:
-    return printable(_environment(template.parent).get_template(template.name).render(context))
+def render_page(template: Path, folders: Sequence[Path] = (), /, **context: object) -> str:
+    """It may include the templates beside it, those in `folders`, and the report's."""
+    environment = _environment(template.parent, *folders)
+    return printable(environment.get_template(template.name).render(context))
 
 
 def _prose(message: str) -> Markup:
@@ -55,9 +57,9 @@ class _TemplateCache(FileSystemBytecodeCache):
 
 
 @cache
-def _environment(folder: Path) -> Environment:
+def _environment(*folders: Path) -> Environment:
     environment = Environment(
-        loader=FileSystemLoader([folder, TEMPLATES]),
+        loader=FileSystemLoader([*folders, TEMPLATES]),
         bytecode_cache=_TemplateCache(str(home() / "templates")),
         autoescape=True,
         undefined=StrictUndefined,

@@ -1,7 +1,7 @@
 """Turns a notebook's cells into HTML, at a cost that stays linear in their size."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
@@ -24,12 +24,14 @@ _EMBEDDED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{100,}")
 _BLANK_LINES = re.compile(r"^[^\S\n]+$", re.MULTILINE)
 
 
-def cells_html(cells: list[Cell]) -> Iterator[tuple[Cell, Markup]]:
+def cells_html(
+    cells: list[Cell], prose: Callable[[str], Markup] | None = None
+) -> Iterator[tuple[Cell, Markup]]:
     budget = MAX_PARSED_NOTEBOOK
     for cell in cells:
         source = _EMBEDDED_FILE.sub("\N{HORIZONTAL ELLIPSIS}", cell.source)
         budget -= min(len(source), MAX_PARSED_CELL)
-        html = code_html if cell.kind == "code" else _markdown_html
+        html = code_html if cell.kind == "code" else prose or _report_prose
         yield cell, html(source) if budget >= 0 else _plain(source)
 
 
@@ -39,13 +41,26 @@ def code_html(source: str) -> Markup:
     return Markup('<pre class="code">{}</pre>').format(_highlighted(source))
 
 
-def _markdown_html(source: str) -> Markup:
+def markdown_html(source: str, parser: MarkdownIt, env: dict[str, Any]) -> Markup:
     lines = source.split("\n")
     # The parser pads a table's short rows, which can make it far larger than its source.
     table_cells = max(line.count("|") for line in lines) * len(lines)
     if len(source) > MAX_PARSED_CELL or table_cells > len(source) + 100:
         return _plain(source)
-    return _rendered(source)
+    tokens = parser.parse(source, env)
+    for token in tokens:
+        if token.type in ("heading_open", "heading_close"):  # stay below the page's own
+            token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"
+    return Markup(parser.renderer.render(tokens, parser.options, env))
+
+
+def markdown_parser() -> MarkdownIt:
+    """With no HTML, and nothing that links to or loads another address."""
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    return parser.disable(["link", "image", "autolink", "reference"])
+
+
+_report_parser = cache(markdown_parser)
 
 
 def _plain(source: str) -> Markup:
@@ -64,21 +79,10 @@ def _highlighted(source: str) -> Markup:
 
 
 @lru_cache(maxsize=512)
-def _rendered(source: str) -> Markup:
-    parser = _markdown()
-    tokens = parser.parse(source)
-    for token in tokens:
-        if token.type in ("heading_open", "heading_close"):  # stay below the report's own
-            token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"
-    return Markup(parser.renderer.render(tokens, parser.options, {}))
+def _report_prose(source: str) -> Markup:
+    return markdown_html(source, _report_parser(), {})
 
 
 @cache
 def _style(kind: Any) -> str:
     return next((style for parent, style in _STYLES.items() if kind in parent), "")
-
-
-@cache
-def _markdown() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-    return parser.disable(["link", "image", "autolink", "reference"])

@@ -108,10 +108,12 @@ def test_a_column_is_never_guessed(class_, tmp_path):
     )
 
 
-def test_manual_scores_that_are_not_in_the_grades_yet_stop_an_export(class_):
-    saved = class_.manual.read_bytes()
-    class_.mark("canvas-107,total,0")
-    refused = cnngrader("export", class_.out, class_.gradebook)
-    class_.manual.write_bytes(saved)
-    assert refused.status == 2
-    assert "has changed since" in refused.text
+def test_canvas_copy_has_no_byte_order_mark(class_):
+    assert (class_.out / "upload-grades.csv").read_bytes().startswith(b"Student,ID")
+
+
+def test_an_export_takes_in_what_was_typed_since_the_grading(class_):
+    class_.mark("canvas-107,total,1")
+    assert "Took 1 change" in cnngrader("export", class_.out, class_.gradebook).text
+    assert table(class_.out / "upload-grades.csv")[8]["Two shapes (8)"] == "5"
+    assert class_.scores["canvas-107"] == "1"

@@ -5,8 +5,7 @@ import math
 
 import pytest
 
-from cnngrader.authoring.loader import load_assignment
-from cnngrader.classroom.manual import ManualScores, read_manual
+from cnngrader.classroom.manual import read_manual
 from cnngrader.common.errors import UserError
 from tests.helpers.classes import HALF, RUBRIC, WRITTEN, Class, cnngrader, table
 
@@ -97,6 +96,14 @@ def test_points_given_to_earlier_work_are_flagged(class_):
     assert regrade(class_, "canvas-101,why,9")["canvas-101"]["message"] == ""
 
 
+def test_too_many_points_stop_the_run_and_nothing_is_taken(class_):
+    before = regrade(class_, "canvas-101,why,3")
+    class_.mark("canvas-101,why,4", "canvas-102,why,11")
+    done = class_.grade()
+    assert (done.status, "row 3: 11 points is more than the 10 for why" in done.text) == (2, True)
+    assert regrade(class_, "canvas-101,why,3") == before
+
+
 def test_another_assignment_does_not_inherit_the_scores(class_):
     regrade(class_, "canvas-101,total,3")
     words = class_.words()
@@ -104,9 +111,10 @@ def test_another_assignment_does_not_inherit_the_scores(class_):
     assert (done.status, "holds your scores for two-shapes" in done.text) == (2, True)
 
 
-def read(class_, tmp_path, content):
+def read(tmp_path, content):
     (tmp_path / "m.csv").write_bytes(content)
-    return read_manual(tmp_path / "m.csv", load_assignment(class_.assignment), ["zoë", "007"])
+    typed = read_manual(tmp_path / "m.csv", {"valid": 6, "why": 10, "total": 16}, ["zoë", "007"])
+    return {key: (each.number, each.text) for key, each in typed.items()}
 
 
 @pytest.mark.parametrize(
@@ -118,15 +126,16 @@ def read(class_, tmp_path, content):
         ("utf-8", ";", "7,5", "sep=;\r\nWeek 3;;\r\n\r\n"),
     ],
 )
-def test_it_is_read_as_spreadsheets_save_it(class_, tmp_path, encoding, delimiter, points, top):
+def test_it_is_read_as_spreadsheets_save_it(tmp_path, encoding, delimiter, points, top):
     text = (
         f"{top}ID|Criterion|Points|Comment|Extension|Notes||\r\n"
         f'Zoë|Why|{points}|"Très bien; ""yes"",\nbut"|||\r\n||||\r\n'
         "7|||'=fine|Excused|private\r\n"
     )
-    assert read(class_, tmp_path, text.replace("|", delimiter).encode(encoding)) == {
-        "zoë": ManualScores({"why": 7.5}, {"why": 'Très bien; "yes",\nbut'}),
-        "007": ManualScores(comments={"": "=fine"}, extension=math.inf),
+    assert read(tmp_path, text.replace("|", delimiter).encode(encoding)) == {
+        ("zoë", "why"): (7.5, 'Très bien; "yes",\nbut'),
+        ("007", ":comment"): (None, "=fine"),
+        ("007", ":extension"): (math.inf, ""),
     }
 
 
@@ -136,7 +145,6 @@ def test_it_is_read_as_spreadsheets_save_it(class_, tmp_path, encoding, delimite
         ("ada,why,1", "row 2: no student has the id 'ada'"),
         ("\n7,wy,1", "row 3: the criterion is 'wy'"),
         ("7,,1", "row 2: the criterion is ''"),
-        ("7,why,11", "more than the 10 for why"),
         ("7,why,-1", "not a number"),
         ("7,why,nan", "not a number"),
         ("7,why,07-May", "not a number"),
@@ -146,16 +154,16 @@ def test_it_is_read_as_spreadsheets_save_it(class_, tmp_path, encoding, delimite
         ('7,why,1,"open\n7,valid,1', "row 2: a quotation mark"),
     ],
 )
-def test_a_bad_row_is_named(class_, tmp_path, rows, message):
+def test_a_bad_row_is_named(tmp_path, rows, message):
     with pytest.raises(UserError, match=message):
-        read(class_, tmp_path, f"id,criterion,points,comment\n{rows}".encode())
+        read(tmp_path, f"id,criterion,points,comment\n{rows}".encode())
 
 
-def test_a_few_symbols_in_plain_utf_8_are_not_taken_for_another_encoding(class_, tmp_path):
+def test_a_few_symbols_in_plain_utf_8_are_not_taken_for_another_encoding(tmp_path):
     content = "id,criterion,points,comment\r\n7,why,3,→\r\n7,valid,3,naïve\r\n".encode()
-    assert read(class_, tmp_path, content)["007"].comments == {"why": "→", "valid": "naïve"}
+    assert [*read(tmp_path, content).values()] == [(3, "→"), (3, "naïve")]
 
 
-def test_a_misspelt_column_is_not_ignored(class_, tmp_path):
+def test_a_misspelt_column_is_not_ignored(tmp_path):
     with pytest.raises(UserError, match="no column called 'extention'"):
-        read(class_, tmp_path, b"id,criterion,points,extention\n7,,,2")
+        read(tmp_path, b"id,criterion,points,extention\n7,,,2")

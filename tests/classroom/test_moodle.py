@@ -56,6 +56,12 @@ def test_the_worksheet_gives_lateness_groups_and_the_missing(class_):
         assert archive.namelist()[0] == "Ada Lovelace_11_assignsubmission_file_/report.html"
 
 
+def test_a_grading_without_the_worksheet_keeps_its_lateness(class_):
+    class_.grade("--roster", class_.worksheet)
+    class_.grade()
+    assert (class_.scores["moodle-12"], "moodle-13-missing" in class_.scores) == ("8", True)
+
+
 def test_a_translated_worksheet_that_excel_has_saved(class_, tmp_path):
     class_.grade()
     (tmp_path / "de.csv").write_bytes(GERMAN.encode("cp1252"))
@@ -79,6 +85,7 @@ def test_lateness_in_another_language_waits_for_the_instructor(
     (path := tmp_path / "de.csv").write_text(
         GERMAN.replace("Abgegeben", status).replace("Status", title)
     )
+    class_.grade("--roster", class_.worksheet)
     for options in ([], ["--roster", path]):
         class_.grade(*options)
         assert exported(class_, path, "Bewertung")[0][0] == grade

@@ -30,7 +30,7 @@ def test_work_that_arrives_after_the_points_is_listed(tmp_path):
         class_.hand_in(name, HALF)
     (class_.inbox / "cy.ipynb").touch()
     class_.grade()
-    class_.mark("ada,pooling,1", "bo,pooling,1", "cy,total,0")
+    class_.mark("ada,pooling,1", "bo,pooling,1", "cy,total,2")
     class_.hand_in("ada", RIGHT)
     class_.grade()
     class_.hand_in("cy", RIGHT)
@@ -102,14 +102,14 @@ def test_a_total_does_not_outlive_the_work_that_it_was_given_for(tmp_path):
     (class_.inbox / "bo.ipynb").touch()
     class_.grade()
     assert [row["criterion"] for row in table(class_.manual)] == ["", "total"]
-    class_.mark("bo,total,0,Nothing was handed in.")
+    class_.mark("bo,total,1,Nothing was handed in.")
     class_.grade()
     class_.hand_in("bo", HALF)
     for _ in range(2):
         assert "Changed since you gave it points: bo" in class_.grade().text
         assert (class_.grades["bo"]["status"], class_.scores["bo"]) == ("incomplete", "")
         assert "Nothing was handed in" not in class_.report("bo")
-    class_.mark("bo,total,0,Nothing was handed in.", "bo,,,Extension granted.,,3")
+    class_.mark("bo,total,1,Nothing was handed in.", "bo,,,Extension granted.,,3")
     class_.grade()
     assert (class_.scores["bo"], "Extension granted" in class_.report("bo")) == ("", True)
     class_.mark("bo,total,0,Too late.")

@@ -14,7 +14,6 @@ from cnngrader.classroom import runs as stored_runs
 from cnngrader.classroom.folder import Folder
 from cnngrader.sandbox.config import prepare
 from tests.helpers.classes import HALF, RIGHT, RUBRIC, Class, cnngrader
-from tests.helpers.entry_points import notebook
 
 
 @pytest.fixture
@@ -106,16 +105,17 @@ def test_a_full_disk_stops_it_and_damaged_evidence_only_costs_a_run(class_, monk
     assert (runs(class_.grade()), class_.scores) == (1, {"ada": "10", "bo": "6"})
 
 
-def test_those_left_out_this_time_keep_their_manual_scores(class_):
+def test_those_left_out_this_time_stay_with_their_scores(class_):
     class_.hand_in("=ada")
     bo = class_.hand_in("bo")
     class_.grade()
-    class_.mark("'=ada,total,3", "bo,total,4")
+    class_.mark("'=ada,total,3", "bo,pooling,1")
     bo.unlink()
-    assert "paths given: bo." in class_.grade().text
-    assert class_.scores == {"'=ada": "3"}
-    notebook(bo, RIGHT)
-    assert (runs(class_.grade()), class_.scores["bo"]) == (0, "4")
+    class_.set_rubric(RUBRIC.replace("points = 6", "points = 8"))
+    assert runs(class_.grade()) == 0
+    assert class_.scores == {"'=ada": "", "bo": "9"}  # the total was out of 10
+    class_.set_rubric(RUBRIC.replace('"q1"', '"q3"'))
+    assert (runs(class_.grade()), class_.scores) == (1, {"'=ada": "3", "bo": "1"})
 
 
 def test_it_refuses_to_run_unconfined_unless_told_to(class_, monkeypatch):

@@ -3,10 +3,11 @@
 import re
 
 from cnngrader.authoring.loader import load_assignment
+from cnngrader.classroom.model import ClassRecord
 from cnngrader.classroom.similarity import Similarity
 from cnngrader.records.evidence import Cell
 from cnngrader.submissions.reader import Submission, read_submission
-from tests.helpers.classes import RIGHT, Class
+from tests.helpers.classes import RIGHT, Class, Marker, app_for
 from tests.helpers.entry_points import ROOT, notebook
 
 OWN = """
@@ -29,7 +30,7 @@ DISGUISED = re.sub(r"\b(tally|rows?|seen|best|size)\b", r"my_\1", OWN).replace(
 
 
 def pairs(assignment, codes):
-    similarity = Similarity(load_assignment(assignment))
+    similarity = Similarity(ClassRecord.of(load_assignment(assignment), ""))
     for id, code in codes.items():
         similarity.add(Submission(id, "", [Cell(kind="code", source=code)], {}))
     return [(pair.first, pair.second) for pair in similarity.pairs(len(codes))]
@@ -52,6 +53,26 @@ def test_a_pair_is_shown_only_to_the_instructor_and_only_while_it_is_alike(tmp_p
         assert "copier" not in class_.report("ada")
 
 
+def test_a_pair_shows_the_shared_code_of_modules_too_and_can_be_dismissed(tmp_path):
+    class_ = Class(tmp_path)
+    class_.hand_in("ada", f"{RIGHT}\n{OWN}\nonly_hers = {{'a': 1}} if q1 else ...")
+    class_.hand_in("bo/hw", f"{RIGHT}\nimport helper")
+    (class_.inbox / "bo" / "helper.py").write_text(DISGUISED)
+    class_.grade()
+    with app_for(class_) as app:
+        marker = Marker(app, "M").follow("Queue").follow("Similar pairs").follow("ada and bo")
+        assert marker.text(".sides .label") == "code cell 1 helper.py"
+        assert "def tally(" in marker.text("mark")
+        assert "def my_tally(" in marker.text("mark")
+        assert "only_hers" in marker.text("pre > span")
+        assert "0 of 1 to look at" in marker.press("Dismiss").follow("Queue").text()
+        class_.grade()
+        assert "0 of 1 to look at" in marker.follow("Queue").text()
+        (class_.inbox / "bo" / "helper.py").write_text(OWN)
+        class_.grade()
+        assert "1 of 1 to look at" in marker.follow("Queue").text()
+
+
 def test_the_starter_is_no_likeness_even_renamed(tmp_path):
     assignment = Class(tmp_path).assignment
     notebook(assignment / "starter.ipynb", OWN)
@@ -70,7 +91,7 @@ def test_right_answers_to_a_short_assignment_are_not_flagged():
 
 
 def test_a_copy_to_the_letter_is_shown_however_common_its_code(tmp_path):
-    similarity = Similarity(load_assignment(Class(tmp_path).assignment))
+    similarity = Similarity(ClassRecord.of(load_assignment(Class(tmp_path).assignment), ""))
     for id, prose in zip("abcdef", "123451", strict=True):
         cells = [Cell(kind="code", source=OWN), Cell(kind="markdown", source=prose)]
         similarity.add(Submission(id, "", cells, {}))

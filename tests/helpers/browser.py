@@ -38,7 +38,7 @@ class Browser:
             "Emulation.setEmulatedMedia", {"media": media, "features": [scheme]}
         )
         self.driver.get_log("performance")  # forget the previous page's requests
-        self.driver.get(path.as_uri())
+        self.driver.get(path if isinstance(path, str) else path.as_uri())
 
     def evaluate(self, expression):
         """The value of a JavaScript expression. The page's own policy does not bind it."""

@@ -4,11 +4,15 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from textwrap import dedent
 
 import nbformat
 from nbformat import v4
+
+from cnngrader.classroom.folder import Folder
+from cnngrader.classroom.gradebook import Gradebook
 
 ROOT = Path(__file__).parents[2]
 
@@ -98,8 +102,8 @@ def grade_class(folder, name, submissions, *options):
     done = run("cnngrader", "grade", name, *paths, "--out", out, *options, cwd=folder)
     assert done.returncode in (0, 1), done.stdout + done.stderr
     graded = {id: Graded(out / id) for id in submissions}
-    for row in json.loads((out / ".cnngrader" / "class.json").read_bytes())["rows"]:
-        result = graded[row["entry"]["id"]]
-        assert result["review"] == []
-        result["review"] = row["review"]
+    with closing(Gradebook(Folder(out))) as book:
+        for id, result in graded.items():
+            assert result["review"] == []
+            result["review"] = book.row(id).review
     return graded

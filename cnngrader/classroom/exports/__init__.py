@@ -1,1 +1,0 @@
-"""The files that `cnngrader export` writes. A new format is a function with `@export` here."""
