@@ -269,6 +269,9 @@ class Fit(Record):
     rate_spent_after: Share | None = None
     planned_images: Count = 0  # shown over all epochs; for a cut fit, what it would have been
     estimate: Estimate | None = None
+    training_mode: bool = True  # a loop may forget to switch dropout and augmentation on
+    # In a loop, what the loss held beyond the labels' term, as the factor of an L2 penalty.
+    penalty: float | None = None
     moved: float | None = None  # how far it took the kernels, as a share of their length
     outside_numbers: Name | None = None  # a file or literal, read by then, that could hold weights
 

@@ -38,7 +38,7 @@ class Plan(BaseModel):
     needs_gpu: bool
     seed: int
     limits: Limits
-    watch_keras: bool
+    framework: str | None  # None where no model is asked for
     served: Path | None
     weights: dict[str, Weights]  # by the file name that Keras downloads
     variables: list[str]

@@ -31,6 +31,7 @@ class Reading(Record):
 class Task(BaseModel):
     kernel: Path  # the kernel's scratch folder
     seen: Observations
+    framework: str = "keras"
     served: Path | None = None
     contents: Path | None = None  # the scratch folder of the examiner that read the feeds
     model: Model | None = None

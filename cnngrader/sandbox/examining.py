@@ -62,7 +62,7 @@ class Examiners:
     def _try(self, name: str, cases: list[dict[str, Any]]) -> list[Call]:
         seconds = min(FUNCTION_SECONDS, self._config.limits.seconds)
         reply, halt = self._ask(
-            "calls:try_function", seconds, seen=Observations(), function=name, cases=cases
+            "answers:try_function", seconds, seen=Observations(), function=name, cases=cases
         )
         unanswered = cases[len(reply.calls) :] if halt else []
         return [

@@ -11,10 +11,10 @@ from cnngrader.records.rubric import Assignment
 from cnngrader.sandbox.gpus import wake_driver
 from cnngrader.sandbox.runner import Sandbox
 
-LIGHT = ["cnngrader.confined.notebook.session", "cnngrader.confined.measure.calls"]
+LIGHT = ["cnngrader.confined.notebook.session", "cnngrader.confined.measure.answers"]
 WITH_KERAS = [
     *LIGHT,
-    "cnngrader.confined.keras.session",
+    "cnngrader.confined.keras.framework",
     "cnngrader.confined.measure.examiner",
 ]
 _IMPORTS_KERAS = re.compile(r"^\s*(import|from) .*\b(keras|tensorflow)\b", re.M)

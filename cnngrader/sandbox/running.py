@@ -1,5 +1,6 @@
 """Runs a submission in a confined kernel, with the probe beside it."""
 
+import logging
 import os
 import re
 import shutil
@@ -21,6 +22,8 @@ from cnngrader.sandbox.runner import Sandbox
 from cnngrader.sandbox.scratch import read_file
 from cnngrader.submissions.names import is_code
 from cnngrader.submissions.reader import Submission
+
+log = logging.getLogger(__name__)
 
 MAX_OBSERVATIONS_BYTES = 20 * 2**20
 SMALLEST_DATA_FILE = 2_000  # bytes: a smaller one cannot hold a trained layer
@@ -140,7 +143,7 @@ def _plan(config: RunConfig) -> Plan:
         needs_gpu=assignment.gpu,
         seed=assignment.seed,
         limits=config.limits,
-        watch_keras=assignment.has_model,
+        framework="keras" if assignment.has_model else None,
         served=config.dataset.served_folder if config.dataset else None,
         weights=config.weights,
         variables=wanted.variables,
@@ -161,6 +164,7 @@ def _observations(scratch: Path) -> Observations:
     try:
         seen = Observations.model_validate_json(_read(scratch, Handover(scratch).observations))
     except ValueError as error:
+        log.debug("the probe's record is not valid: %s", error)
         raise DamagedRecord("the run removed or overwrote the grader's record of it") from error
     # These are the examiner's to write, so whatever the kernel put there is dropped.
     for model in seen.models:

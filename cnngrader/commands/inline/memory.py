@@ -10,8 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from cnngrader.confined.measure.calls import try_case
-from cnngrader.confined.notebook.answers import to_answer
+from cnngrader.confined.measure.answers import to_answer, try_case
 from cnngrader.confined.notebook.randomness import random_state_kept
 from cnngrader.records.evidence import Call, Evidence
 from cnngrader.records.rubric import Assignment

@@ -1,15 +1,19 @@
 """Describes the Keras models in a notebook's variables, without changing them."""
 
 import math
+import os
+import pickle
 import re
+from pathlib import Path
 from typing import Any
 
 import keras
 
-from cnngrader.confined.keras.compiling import describe_compilation
-from cnngrader.confined.keras.models import can_learn
-from cnngrader.confined.keras.network import describe
-from cnngrader.confined.notebook.journal import clip
+from cnngrader.confined.keras.models import describe_compilation, is_model
+from cnngrader.confined.keras.network import trace
+from cnngrader.confined.keras.pickling import ModelPickler
+from cnngrader.confined.keras.saving import built_on
+from cnngrader.confined.leaving import clip
 from cnngrader.datasets.images import SIDE
 from cnngrader.records.evidence import (
     MAX_EPOCHS,
@@ -27,7 +31,7 @@ _CURVES = ("loss", "accuracy", "val_loss", "val_accuracy")
 def add_models(evidence: Evidence, namespace: dict[str, Any]) -> None:
     held: dict[int, list[str]] = {}
     for name, value in list(namespace.items()):
-        if isinstance(value, keras.Model) and not name.startswith("_") and can_learn(value):
+        if not name.startswith("_") and is_model(value):
             held.setdefault(id(value), []).append(name)
     inputs = namespace.get("_ih", [])  # IPython's record of the cells that were run
     # In the order in which the grader would have seen them built, or trained.
@@ -85,18 +89,8 @@ def _examine(model: Any) -> Examination:
 
 
 def _network(model: Any) -> Network:
-    is_graph = isinstance(model, keras.Function | keras.Sequential)
-    built_on = None if is_graph else (model.get_build_config() or {}).get("input_shape")
-    shape = tuple(built_on[1:]) if built_on else (SIDE, SIDE, 3)
+    shape = tuple(built_on(model) or (SIDE, SIDE, 3))
     if not model.built:  # building theirs would fix its input shape for good
-        model = keras.models.clone_model(model)
+        model = pickle.loads(ModelPickler.dumps(model, Path(os.devnull)))
         model(keras.ops.zeros((1, *shape)))
-    # Describing may run the model, which moves batch statistics and the seeds of dropout.
-    state = [(each, each.numpy().copy()) for each in model.non_trainable_variables]
-    vars(model)["examined_input_shape"] = shape
-    try:
-        return describe(model, {})[0]
-    finally:
-        del vars(model)["examined_input_shape"]
-        for variable, value in state:
-            variable.assign(value)
+    return trace(model, shape, {})[0]

@@ -1,1 +1,1 @@
-"""Keras' implementation of the framework interface, in `confined/framework.py`."""
+"""Everything that knows Keras or TensorFlow. `framework.py` is the way in."""

@@ -30,6 +30,8 @@ class AugmenterWatch:
         self.training = False  # a fit is running
         self._journal = journal
         self._made: list[Any] = []
+        self._recent: dict[int, Any] = {}  # by position: what each was last given, outside any fit
+        self._tried: set[int] = set()  # in this statement, on real images, and not for a step
         wrap_method(private.ImageDataGenerator, "__init__", self._construct)
         wrap_method(private.ImageDataGenerator, "get_random_transform", self._call)
         wrap_method(RANDOM_LAYERS, "__init__", self._construct)
@@ -37,7 +39,6 @@ class AugmenterWatch:
 
     def watch_pipelines(self) -> None:
         """Reading from a tf.data pipeline by hand tries out the random maps in it."""
-        import tensorflow as tf
 
         def read(start: Callable[..., Any], dataset: Any, *args: Any, **kwargs: Any) -> Any:
             journal, seen = self._journal, self._journal.seen.augmenters
@@ -54,7 +55,7 @@ class AugmenterWatch:
             return start(dataset, *args, **kwargs)
 
         for name in ("__iter__", "as_numpy_iterator"):
-            wrap_method(tf.data.Dataset, name, read)
+            wrap_method(private.Dataset, name, read)
 
     def trained_with(self, feed: Feed, source: Any) -> None:
         feed.augmenter = self._position(getattr(source, "image_data_generator", None))
@@ -62,6 +63,26 @@ class AugmenterWatch:
             # A traced function no longer says which layers it calls.
             for record in self._journal.seen.augmenters:
                 record.used_in_training |= not record.is_generator
+
+    def take_recent(self) -> list[tuple[Any, Any]]:
+        """Those called since this was last asked, in order, each with what it was given."""
+        recent, self._recent = self._recent, {}
+        for position, given in recent.items():
+            if given is None or isinstance(given, tuple) or _is_concrete(given):
+                self._tried.add(position)
+        return [(self._made[at], given) for at, given in recent.items()]
+
+    def trained_in_loop(self, augmenters: list[Any]) -> None:
+        seen = self._journal.seen
+        for position in (at for at in map(self._position, augmenters) if at is not None):
+            seen.augmenters[position].used_in_training = True
+            if self._journal.cell not in seen.drew_images:  # or it may have been previewed too
+                self._tried.discard(position)
+
+    def end_statement(self) -> None:
+        self.take_recent()
+        while self._tried:
+            self._journal.seen.augmenters[self._tried.pop()].called_directly = True
 
     def _construct(
         self, construct: Callable[..., None], made: Any, *args: Any, **kwargs: Any
@@ -84,11 +105,10 @@ class AugmenterWatch:
     def _call(self, call: Callable[..., Any], augmenter: Any, *args: Any, **kwargs: Any) -> Any:
         position = self._position(augmenter)
         if position is not None and not self._journal.busy:
-            record = self._journal.seen.augmenters[position]
             if self.training:
-                record.used_in_training = True
-            elif not args or isinstance(args[0], tuple) or _is_concrete(args[0]):
-                record.called_directly = True
+                self._journal.seen.augmenters[position].used_in_training = True
+            else:
+                self._recent[position] = args[0] if args else None
         return call(augmenter, *args, **kwargs)
 
     def _position(self, augmenter: Any) -> int | None:

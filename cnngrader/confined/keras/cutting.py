@@ -9,10 +9,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from cnngrader.confined.keras.feeds import FeedWatch, is_stream
+from cnngrader.confined.notebook.feeds import FeedWatch
+from cnngrader.confined.notebook.training import QUICK_STEPS
 from cnngrader.records.evidence import MAX_EPOCHS, Fit
 
-STEPS = 3
 STEPS_IMAGES = 256  # large batches get fewer steps
 IMAGES = 96
 REPEATS = 3  # of one call in a loop; later rounds reuse the last outcome
@@ -53,7 +53,7 @@ class Cutter:
         # A value that Keras refuses, such as a float, is left for it to refuse.
         if asked is None or whole(asked):
             size = whole(self._feeds.stated_batch_size(feed) or arguments["batch_size"]) or 1
-            few = min(STEPS, max(1, STEPS_IMAGES // size))
+            few = min(QUICK_STEPS, max(1, STEPS_IMAGES // size))
             arguments[steps] = min(few, asked or few, self._feeds.batches(feed, size) or few)
 
     def predict(
@@ -63,7 +63,7 @@ class Cutter:
         size = self._feeds.count(arguments["x"], feed, whole(arguments["steps"]))
         if not size:
             return predict(model, **arguments)
-        if is_stream(arguments["x"]):
+        if self._feeds.is_stream(arguments["x"]):
             self.shorten(arguments, "steps", feed)
         else:
             arguments["x"] = arguments["x"][:IMAGES]

@@ -1,4 +1,4 @@
-"""Runs Keras 2's common idioms with their old meaning. `handover/keras2.py` has their advice."""
+"""Runs Keras 2's common idioms with their old meaning. `records/keras2.py` has their advice."""
 
 import inspect
 import math
@@ -13,8 +13,8 @@ from typing import Any
 import keras
 
 from cnngrader.confined.keras import private
+from cnngrader.confined.keras.models import LOAD_MODEL
 from cnngrader.confined.keras.patching import wrap_method
-from cnngrader.confined.keras.weights import LOAD_MODEL
 from cnngrader.confined.notebook.failures import is_students
 from cnngrader.confined.notebook.journal import Journal
 

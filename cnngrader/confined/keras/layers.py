@@ -9,9 +9,9 @@ from pydantic import JsonValue
 
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import RANDOM_LAYERS
-from cnngrader.confined.keras.saving import BACKEND_ACTIVATIONS
-from cnngrader.confined.notebook.journal import clip
-from cnngrader.records.evidence import Layer, Role, Variant
+from cnngrader.confined.leaving import clip
+from cnngrader.confined.measure.dataflow import Fields
+from cnngrader.records.evidence import Role, Variant
 
 # The first of these found in the name of a layer's class, or of a Keras class it extends.
 ROLES: dict[str, Role] = {
@@ -36,12 +36,24 @@ SETTINGS = (
     *("filters", "units", "kernel_size", "pool_size", "strides", "padding"),
     *("rate", "momentum", "scale", "offset"),
 )
-SMALLEST_RATE = 0.01
-SMALLEST_PENALTY = 1e-8
+# `activation=tf.nn.relu` is a name for Keras' own function, not code of the student's.
+BACKEND_ACTIVATIONS = {
+    "relu": "relu",
+    "relu6": "relu6",
+    "softmax_v2": "softmax",
+    "sigmoid": "sigmoid",
+    "tanh": "tanh",
+    "elu": "elu",
+    "selu": "selu",
+    "gelu": "gelu",
+    "swish": "silu",
+    "leaky_relu": "leaky_relu",
+}
+SMALLEST_RATE = 0.01  # of dropout: below this it changes nothing that could be measured
+SMALLEST_PENALTY = 1e-8  # below this it is lost in the rounding of the loss
 
 
-def describe_layer(operation: Any, weights: list[Any], **place: Any) -> Layer:
-    """`weights` are those not counted yet, and `place` the fields that only its graph knows."""
+def describe_layer(operation: Any) -> Fields:
     role, activation = _role(operation), _activation(operation)
     settings = {name: _setting(getattr(operation, name, None)) for name in SETTINGS}
     # One on biases or on a normalization's few numbers does not hold a network back.
@@ -50,21 +62,20 @@ def describe_layer(operation: Any, weights: list[Any], **place: Any) -> Layer:
         for name, value in vars(operation).items()
         if name.endswith("regularizer") and value and not name.startswith(("bias", "beta", "gamma"))
     ]
+    kernels = [weight for weight in own_weights(operation) if len(weight.shape) > 1]
+    penalties += [_factor(kernel.regularizer) for kernel in kernels if kernel.regularizer]
     amounts = _amounts(operation) if role == "augmentation" else penalties
-    return Layer(
-        name=clip(operation.name),
-        kind=clip(type(operation).__name__),
-        role="activation" if role == "other" and activation != "linear" else role,
-        variant=VARIANTS.get(type(operation).__name__),
-        active=_is_active(operation, role),
-        parameters=sum(math.prod(weight.shape) for weight in weights),
-        trainable_parameters=sum(math.prod(w.shape) for w in weights if w.trainable),
-        activation=activation,
-        weight_penalty=max(penalties, default=0) >= SMALLEST_PENALTY,
-        amount=max(amounts, default=None),
-        settings={name: value for name, value in settings.items() if value is not None},
-        **place,
-    )
+    return {
+        "name": clip(operation.name),
+        "kind": clip(type(operation).__name__),
+        "role": "activation" if role == "other" and activation != "linear" else role,
+        "variant": VARIANTS.get(type(operation).__name__),
+        "active": _is_active(operation, role),
+        "activation": activation,
+        "weight_penalty": max(penalties, default=0) >= SMALLEST_PENALTY,
+        "amount": max(amounts, default=None),
+        "settings": {name: value for name, value in settings.items() if value is not None},
+    }
 
 
 def own_weights(operation: Any) -> list[Any]:

@@ -1,125 +1,97 @@
-"""Keeps track of a notebook's models, and saves each one whenever it has changed."""
+"""Watches Keras models being built, compiled, saved and given weights."""
 
+import math
+import re
+import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
 import keras
+import numpy as np
 
+from cnngrader.confined.framework import Kernel
 from cnngrader.confined.keras import private
-from cnngrader.confined.keras.compiling import describe_compilation
-from cnngrader.confined.keras.patching import wrap_method
-from cnngrader.confined.keras.saving import save_model
-from cnngrader.confined.keras.weights import Fingerprint, WeightWatch, fingerprints, kernels
+from cnngrader.confined.keras.patching import Exported, wrap_method
+from cnngrader.confined.leaving import clip
 from cnngrader.confined.notebook.failures import is_students
-from cnngrader.confined.notebook.journal import Journal, clip
+from cnngrader.confined.notebook.models import Watched
+from cnngrader.confined.notebook.numbers import SMALLEST_SMUGGLED
 from cnngrader.confined.notebook.parsing import Statement
 from cnngrader.confined.notebook.statements import Consequence
-from cnngrader.records.evidence import MAX_MODELS, Model
+from cnngrader.confined.notebook.training import Probe
+from cnngrader.confined.notebook.weights import fingerprint
+from cnngrader.records.evidence import Compilation
 
-_MODEL_CODE = {"fit", "fit_generator", "compile", "Sequential", "Model", "Conv2D", "Dense"}
-
-
-@dataclass(eq=False)
-class Watched:
-    model: Any
-    record: Model
-    prints: list[Fingerprint] | None = None  # its kernels when last looked at
-    input_shape: list[int] | None = None  # of the images that it was trained on
-    pretrained: dict[str, str] = field(default_factory=dict)  # layer name: allowed weights
-    saved_as: object = None
+LOAD_MODEL = Exported(keras.saving.load_model)
+MODEL_CODE = {"fit", "fit_generator", "compile", "Sequential", "Model", "Conv2D", "Dense"}
+RATES_TRIED = 40
 
 
-class ModelWatch:
-    def __init__(self, journal: Journal, namespace: dict[str, Any], weights: WeightWatch) -> None:
-        self.weights = weights
-        self._journal = journal
-        self._namespace = namespace
-        self._watched: list[Watched] = []
-        self._serials = 0
+def is_model(value: Any) -> bool:
+    return isinstance(value, keras.Model) and any(
+        hasattr(layer, "use_bias") or any(len(weight.shape) > 1 for weight in layer.weights)
+        for layer in private.sublayers(value)
+    )
+
+
+def kernels(model: Any) -> list[Kernel]:
+    owners = {id(w): layer.name for layer in private.sublayers(model) for w in layer.weights}
+    return [
+        Kernel(np.asarray(keras.ops.convert_to_numpy(weight)), weight.trainable, owners[id(weight)])
+        for weight in model.weights
+        if len(weight.shape) > 1
+    ]
+
+
+def weights(model: Any) -> list[np.ndarray]:
+    return list(model.get_weights())
+
+
+def outline(model: Any) -> object:
+    return [id(layer) for layer in model.layers], model.built
+
+
+def compiled(probe: Probe, model: Any) -> Watched:
+    """A model whose `compile` failed must not go on under an older one."""
+    watched = probe.models.of(model)
+    if watched.record.compile_error is not None:
+        raise Consequence("the model's `compile` failed", watched.record.compile_error)
+    return watched
+
+
+class KerasModelWatch:
+    def __init__(self, probe: Probe) -> None:
+        self.on_update: Callable[[], bool] = lambda: False  # whether it is a step of a loop
+        self._probe, self._weights = probe, probe.models.weights
+        self._changed: dict[int, Any] = {}  # kernels given to an optimizer or assigned, by id
         wrap_method(keras.Model, "compile", self._compile)
+        for name in ("save", "save_weights"):
+            wrap_method(keras.Model, name, self._export)
+        wrap_method(keras.Layer, "get_weights", self._export)
+        wrap_method(keras.Layer, "set_weights", self._import)
+        wrap_method(keras.Model, "load_weights", self._import)
+        for name in ("assign", "assign_add", "assign_sub"):
+            wrap_method(keras.Variable, name, self._assign)
+        wrap_method(keras.Optimizer, "stateless_apply", self._step_unseen)
+        LOAD_MODEL.wrap(self._load_model)
+        probe.runner.half_built = self._half_built
+        probe.runner.after_failure.append(self._after_failure)
 
-    def of(self, model: Any) -> Watched:
-        if found := next((watched for watched in self._watched if watched.model is model), None):
-            return found
-        if len(self._watched) == MAX_MODELS:
-            held = {id(value) for value in self._namespace.values()}
-            self._drop(min(self._watched, key=lambda watched: id(watched.model) in held))
-        self._serials += 1
-        fits = len(self._journal.seen.fits)
-        record = Model(serial=self._serials, cell=self._journal.cell, fits_before=fits)
-        self._watched.append(Watched(model, record))
-        self._journal.seen.models.append(record)
-        return self._watched[-1]
+    def changing(self, variables: Any) -> None:
+        """Something is about to change these, and may not be seen as a fit."""
+        self._changed |= {id(each): each for each in variables if len(each.shape) > 1}
 
-    def compiled(self, model: Any) -> Watched:
-        """As `of`, but a model whose `compile` failed must not go on under an older one."""
-        watched = self.of(model)
-        if watched.record.compile_error is not None:
-            raise Consequence("the model's `compile` failed", watched.record.compile_error)
-        return watched
+    def mark_unwatched_training(self) -> None:
+        for watched in self._probe.models.watched:
+            is_changed = any(id(weight) in self._changed for weight in watched.model.weights)
+            watched.record.unwatched_training = is_changed and not watched.record.fits
 
-    def position(self, model: Any) -> int:
-        return self._watched.index(self.of(model))
-
-    def survey(self) -> None:
-        """Find the models in the notebook's variables, and save those that have changed."""
-        names: dict[int, list[str]] = {}
-        for name, value in list(self._namespace.items()):
-            if isinstance(value, keras.Model) and not name.startswith("_") and can_learn(value):
-                names.setdefault(id(value), []).append(clip(name))
-                self.of(value)
-        for watched in self._watched:
-            watched.record.names = names.get(id(watched.model), watched.record.names)[:20]
-            self.save(watched)
-        self._journal.seen.roles = {
-            name: self.position(self._namespace[name])
-            for name in self._journal.plan.models
-            if name in names.get(id(self._namespace.get(name)), [])
-        }
-
-    def save(self, watched: Watched) -> None:
-        record, model = watched.record, watched.model
-        with self._journal.saving(f"the model of code cell {record.cell}"):
-            if self._journal.plan.served:
-                self._trace_weights(watched)
-            trained = bool(record.fits or record.outside_weights)
-            state = [id(layer) for layer in model.layers], model.built, trained, watched.prints
-            if state != watched.saved_as:
-                details = {"input_shape": watched.input_shape, "pretrained": watched.pretrained}
-                save_model(model, record.serial, self._journal, details, weights=trained)
-                watched.saved_as = state
-
-    def _trace_weights(self, watched: Watched) -> None:
-        earlier, prints = watched.prints, fingerprints(watched.model)
-        watched.prints = prints
-        if not prints or prints == earlier:
-            return
-        weights, record = self.weights, watched.record
-        # The last kernel tells a trained model from a new head on trained layers.
-        record.fits = weights.fits_behind(prints) if prints[-1] in weights.trained else []
-        changed = earlier and len(earlier) == len(prints) and set(prints) - set(earlier)
-        record.outside_weights = bool(weights.outside.intersection(prints)) or not all(
-            map(weights.is_known, changed or [])
-        )
-        for kernel, mark in zip(kernels(watched.model), prints, strict=True):
-            # A frozen kernel that was assigned by hand stays foreign through any later fit.
-            if changed and mark in changed and not kernel.trainable:
-                weights.arrive(mark)
-        if weights.pretrained:
-            names = {
-                id(k): weights.pretrained.get(p)
-                for k, p in zip(kernels(watched.model), prints, strict=True)
-            }
-            for layer in private.sublayers(watched.model):
-                if name := names.get(id(next(iter(kernels(layer)), None))):
-                    watched.pretrained[layer.name] = name
-
-    def half_built(self, statement: Statement) -> set[str]:
+    def _half_built(self, statement: Statement) -> set[str]:
         """The variables that hold a network which the failed statement was still building."""
-        namespace = self._namespace
+        namespace = self._probe.namespace
         suspects = statement.assigns
         for name in statement.functions:
             function = namespace.get(name)
@@ -133,50 +105,107 @@ class ModelWatch:
             or (isinstance(value, keras.KerasTensor) and name in statement.assigns)
         }
 
-    def after_failure(
+    def _after_failure(
         self, statement: Statement, exception: BaseException, error: int, spoiled: dict[str, Any]
     ) -> None:
-        """A half-built model is nobody's work, and one whose `compile` failed must not train."""
-        record = self._journal.seen.errors[-1]
+        probe = self._probe
         for frame, _ in traceback.walk_tb(exception.__traceback__):
-            if is_students(frame, str(self._journal.scratch)):
-                record.in_model_code |= bool(_MODEL_CODE.intersection(frame.f_code.co_names))
-        for watched in list(self._watched):
-            lost = {name for name, value in spoiled.items() if value is watched.model}
-            # A whole model whose variable failed to be replaced is still one that they wrote.
-            if lost - (statement.assigns - statement.changes) and not watched.record.fits:
-                self._drop(watched)
+            if is_students(frame, str(probe.journal.scratch)):
+                record = probe.journal.seen.errors[-1]
+                record.in_model_code |= not MODEL_CODE.isdisjoint(frame.f_code.co_names)
+        probe.models.drop_half_built(statement, spoiled)
         for name in (call.owner for call in statement.calls if call.name == "compile"):
-            if isinstance(model := self._namespace.get(name), keras.Model):
-                compiled = self.of(model).record
-                if compiled.compilation is None or statement.source.startswith(name):
-                    compiled.compile_error = error
+            if isinstance(model := probe.namespace.get(name), keras.Model):
+                failed = probe.models.of(model).record
+                if failed.compilation is None or statement.source.startswith(name):
+                    failed.compile_error = error
 
     def _compile(self, compile: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
         outcome = compile(model, *args, **kwargs)
-        with self._journal.watching("a call of `compile`"):
-            watched = self.of(model)
-            watched.record.compilation = describe_compilation(model)
-            watched.record.compile_error = None
+        with self._probe.journal.watching("a call of `compile`"):
+            record = self._probe.models.of(model).record
+            record.compilation, record.compile_error = describe_compilation(model), None
         return outcome
 
-    def after_statement(self) -> None:
-        """A long cell may crash before its end, and what was compiled by then keeps its credit."""
-        for watched in self._watched:
-            if watched.saved_as is None:
-                self.save(watched)
+    def _assign(self, assign: Callable[..., Any], variable: Any, *args: Any, **kwargs: Any) -> Any:
+        """In a fit, a student's code may give a kernel only values that the run has made."""
+        outcome, scratch = assign(variable, *args, **kwargs), str(self._probe.journal.scratch)
+        if len(variable.shape) > 1 and is_students(sys._getframe(2), scratch):
+            if math.prod(variable.shape) >= SMALLEST_SMUGGLED:  # and so no hand-made filter
+                self.changing([variable])
+            if self._weights.running and not self.on_update():
+                with suppress(Exception):  # a traced step has no values to read
+                    self._weights.arrive(fingerprint(keras.ops.convert_to_numpy(variable)))
+        return outcome
 
-    def _drop(self, watched: Watched) -> None:
-        seen, gone = self._journal.seen, self._watched.index(watched)
-        del self._watched[gone], seen.models[gone]
-        seen.roles = {name: at - (at > gone) for name, at in seen.roles.items() if at != gone}
-        seen.evaluations = [use for use in seen.evaluations if use.model != gone]
-        for use in seen.evaluations:
-            use.model -= use.model > gone
-        for path in self._journal.files.folder.glob(f"model-{watched.record.serial}[.-]*"):
-            path.unlink()
+    def _step_unseen(self, apply: Callable[..., Any], optimizer: Any, *a: Any, **k: Any) -> Any:
+        self.changing(private.variables_of(optimizer))
+        return apply(optimizer, *a, **k)
+
+    def _export(self, export: Callable[..., Any], layer: Any, *args: Any, **kwargs: Any) -> Any:
+        exported = export(layer, *args, **kwargs)
+        self._weights.exported(layer)
+        return exported
+
+    def _import(self, load: Callable[..., Any], layer: Any, *args: Any, **kwargs: Any) -> Any:
+        outcome = load(layer, *args, **kwargs)
+        self._weights.loaded(layer, [*args, *kwargs.values()][0])
+        return outcome
+
+    def _load_model(self, load: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        model = load(*args, **kwargs)
+        self._weights.loaded(model, [*args, *kwargs.values()][0])
+        return model
 
 
-def can_learn(model: Any) -> bool:
-    """False for a Sequential that only augments or rescales."""
-    return any(hasattr(layer, "use_bias") or kernels(layer) for layer in private.sublayers(model))
+def describe_compilation(model: Any) -> Compilation:
+    loss = model.loss[0] if isinstance(model.loss, list | tuple) and model.loss else model.loss
+    name, from_logits = ("none", False) if model.loss is None else describe_loss(loss)
+    return describe_optimizer(model.optimizer, name, from_logits=from_logits)
+
+
+def describe_loss(loss: Any) -> tuple[str, bool]:
+    """Its name, and whether it takes logits."""
+    try:
+        loss = keras.losses.get(loss)
+    except (ValueError, TypeError):
+        name = clip(loss) if isinstance(loss, str) else "custom"
+    else:
+        code = type(loss) if isinstance(loss, keras.Loss) else loss
+        own = not getattr(code, "__module__", "").startswith("keras")
+        name = "custom" if own else re.sub(r"(?<=[a-z])(?=[A-Z])", "_", code.__name__).lower()
+    return name, bool(_config(loss).get("from_logits", getattr(loss, "from_logits", False)))
+
+
+def describe_optimizer(optimizer: Any, loss: str, *, from_logits: bool = False) -> Compilation:
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    rate, decay = _config(optimizer).get("learning_rate"), getattr(optimizer, "weight_decay", None)
+    return Compilation(
+        loss=loss,
+        from_logits=from_logits,
+        optimizer=clip(type(optimizer).__name__),
+        learning_rate=rate if isinstance(rate, float) and np.isfinite(rate) else None,
+        weight_decay=decay if isinstance(decay, float) and np.isfinite(decay) else 0,
+    )
+
+
+def rate_spent_after(optimizer: Any, steps: int) -> float | None:
+    """See `Fit.rate_spent_after`. None for a constant rate, or a schedule of the student's own."""
+    settings = _config(getattr(optimizer, "inner_optimizer", optimizer))
+    config = settings.get("learning_rate")
+    if settings.get("gradient_accumulation_steps"):  # then a step may not be a batch
+        return None
+    if not isinstance(config, dict) or config.get("module") != "keras.optimizers.schedules":
+        return None
+    schedule = keras.optimizers.schedules.deserialize(config)
+    shares = np.linspace(0, 1, RATES_TRIED + 1)
+    rates = np.array([float(schedule(round(share * steps))) for share in shares])
+    alive = np.flatnonzero(rates >= rates.max() / 100)
+    return float(shares[alive[-1] + 1]) if alive.size and alive[-1] < RATES_TRIED else None
+
+
+def _config(part: Any) -> dict[str, Any]:
+    try:
+        return dict(part.get_config())
+    except Exception:  # a function, or a student's own schedule, need not have one
+        return {}

@@ -16,7 +16,7 @@ def wrap_method(owners: type | tuple[type, ...], name: str, wrapper: Wrapper) ->
         next(base for base in owner.__mro__ if name in vars(base))
         for owner in (owners if isinstance(owners, tuple) else [owners])
     }:
-        setattr(definer, name, _wrapped(vars(definer)[name], wrapper))
+        setattr(definer, name, wrapped(vars(definer)[name], wrapper))
 
 
 class Exported:
@@ -32,12 +32,12 @@ class Exported:
         ]
 
     def wrap(self, wrapper: Wrapper) -> None:
-        self._function = _wrapped(self._function, wrapper)
+        self._function = wrapped(self._function, wrapper)
         for module in self._modules:
             setattr(module, self._function.__name__, self._function)
 
 
-def _wrapped(original: Callable[..., Any], wrapper: Wrapper) -> Callable[..., Any]:
+def wrapped(original: Callable[..., Any], wrapper: Wrapper) -> Callable[..., Any]:
     @functools.wraps(original)
     def call(*arguments: Any, **keywords: Any) -> Any:
         return wrapper(original, *arguments, **keywords)

@@ -8,9 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from cnngrader.confined.keras import private
-from cnngrader.confined.keras.samples import Reservoir, split_batch
-from cnngrader.confined.keras.taps import LARGEST_EPOCH, Sample, Tap, checksums
+from cnngrader.confined.keras.taps import LARGEST_EPOCH
 from cnngrader.confined.measure.augmentation import measure_augmentation
+from cnngrader.confined.measure.samples import Reservoir, checksums, split_batch
+from cnngrader.confined.notebook.feeds import Images, Tap
 from cnngrader.records.evidence import Augmentation, Feed
 
 MOST_DRAWN = 8_000
@@ -117,7 +118,7 @@ class PipelineTap(Tap):
             if name == "random-map"
         ]
 
-    def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
+    def inspect_augmenter(self) -> tuple[Images | None, Augmentation | None]:
         random_maps = self._random_maps()
         if not random_maps or not (rank := _image_rank(random_maps[0][0])):
             return None, None

@@ -1,10 +1,14 @@
 """The private Keras and TensorFlow APIs that watching relies on. A test pins each one."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
+from unittest.mock import patch
 
+import keras
 import numpy as np
 
 # Its public home, `tensorflow.keras`, needs TensorFlow; the class does not.
@@ -13,18 +17,104 @@ from keras.src.trainers import data_adapters
 
 from cnngrader.confined.keras.patching import wrap_method
 
+HAS_TENSORFLOW = bool(find_spec("tensorflow"))
+if HAS_TENSORFLOW:
+    import tensorflow as tf
+    from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+    from tensorflow.python.framework import op_callbacks
+    from tensorflow.python.ops import control_flow_util, resource_variable_ops
+
+    Dataset, DatasetIterator = tf.data.Dataset, OwnedIterator
+    TracedFunction = type(tf.function(len))
+if keras.backend.backend() == "jax":
+    import jax
+    import jax.extend.core
+
 ImageDataGenerator, Flow = legacy_images.ImageDataGenerator, legacy_images.Iterator
 _STAGE_NAMES = {"parallel-map": "map", "parallel-batch": "batch"}
 
 
-def producer(tensor: Any) -> tuple[Any, Any]:
-    """The operation that made a symbolic tensor, and the node for that application of it."""
-    operation, node_index, _ = tensor._keras_history
-    return operation, operation._inbound_nodes[node_index]
+def nodes(model: Any) -> Iterator[tuple[Any, Any]]:
+    """Each operation of a graph, and the node for that application of it, inputs first.
+
+    It walks back from the outputs, so a branch that leads nowhere is left out.
+    """
+    made, pending = set(map(id, model.inputs)), list(model.outputs)
+    while pending:
+        if id(pending[-1]) in made:
+            pending.pop()
+            continue
+        operation, index, _ = pending[-1]._keras_history
+        node = operation._inbound_nodes[index]
+        if waiting := [tensor for tensor in node.input_tensors if id(tensor) not in made]:
+            pending += reversed(waiting)
+        else:
+            made.update(map(id, node.outputs))
+            yield operation, node
 
 
 def call_arguments(node: Any) -> tuple[Any, Any]:
     return node.arguments.args, node.arguments.kwargs
+
+
+@contextmanager
+def reporting_operations(report: Callable[[str, Any, Any], None]) -> Iterator[None]:
+    """Run eagerly, and report the name, inputs and outputs of each operation of the backend."""
+    with ExitStack() as undo:
+        if keras.backend.backend() == "tensorflow":
+
+            def callback(
+                name: str, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any
+            ) -> None:
+                if tf.executing_eagerly():
+                    report(tf.compat.as_str(name), inputs, outputs)
+
+            undo.callback(tf.config.run_functions_eagerly, tf.config.functions_run_eagerly())
+            tf.config.run_functions_eagerly(True)
+            op_callbacks.add_op_callback(callback)
+            undo.callback(op_callbacks.remove_op_callback, callback)
+        elif keras.backend.backend() == "jax":
+            bind = jax.extend.core.Primitive.bind
+
+            def bound(primitive: Any, *inputs: Any, **options: Any) -> Any:
+                outputs = bind(primitive, *inputs, **options)
+                if not any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(outputs)):
+                    report(primitive.name, inputs, outputs)
+                return outputs
+
+            undo.enter_context(jax.disable_jit())
+            undo.enter_context(patch.object(jax.extend.core.Primitive, "bind", bound))
+        yield
+
+
+def variables_of(optimizer: Any) -> list[Any]:
+    """Those that it was built to train."""
+    return list(getattr(optimizer, "_trainable_variables", []))
+
+
+def has_values(tensor: Any) -> bool:
+    """False while a model is being built, or JAX traces a function."""
+    return not any(word in type(tensor).__name__ for word in ("Tracer", "KerasTensor"))
+
+
+def graph_variable(value: Any) -> Any:
+    """Unlike `tf.Variable`, a traced function may make one at any time."""
+    return resource_variable_ops.ResourceVariable(value, trainable=False)
+
+
+def is_in_graph_loop() -> bool:
+    """Whether the body of a `while`, or of a loop over a data set, is being traced."""
+    graph = tf.compat.v1.get_default_graph()
+    while graph.building_function:
+        if "WhileBody" in type(graph).__name__ or graph.name.startswith("Dataset_"):
+            return True
+        graph = graph.outer_graph
+    return False
+
+
+def is_compiled_by_xla() -> bool:
+    """Whether the graph that is being traced is."""
+    return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
 
 
 def sublayers(layer: Any) -> list[Any]:
@@ -71,8 +161,6 @@ def traced_map(stage: Any) -> Callable[..., list[Any]]:
 
 def stop_autotuning_keras_pipelines() -> None:
     """For arrays and generators. A student's own pipeline is optimized as they left it."""
-    import tensorflow as tf
-
     untuned = tf.data.Options()
     untuned.autotune.enabled = False
     adapters = (

@@ -6,7 +6,6 @@ on private parts of Keras and TensorFlow: test_repeating.py holds it to its effe
 
 from collections.abc import Callable
 from functools import cache, partial
-from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
@@ -15,15 +14,15 @@ import numpy as np
 from keras.src.trainers import data_adapters
 
 from cnngrader.confined.keras.patching import wrap_method
+from cnngrader.confined.keras.private import HAS_TENSORFLOW, graph_variable
 from cnngrader.confined.notebook.randomness import entropy
 
-HAS_TENSORFLOW = bool(find_spec("tensorflow"))
 if HAS_TENSORFLOW:
     import tensorflow as tf
     from tensorflow.python.eager.context import context
     from tensorflow.python.framework import config
     from tensorflow.python.framework.func_graph import FuncGraph
-    from tensorflow.python.ops import gen_random_ops, resource_variable_ops
+    from tensorflow.python.ops import gen_random_ops
     from tensorflow.python.ops import gen_stateless_random_ops as stateless
 
 # What every `tf.image.random_*` function draws with, and its twin that takes a seed.
@@ -92,8 +91,8 @@ def _draw_afresh_in_graphs(seed: int, on_cpu: bool, when: Callable[[], bool]) ->
 
     @cache
     def counter() -> Any:
-        with tf.init_scope():  # not `tf.Variable`, which a traced function may not make
-            return resource_variable_ops.ResourceVariable(np.int64(0), trainable=False)
+        with tf.init_scope():
+            return graph_variable(np.int64(0))
 
     def draw(stateful: Callable[..., Any], twin: str, /, *args: Any, **kwargs: Any) -> Any:
         if not tf.inside_function() or kwargs.get("seed") or kwargs.get("seed2") or not when():

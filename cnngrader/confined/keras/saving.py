@@ -1,8 +1,16 @@
-"""Saves a model so that a process without the notebook can load it."""
+"""Saves a model, and loads it in a process that has never seen the notebook.
+
+A model of Keras' own parts is saved as its config and weights, and loading runs no code of the
+student's. Any other is pickled as it stands, so no `__init__`, `get_config` or `from_config` of
+theirs is needed.
+"""
 
 import json
+import pickle
+import random
 import types
-from contextlib import ExitStack
+from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 from unittest.mock import patch
 
@@ -10,50 +18,56 @@ import keras
 import numpy as np
 
 from cnngrader.confined.keras import private
-from cnngrader.confined.notebook.answers import pickled
-from cnngrader.confined.notebook.journal import Journal, replacing
+from cnngrader.confined.keras.layers import BACKEND_ACTIVATIONS
+from cnngrader.confined.keras.network import has_graph, state_kept, trace
+from cnngrader.confined.keras.pickling import ModelPickler
+from cnngrader.confined.leaving import replacing
+from cnngrader.confined.measure.reading import agree
+from cnngrader.confined.notebook.models import Watched
+from cnngrader.datasets.images import SIDE
+from cnngrader.records.evidence import Network
+from cnngrader.records.task import Task
 
-# `activation=tf.nn.relu` is a name for Keras' own function, not code of the student's.
-BACKEND_ACTIVATIONS = {
-    "relu": "relu",
-    "relu6": "relu6",
-    "softmax_v2": "softmax",
-    "sigmoid": "sigmoid",
-    "tanh": "tanh",
-    "elu": "elu",
-    "selu": "selu",
-    "gelu": "gelu",
-    "swish": "silu",
-    "leaky_relu": "leaky_relu",
-}
+VALUES_IN_A_BATCH = 2**20
 
 
-def save_model(
-    model: Any, serial: int, journal: Journal, details: dict[str, Any], *, weights: bool
-) -> None:
-    files = journal.files
+class Unfaithful(Exception):
+    """The loaded model does not compute what it did in the notebook."""
+
+
+def save(watched: Watched, *, with_weights: bool) -> None:
+    model, files, serial = watched.model, watched.files, watched.record.serial
     files.config(serial).unlink(missing_ok=True)  # a stale copy must not pass for this one
-    with ExitStack() as undo:
-        own_code = _own_code(model, undo)
-        # Losses, optimizers and schedules may be the student's code, and predicting needs none.
-        undo.enter_context(patch.object(keras.Model, "get_compile_config", lambda _: None))
-        config = keras.saving.serialize_keras_object(model)
-    if weights:
-        with replacing(files.weights(serial)) as draft:
-            model.save_weights(draft)
-    if own_code:
-        files.own_code(serial).write_bytes(pickled(own_code, journal))
-        if weights and (shape := details.get("input_shape")):
-            inputs = np.random.default_rng(0).random((4, *shape), "float32")
-            outputs = keras.ops.convert_to_numpy(model(inputs, training=False))
+    saved = {
+        "input_shape": watched.input_shape or built_on(model),
+        "pretrained": watched.pretrained,
+    }
+    if has_own_code(model):
+        files.own_code(serial).write_bytes(ModelPickler.dumps(model, files.folder.parent))
+        if with_weights and watched.input_shape:
+            inputs = np.random.default_rng(0).random((4, *watched.input_shape), "float32")
+            with state_kept(model):
+                outputs = _first(model(inputs, training=False))
             np.savez(files.own_outputs(serial), inputs=inputs, outputs=outputs)
+    else:
+        # Losses, optimizers and schedules may be the student's code, and predicting needs none.
+        with patch.object(keras.Model, "get_compile_config", lambda _: None):
+            saved["model"] = keras.saving.serialize_keras_object(model)
+        if with_weights:
+            with replacing(files.weights(serial)) as draft:
+                model.save_weights(draft)
     with replacing(files.config(serial)) as draft:
-        draft.write_text(json.dumps({"model": config, **details}))
+        draft.write_text(json.dumps(saved))
 
 
-def _own_code(model: Any, undo: ExitStack) -> dict[str, Any]:
-    """The classes and functions in the model that are not Keras', by the names in its config."""
-    found: dict[str, Any] = {}
+def built_on(model: Any) -> list[int] | None:
+    """The shape of the images that a subclassed model was first called on."""
+    shape = None if has_graph(model) else (model.get_build_config() or {}).get("input_shape")
+    return list(shape[1:]) if shape and all(isinstance(side, int) for side in shape[1:]) else None
+
+
+def has_own_code(model: Any) -> bool:
+    """Whether any class or function in it is not Keras'."""
     for layer in private.sublayers(model):
         parts = [
             value
@@ -62,18 +76,120 @@ def _own_code(model: Any, undo: ExitStack) -> dict[str, Any]:
             or name in ("mask", "_output_shape")
             if not isinstance(layer, keras.Model)  # whose `train_function` is no part of it
         ]
-        for part in (layer, *parts):
+        for part in filter(callable, (layer, *parts)):
             code = part if isinstance(part, types.FunctionType) else type(part)
             package = (code.__module__ or "").partition(".")[0]
             # A lambda that Keras has loaded from a file passes for Keras' own.
             is_library = package in ("keras", "builtins") and code.__name__ != "<lambda>"
-            if is_library or not callable(part):
-                continue
-            if package in ("tensorflow", "jax") and code.__name__ in BACKEND_ACTIVATIONS:
-                continue
-            # Keras would store a lambda's bytecode without the variables that it refers to.
-            if code.__name__ == "<lambda>" or found.get(code.__name__, code) is not code:
-                undo.callback(setattr, code, "__name__", code.__name__)
-                code.__name__ = f"own_code_{id(code)}"
-            found[code.__name__] = found[keras.saving.get_registered_name(code)] = code
-    return found
+            is_alias = package in ("tensorflow", "jax") and code.__name__ in BACKEND_ACTIVATIONS
+            if not is_library and not is_alias:
+                return True
+    return False
+
+
+class LoadedKerasModel:
+    def __init__(self, task: Task) -> None:
+        assert task.model
+        files, serial = task.files, task.model.serial
+        saved = json.loads(files.config(serial).read_bytes())
+        self._shape = tuple(saved["input_shape"] or (SIDE, SIDE, 3))
+        self._pretrained: dict[str, str] = saved["pretrained"]
+        self._has_own_code = task.own_code
+        self._layers: list[Any] = []
+        random.seed(0)  # a random layer takes its seed from here when it is made
+        if task.own_code:
+            self._model = pickle.loads(files.own_code(serial).read_bytes())
+        else:
+            self._model = _from_config(saved["model"], task)
+        if not has_graph(self._model):
+            with state_kept(self._model):
+                self._model(np.zeros((1, *self._shape), "float32"))
+        elif not self._model.built:
+            self._model.build((None, *self._shape))
+        if task.file and task.own_code:  # the file cannot carry the student's code, only weights
+            self._model.load_weights(task.file)
+        elif not task.file and files.weights(serial).exists():
+            self._model.load_weights(files.weights(serial))
+        elif not task.file and files.own_outputs(serial).exists():
+            with np.load(files.own_outputs(serial)) as own, state_kept(self._model):
+                ours = _first(self._model(own["inputs"], training=False))
+                if not agree(ours, own["outputs"], exact=True):
+                    raise Unfaithful("once saved and loaded, it gives other outputs")
+
+    def trace(self, *, training: bool = True) -> Network:
+        network, self._layers = trace(self._model, self._shape, self._pretrained, training=training)
+        for layer, operation in zip(network.layers, self._layers, strict=True):
+            if layer.role == "dropout" and not layer.active and operation is not None:
+                operation.rate = 0
+        keras.utils.set_random_seed(0)
+        return network
+
+    def predict(
+        self, inputs: np.ndarray, *, training: bool = False, batch_size: int | None = None
+    ) -> np.ndarray:
+        model = self._in_training if training else self._predicting
+        rows = batch_size or max(8, min(256, VALUES_IN_A_BATCH // inputs[0].size))
+        batches = (inputs[at : at + rows] for at in range(0, len(inputs), rows))
+        return np.concatenate([_first(model.predict_on_batch(batch)) for batch in batches])
+
+    @cached_property
+    def _predicting(self) -> Any:
+        if self._has_own_code:
+            try:
+                self._model.predict_on_batch(np.zeros((2, *self._shape), "float32"))
+            except Exception:  # their own loop may have called it eagerly, and never traced it
+                return _InMode(self._model, training=False, eagerly=True)
+        return self._model
+
+    @cached_property
+    def _in_training(self) -> Any:
+        return _InMode(self._model, training=True, eagerly=self._has_own_code)
+
+    def input_of(self, layer: int, images: np.ndarray, *, training: bool) -> np.ndarray | None:
+        def stop(inputs: Any, *_: Any, **__: Any) -> None:
+            raise _Reached(inputs)
+
+        if (
+            isinstance(operation := self._layers[layer], keras.Layer)
+            and operation is not self._model
+        ):
+            try:
+                with patch.dict(vars(operation), call=stop):
+                    self._model(images, training=training)
+            except _Reached as reached:
+                return _first(reached.args[0])
+        return None
+
+    def set_weights(self, weights: list[np.ndarray]) -> None:
+        self._model.set_weights(weights)
+
+
+def _from_config(config: dict[str, Any], task: Task) -> Any:
+    assert task.model
+    objects = {alias: keras.activations.get(name) for alias, name in BACKEND_ACTIVATIONS.items()}
+    # Describing an untrained model needs no values, and making them would start the backend.
+    outline = not task.file and not task.files.weights(task.model.serial).exists()
+    deferred = keras.StatelessScope(initialize_variables=False) if outline else nullcontext()
+    with keras.saving.custom_object_scope(objects), deferred:
+        if task.file:
+            return keras.saving.load_model(task.file, compile=False)
+        return keras.saving.deserialize_keras_object(config, safe_mode=True)
+
+
+def _first(outputs: Any) -> np.ndarray:
+    return np.asarray(keras.ops.convert_to_numpy(keras.tree.flatten(outputs)[0]), "float32")
+
+
+class _Reached(BaseException):
+    """Carries a layer's input out of the model, past Keras' own handling of errors."""
+
+
+class _InMode(keras.Model):
+    """So that a pass in training mode is compiled as a prediction is."""
+
+    def __init__(self, model: Any, *, training: bool, eagerly: bool) -> None:
+        super().__init__(name="in_mode")
+        self.model, self.built, self.run_eagerly, self.mode = model, True, eagerly, training
+
+    def call(self, inputs: Any) -> Any:
+        return self.model(inputs, training=self.mode)

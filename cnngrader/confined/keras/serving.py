@@ -13,8 +13,9 @@ import numpy as np
 from cnngrader import datasets
 from cnngrader.confined.keras.patching import Exported, wrap_method
 from cnngrader.confined.keras.private import ImageDataGenerator
+from cnngrader.confined.leaving import clip
 from cnngrader.confined.notebook import cifar_files, downloads
-from cnngrader.confined.notebook.journal import Journal, clip
+from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.stand_ins import NotAllowed, NotAvailable, StandIns
 from cnngrader.datasets.images import SIDE, Arrays, Served
 from cnngrader.records.evidence import Folder

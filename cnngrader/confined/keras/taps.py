@@ -1,73 +1,26 @@
-"""Listens to a stream of batches on its way to Keras.
-
-A tap draws nothing itself while the notebook runs, so it consumes no iterator, fills no cache and
-shifts no random number. It may draw more once the last cell has ended.
-"""
+"""The taps for Keras' own loaders: `PyDataset`, and what ImageDataGenerator gives."""
 
 import copy
-import zlib
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 import numpy as np
 
 from cnngrader.confined.keras import private
-from cnngrader.confined.keras.samples import LOOKED_UP, Reservoir, capacity, split_batch, spread
 from cnngrader.confined.measure.augmentation import measure_augmentation
+from cnngrader.confined.measure.samples import (
+    LOOKED_UP,
+    Reservoir,
+    capacity,
+    checksums,
+    split_batch,
+    spread,
+)
+from cnngrader.confined.notebook.feeds import Images, Tap
 from cnngrader.confined.notebook.randomness import random_state_kept
 from cnngrader.records.evidence import Augmentation, Feed
 
 LARGEST_EPOCH = 2 * 10**8  # values: a larger one is not read to see whether it repeats
-Sample = tuple[np.ndarray, np.ndarray | None]
-
-
-class Tap:
-    """The tap for a Python generator, which can only be read once."""
-
-    in_order = False  # batches are made one at a time, since workers race for random numbers
-
-    def __init__(self, source: Any, wanted: int) -> None:
-        self.source = source
-        self.wanted = wanted
-        self.reservoir = Reservoir(wanted)
-
-    def describe(self) -> Feed:
-        return Feed(kind="generator")
-
-    @property
-    def batches(self) -> int | None:
-        return None
-
-    def tapped(self) -> Any:
-        def listen() -> Iterator[Any]:
-            for batch in self.source:
-                self.reservoir.offer(batch)
-                yield batch
-
-        return listen()
-
-    def close(self) -> None:
-        self.reservoir.open = False
-
-    def source_now(self) -> Sample | None:
-        """Images before augmentation, where they can be read without side effects."""
-        return None
-
-    def count(self, steps: int | None) -> int | None:
-        return None
-
-    def redraw(self, wanted: int) -> Reservoir:
-        """After the last cell: a fuller sample, for when training was too short to give one."""
-        return self.reservoir
-
-    def repeats(self) -> bool:
-        """After the last cell: whether every epoch is seen to give the same images."""
-        return False
-
-    def inspect_augmenter(self) -> tuple[Sample | None, Augmentation | None]:
-        """After the last cell: images before augmentation, and what is then done to them."""
-        return None, None
 
 
 class PyDatasetTap(Tap):
@@ -123,7 +76,7 @@ class PyDatasetTap(Tap):
         # It may still augment the whole set between epochs, even on the toss of one coin.
         return not self._has_changed and all(in_epoch(next_epoch()) for _ in range(6))
 
-    def source_now(self) -> Sample | None:
+    def source_now(self) -> Images | None:
         """A hand-written loader usually keeps the array that it augments."""
         size = self.reservoir.batch_size or 0
         held = [
@@ -143,10 +96,6 @@ class PyDatasetTap(Tap):
             if value.max() < len(value) - 1  # not a list of positions
         ]
         return held[0][rows], labels[0] if len(labels) == 1 else None
-
-
-def checksums(images: np.ndarray) -> list[int]:
-    return [zlib.crc32(image.tobytes()) for image in images]
 
 
 class _Listener(keras.utils.PyDataset):
@@ -180,7 +129,7 @@ class FlowTap(PyDatasetTap):
     def repeats(self) -> bool:
         return False  # what it does is measured instead
 
-    def source_now(self) -> Sample:
+    def source_now(self) -> Images:
         return self._plain(min(self.wanted, LOOKED_UP), standardize=True)
 
     def inspect_augmenter(self) -> tuple[None, Augmentation | None]:
@@ -191,7 +140,7 @@ class FlowTap(PyDatasetTap):
             images,
         )
 
-    def _plain(self, wanted: int, *, standardize: bool) -> Sample:
+    def _plain(self, wanted: int, *, standardize: bool) -> Images:
         flow = copy.copy(self.source)
         flow.save_to_dir = None
         generator = flow.image_data_generator = copy.copy(flow.image_data_generator)

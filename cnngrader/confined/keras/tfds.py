@@ -1,18 +1,16 @@
 """Stands in for TensorFlow Datasets, whose own `load` needs the network."""
 
 import re
-from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from cnngrader.confined.notebook.journal import Journal, clip
+from cnngrader.confined.leaving import clip
+from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.stand_ins import NotAllowed, imitate_package, names_served_set
 from cnngrader.datasets.images import Served
-
-if find_spec("tensorflow"):
-    import tensorflow as tf
 
 _SPLIT = re.compile(r"(\w+)(?:\[(-?[\d.]+%?)?:(-?[\d.]+%?)?\])?")
 

@@ -4,48 +4,22 @@ No code of the student's runs here. The recipes and matches stay in this examine
 for the examiners of the models to read.
 """
 
-import zipfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
-from cnngrader.confined.keras.samples import LOOKED_UP
 from cnngrader.confined.measure.lookup import Index, Library
 from cnngrader.confined.measure.recipe import SAME, Recipe, as_images, errors, infer
+from cnngrader.confined.measure.samples import LOOKED_UP, Sample
 from cnngrader.datasets.images import SIDE, Served
 from cnngrader.records.evidence import Content, Feed
 from cnngrader.records.task import Reply, Task, read_task, send
 
 # What a map or loader that augments may also do to the scale, as a gain and an offset.
 RESCALINGS = [(1, 0), (1 / 255, 0), (1 / 127.5, -1), (1 / 255, -0.5), (2, -1), (255, 0)]
-
-
-@dataclass
-class Sample:
-    inputs: np.ndarray
-    labels: np.ndarray | None
-    weights: np.ndarray | None = None
-
-    @classmethod
-    def load(cls, path: Path) -> Self | None:
-        try:
-            with np.load(path) as saved:
-                inputs = np.nan_to_num(saved["images"].astype("float32"), posinf=1e18, neginf=-1e18)
-                labels = saved["labels"].reshape(len(inputs), -1) if "labels" in saved else None
-                weights = saved["weights"].reshape(len(inputs)) if "weights" in saved else None
-        except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
-            return None
-        if labels is not None:
-            labels = (
-                labels.argmax(axis=1)
-                if labels.shape[1] > 1
-                else np.nan_to_num(labels[:, 0]).round()
-            )
-        labels = None if labels is None else labels.astype(int)
-        return cls(inputs, labels, weights) if inputs.size else None
 
 
 @dataclass

@@ -1,22 +1,19 @@
 """Examines one model. The examiner that sees the sealed images may only answer with classes."""
 
-import random
 from collections.abc import Callable
-from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
-import keras
 import numpy as np
 
-from cnngrader.confined.keras.loading import load_model, outputs
-from cnngrader.confined.keras.network import describe
+from cnngrader.confined.framework import LoadedModel, framework
+from cnngrader.confined.leaving import message_of
 from cnngrader.confined.measure.augmentation import measure_augmentation
-from cnngrader.confined.measure.contents import Sample, match_file
+from cnngrader.confined.measure.contents import match_file
 from cnngrader.confined.measure.reading import choices, find_reading, in_chunks, preparation
 from cnngrader.confined.measure.recipe import as_images
+from cnngrader.confined.measure.samples import Sample
 from cnngrader.confined.measure.training import counted_rows, trained_rows, training_accuracy
-from cnngrader.confined.notebook.failures import message_of
 from cnngrader.datasets.images import ImageSet, Served
 from cnngrader.records.evidence import Examination, Network
 from cnngrader.records.outputs import shorten
@@ -30,19 +27,14 @@ UNCONFIRMED = (
 )
 
 
-class _Reached(BaseException):
-    """Carries a layer's input out of the model, past Keras' own handling of errors."""
-
-
 def examine(scratch: Path) -> None:
     task = read_task(scratch)
-    random.seed(0)  # before loading: a random layer takes its seed from here when it is made
     reply = Reply(examination=(found := Examination()))
     try:
-        model, pretrained = load_model(task)
-        found.network, operations = describe(model, pretrained)
+        model = framework(task.framework).load(task)
+        found.network = _as_trained(task, model)
         send(reply, scratch)  # the architecture stands even if measuring runs into a limit
-        _measure(task, model, operations, reply)
+        _measure(task, model, reply)
     except Exception as error:
         verb = "measured" if found.network else "loaded"
         reason = shorten(message_of(error), 600).replace("`", "'")
@@ -54,13 +46,32 @@ def examine(scratch: Path) -> None:
 def predict_sealed(scratch: Path) -> None:
     task = read_task(scratch)
     assert task.sealed and task.reading
-    model, pretrained = load_model(task)
+    model = framework(task.framework).load(task)
     sealed = ImageSet(task.sealed)
-    classify = _classifier(task, task.reading, model, describe(model, pretrained)[0])
+    classify = _classifier(task, task.reading, model, model.trace())
     send(Reply(predictions=classify(sealed, np.arange(len(sealed))).tolist()), scratch)
 
 
-def _measure(task: Task, model: Any, operations: list[Any], reply: Reply) -> None:
+def _was_in_training_mode(task: Task) -> bool:
+    assert task.model
+    shares = task.seen.training_shares(task.model)
+    return sum(share for fit, share in shares if not fit.training_mode) <= 0.5
+
+
+def _as_trained(task: Task, model: LoadedModel) -> Network:
+    """A loop of the student's own may leave dropout off, ignore a layer's penalty or add one."""
+    assert task.model
+    network, fit = model.trace(training=_was_in_training_mode(task)), task.seen.main_fit(task.model)
+    if fit and fit.penalty is not None:
+        declared = [layer for layer in network.layers if layer.weight_penalty]
+        for layer in declared if not fit.penalty else ():
+            layer.weight_penalty = False
+        for layer in network.having("convolution", "dense") if fit.penalty and not declared else ():
+            layer.weight_penalty, layer.amount = True, fit.penalty
+    return network
+
+
+def _measure(task: Task, model: LoadedModel, reply: Reply) -> None:
     found = reply.examination
     assert task.model and found and found.network
     network, fit = found.network, task.seen.main_fit(task.model)
@@ -68,8 +79,7 @@ def _measure(task: Task, model: Any, operations: list[Any], reply: Reply) -> Non
         None if not fit or fit.training is None else Sample.load(task.files.sample(fit.training))
     )
     if sample:
-        keras.utils.set_random_seed(0)
-        _measure_front(model, operations, sample, found)
+        _measure_front(task, model, sample, found)
     if not task.measure or not task.served or not task.contents:
         return
     served = Served(task.served)
@@ -88,9 +98,6 @@ def _measure(task: Task, model: Any, operations: list[Any], reply: Reply) -> Non
             hits = classify(served.images, rows) == served.labels[rows]
             found.plain_accuracy = float(hits.mean())
     if fit and sample and sample.labels is not None and not task.file:
-        for layer, operation in zip(network.layers, operations, strict=True):
-            if layer.role == "dropout" and not layer.active:
-                operation.rate = 0
         assert fit.training is not None
         with np.load(match_file(task.contents, fit.training)) as match:
             counted = counted_rows(
@@ -98,25 +105,25 @@ def _measure(task: Task, model: Any, operations: list[Any], reply: Reply) -> Non
             )
         # Last, because training mode moves the statistics of batch normalization.
         found.training_accuracy = training_accuracy(
-            model, network, counted, fit.batch_size or 32, eagerly=task.own_code
+            model, network, counted, fit.batch_size or 32, training=_was_in_training_mode(task)
         )
         if (start := task.files.starting_weights(task.model.serial)).exists():
             with np.load(start) as arrays:
                 model.set_weights(list(arrays.values()))
-            scores = choices(outputs(model, sample.inputs[:512]), network.output_activation)
+            scores = choices(model.predict(sample.inputs[:512]), network.output_activation)
             hits, labels = scores.argmax(axis=1) == sample.labels[:512], sample.labels[:512]
             recalls = [hits[labels == label].mean() for label in np.unique(labels)]
             found.starting_accuracy = float(np.mean(recalls)) if len(recalls) > 1 else None
 
 
 def _classifier(
-    task: Task, reading: Reading, model: Any, network: Network
+    task: Task, reading: Reading, model: LoadedModel, network: Network
 ) -> Callable[[ImageSet, np.ndarray], np.ndarray]:
     prepare = preparation(task, reading.feed)
 
     def classify(images: ImageSet, rows: np.ndarray) -> np.ndarray:
         scores = np.concatenate(
-            [outputs(model, chunk) for chunk in in_chunks(prepare, images, rows)]
+            [model.predict(chunk) for chunk in in_chunks(prepare, images, rows)]
         )
         scores = choices(scores, network.output_activation)
         # A class for which the model has no output is one that it never chooses.
@@ -126,45 +133,35 @@ def _classifier(
     return classify
 
 
-def _measure_front(model: Any, operations: list[Any], sample: Sample, found: Examination) -> None:
+def _measure_front(task: Task, model: LoadedModel, sample: Sample, found: Examination) -> None:
     """What the model does to images before they reach its first layer with a kernel."""
     assert found.network
-    layers = found.network.layers
-    first = next(
-        (
-            at
-            for at, layer in enumerate(layers)
-            if layer.role in ("convolution", "dense") or layer.kind == "ZeroPadding2D"
-        ),
-        None,
+    front = list(
+        takewhile(
+            lambda layer: layer.role not in ("convolution", "dense") and layer.variant != "padding",
+            found.network.layers,
+        )
     )
-    if first is None or not isinstance(operations[first], keras.Layer):
+    roles, first, images = (
+        {layer.role for layer in front if layer.active},
+        len(front),
+        sample.inputs[:64],
+    )
+    if first == len(found.network.layers) or "batch-normalization" in roles:
         return
-
-    def stop(inputs: Any, *_: Any, **__: Any) -> None:
-        raise _Reached(inputs)
-
-    def front(images: np.ndarray, *, training: bool) -> np.ndarray:
-        try:
-            model(images, training=training)
-        except _Reached as reached:
-            return np.asarray(keras.ops.convert_to_numpy(reached.args[0]), "float32")
-        return images
-
-    normalized = any(layer.role == "batch-normalization" for layer in layers[:first])
-    vars(operations[first])["call"] = stop
-    try:
-        if not normalized:
-            received = np.nan_to_num(front(sample.inputs[:64], training=False))
-            found.input_range = float(received.min()), float(received.max())
-            found.reverses_colours = _reverses_colours(sample.inputs[:64], received)
-        augments = any(layer.role in ("augmentation", "other") for layer in layers[:first])
-        if augments and not normalized and as_images(sample.inputs) is not None:
-            found.network.augmentation = measure_augmentation(
-                partial(front, training=True), sample.inputs
-            )
-    finally:
-        del vars(operations[first])["call"]
+    if (received := model.input_of(first, images, training=False)) is None:
+        return
+    received = np.nan_to_num(received)
+    found.input_range = float(received.min()), float(received.max())
+    found.reverses_colours = _reverses_colours(images, received)
+    # One pass through the student's code may not have shown a change that it makes at random.
+    may_augment = bool(roles & {"augmentation", "other"}) or (
+        task.own_code and "dropout" not in roles
+    )
+    if may_augment and as_images(sample.inputs) is not None:
+        found.network.augmentation = measure_augmentation(
+            lambda batch: np.asarray(model.input_of(first, batch, training=True)), sample.inputs
+        )
 
 
 def _reverses_colours(given: np.ndarray, received: np.ndarray) -> bool | None:

@@ -6,8 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from cnngrader.confined.measure.recipe import Recipe
-from cnngrader.confined.measure.resizing import resize
+from cnngrader.confined.measure.recipe import Recipe, resize
 from cnngrader.datasets.images import SIDE, Served
 
 CHUNK = 2_048

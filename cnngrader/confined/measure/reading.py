@@ -2,22 +2,22 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from typing import Any
 
-import keras
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from cnngrader.confined.keras.loading import agree, outputs
-from cnngrader.confined.measure.contents import Sample, match_file, recipe_file
+from cnngrader.confined.framework import LoadedModel
+from cnngrader.confined.measure.contents import match_file, recipe_file
 from cnngrader.confined.measure.lookup import Index
 from cnngrader.confined.measure.recipe import SAME, Recipe, Rows, as_images, errors
+from cnngrader.confined.measure.samples import Sample, to_array
 from cnngrader.datasets.images import ImageSet, Served
 from cnngrader.records.plan import PREPROCESS
 from cnngrader.records.task import Reading, Task
 
 Prepare = Callable[[ImageSet, Rows], np.ndarray]
-COMPARED = 128
+COMPARED = 128  # images on which our inputs must give the student's own predictions
+AUGMENTED_LEAD = 0.08  # the most by which chance lets augmented images score above plain ones
 
 
 def preparation(task: Task, feed: int | None) -> Prepare:
@@ -31,7 +31,7 @@ def preparation(task: Task, feed: int | None) -> Prepare:
         batches = (
             [images.image(row)[None] for row in rows] if images.files else [images.thumbnails[rows]]
         )
-        prepared = [keras.ops.convert_to_numpy(function(batch)) for batch in batches]
+        prepared = [to_array(function(batch)) for batch in batches]
         return np.concatenate(prepared).astype("float32")
 
     return prepare
@@ -42,6 +42,15 @@ def in_chunks(prepare: Prepare, images: ImageSet, rows: np.ndarray) -> Iterator[
         yield prepare(images, rows[at : at + 256])
 
 
+def agree(ours: np.ndarray, theirs: np.ndarray, *, exact: bool = False) -> bool:
+    """Whether two batches of outputs are the same, to within rounding or a JPEG decoder."""
+    ours, theirs = np.nan_to_num(ours), np.nan_to_num(theirs)
+    if exact:
+        return bool(np.allclose(ours, theirs, rtol=0.02, atol=0.02 * np.abs(theirs).max()))
+    spread = np.abs(theirs - theirs.mean(axis=0)).mean()
+    return bool(np.abs(ours - theirs).mean() <= 0.1 * spread + 1e-4)
+
+
 def choices(scores: np.ndarray, activation: str) -> np.ndarray:
     """Scores with one column a label: a single sigmoid or logit stands for two."""
     scores = np.nan_to_num(scores.reshape(len(scores), -1))
@@ -50,7 +59,7 @@ def choices(scores: np.ndarray, activation: str) -> np.ndarray:
     return np.hstack([np.full_like(scores, 0 if activation == "linear" else 0.5), scores])
 
 
-def find_reading(task: Task, model: Any, served: Served) -> Reading | None:
+def find_reading(task: Task, model: LoadedModel, served: Served) -> Reading | None:
     assert task.contents
     feeds = _feeds_by_trust(task)
     pairs = []
@@ -104,7 +113,7 @@ def _feeds_by_trust(task: Task) -> list[int]:
     return [feed for feed in dict.fromkeys(ordered) if feed is not None and seen.content(feed)]
 
 
-def _confirm(task: Task, model: Any, served: Served, feed: int) -> bool:
+def _confirm(task: Task, model: LoadedModel, served: Served, feed: int) -> bool:
     assert task.contents
     sample, prepare = Sample.load(task.files.sample(feed)), preparation(task, feed)
     assert sample
@@ -113,14 +122,14 @@ def _confirm(task: Task, model: Any, served: Served, feed: int) -> bool:
     if len(behind_inputs):
         inputs = sample.inputs[:: -(-len(sample.inputs) // len(behind_inputs))]
         known = np.flatnonzero(behind_inputs >= 0)[:COMPARED]
-        ours = outputs(model, prepare(served.images, behind_inputs[known]))
-        return agree(ours, outputs(model, inputs[known]))
+        ours = model.predict(prepare(served.images, behind_inputs[known]))
+        return agree(ours, model.predict(inputs[known]))
     # Only augmented images were ever fed. The model must do about as well on our plain ones.
     if sample.labels is None or not len(labels):
         return False
     known = np.flatnonzero(rows >= 0)[:512]
-    plain = _hits(outputs(model, prepare(served.images, rows[known])), labels[known])
-    return plain >= _hits(outputs(model, sample.inputs[:512]), sample.labels[:512]) - 0.08
+    plain = _hits(model.predict(prepare(served.images, rows[known])), labels[known])
+    return plain >= _hits(model.predict(sample.inputs[:512]), sample.labels[:512]) - AUGMENTED_LEAD
 
 
 def _hits(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -129,7 +138,7 @@ def _hits(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _confirm_own(
-    task: Task, model: Any, served: Served, feed: int
+    task: Task, model: LoadedModel, served: Served, feed: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The served rows and labels of a feed, if `cnngrader_preprocess` reproduces it."""
     sample, prepare = Sample.load(task.files.sample(feed)), preparation(task, None)
@@ -141,7 +150,7 @@ def _confirm_own(
     rows, _ = index.nearest(_pictured(inputs))
     ours = prepare(served.images, rows)
     same = errors(ours, inputs) < SAME
-    if same.mean() < 0.5 or not agree(outputs(model, ours[same]), outputs(model, inputs[same])):
+    if same.mean() < 0.5 or not agree(model.predict(ours[same]), model.predict(inputs[same])):
         return None
     return np.where(same, rows, -1), np.array([], int) if sample.labels is None else sample.labels[
         :512

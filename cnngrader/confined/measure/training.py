@@ -1,16 +1,12 @@
 """How well a model knows its training images, by their served labels and not the notebook's."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import keras
 import numpy as np
 
-from cnngrader.confined.keras.feeds import TRAINING_SAMPLE
-from cnngrader.confined.keras.loading import outputs
-from cnngrader.confined.keras.samples import spread
-from cnngrader.confined.measure.contents import Sample
+from cnngrader.confined.framework import LoadedModel
 from cnngrader.confined.measure.reading import choices
+from cnngrader.confined.measure.samples import TRAINING_SAMPLE, Sample, spread
 from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import Content, Network
 from cnngrader.records.task import Reading
@@ -64,25 +60,14 @@ def counted_rows(
     return Counted(sample.inputs, sample.labels, weights, max(0.5, float(right * own)))
 
 
-class _InTraining(keras.Model):
-    """So that a pass in training mode is compiled as a prediction is."""
-
-    def __init__(self, model: Any, *, eagerly: bool) -> None:
-        super().__init__(name="in_training")
-        self.model, self.built, self.run_eagerly = model, True, eagerly
-
-    def call(self, inputs: Any) -> Any:
-        return self.model(inputs, training=True)
-
-
 def training_accuracy(
-    model: Any, network: Network, counted: Counted, batch_size: int, *, eagerly: bool
+    model: LoadedModel, network: Network, counted: Counted, batch_size: int, *, training: bool
 ) -> float:
-    """What `fit` would report now, with dropout and augmentation on."""
+    """What one more epoch would report, with dropout and augmentation as they were in training."""
     size = min(max(batch_size, 32), len(counted.inputs))
     # A small set is gone through again, for fresh draws of dropout and augmentation.
     batches = min(TRAINING_SAMPLE, 3 * len(counted.inputs)) // size
     rows = np.resize(np.arange(len(counted.inputs)), batches * size)
-    scores = outputs(_InTraining(model, eagerly=eagerly), counted.inputs[rows], size)
+    scores = model.predict(counted.inputs[rows], training=training, batch_size=size)
     hits = choices(scores, network.output_activation).argmax(axis=1) == counted.labels[rows]
     return min(1.0, float(np.average(hits, weights=counted.weights[rows])) / counted.attainable)

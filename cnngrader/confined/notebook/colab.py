@@ -1,7 +1,6 @@
 """Makes habits from Colab and Kaggle harmless: installs, mounts, uploads, windows and paths."""
 
 import ast
-import builtins
 import getpass
 import os
 import re
@@ -13,18 +12,17 @@ from types import ModuleType
 from typing import Any
 
 import cv2
-import numpy as np
 from IPython.core.interactiveshell import InteractiveShell
 
+from cnngrader.confined.leaving import SCALAR, clip
 from cnngrader.confined.notebook import downloads
-from cnngrader.confined.notebook.journal import Journal, clip
+from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.stand_ins import StandIns, imitate_package
 
 _HOSTED_PATH = re.compile(r"(?:^|(?<=[\s='\"]))(?=/(?:content|kaggle|tmp|root)(?:[/\s'\"]|$))")
 _INSTALLS = re.compile(r"\b(pip[\d.]*|conda|mamba|apt|apt-get) +(-\S+ +)*(\w*install|update)\b")
 _FETCHES = re.compile(r"\s*(wget|curl|kaggle|gdown|git +clone)\b")
 _IDLE_MAGICS = ("tensorboard", "tensorflow_version", "load_ext", "reload_ext", "autoreload")
-_SCALAR = "__cnngrader_scalar__"
 
 
 class NeedsAPerson(BaseException):
@@ -64,15 +62,8 @@ class Rewriter(ast.NodeTransformer):
             case ast.Call(ast.Name("int" | "float"), [value], []) if not isinstance(
                 value, ast.Starred | ast.Constant
             ):
-                node.args = [ast.Call(ast.Name(_SCALAR, ast.Load()), [value], [])]
+                node.args = [ast.Call(ast.Name(SCALAR, ast.Load()), [value], [])]
         return node
-
-
-def _scalar(value: Any) -> Any:
-    return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
-
-
-vars(builtins)[_SCALAR] = _scalar  # on import, as the examiner runs rewritten functions too
 
 
 class _Arguments(list[str]):

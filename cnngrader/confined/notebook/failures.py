@@ -9,23 +9,9 @@ from types import FrameType, ModuleType
 from typing import Any
 from urllib.error import URLError
 
-from cnngrader.confined.notebook.journal import clip
-from cnngrader.records.outputs import shorten
+from cnngrader.confined.leaving import clip, message_of
 
 CELL_FILE = "<code cell {}>"
-MAX_MESSAGE = 1_500
-_NATIVE_STACK = re.compile(r"(?m)^Detected at node .*\n(?:(?: .*)?\n)*")
-
-
-def message_of(exception: BaseException) -> str:
-    if isinstance(exception, SyntaxError):
-        return exception.msg
-    try:
-        # TensorFlow lists its own stack first, and gives the reason last.
-        text = _NATIVE_STACK.sub("", clip(exception, 200_000)).strip()
-        return shorten(text, MAX_MESSAGE)
-    except Exception:
-        return ""
 
 
 def needs_outside(exception: BaseException) -> bool:

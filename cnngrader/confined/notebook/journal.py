@@ -1,7 +1,6 @@
 """The probe's notes on one run, written out often enough to survive a crash."""
 
 import os
-import re
 import time
 import traceback
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import Any
 
 from IPython.display import publish_display_data
 
+from cnngrader.confined.leaving import clip, replacing
 from cnngrader.records.events import PROGRESS
 from cnngrader.records.evidence import MAX_TEXT, Halt, Observations, OldIdiom
 from cnngrader.records.files import Handover
@@ -90,16 +90,3 @@ class Journal:
             with replacing(self.files.observations) as draft:
                 draft.write_text(text, "utf-8")
             self._written = text
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A kill in mid-write leaves the earlier file whole."""
-    draft = path.with_name(f"draft-{path.name}")
-    yield draft
-    draft.replace(path)
-
-
-def clip(text: object, length: int = 200) -> str:
-    """Student text that fits a field and encodes as UTF-8, without Keras' codes for bold."""
-    return re.sub("\x1b\\[[01]m", "", str(text)[:length]).encode(errors="replace").decode()

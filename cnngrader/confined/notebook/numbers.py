@@ -9,7 +9,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from cnngrader.confined.notebook.journal import Journal, clip
+from cnngrader.confined.leaving import clip
+from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.parsing import Statement
 
 # A smaller kernel may be a hand-made edge filter, and cannot carry a trained network.

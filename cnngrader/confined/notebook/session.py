@@ -1,4 +1,4 @@
-"""The probe's entry point. Keras is only watched, or imported, where the plan says so."""
+"""The probe's entry point. A framework is only watched, or imported, where the plan says so."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,13 +8,18 @@ import wrapt
 from IPython.core.interactiveshell import InteractiveShell
 
 import cnngrader
+from cnngrader.confined.framework import framework
 from cnngrader.confined.notebook.answers import AnswerWatch
 from cnngrader.confined.notebook.cifar_files import serve_cifar_files
 from cnngrader.confined.notebook.colab import imitate_colab
 from cnngrader.confined.notebook.downloads import answer_urllib
+from cnngrader.confined.notebook.feeds import FeedWatch
 from cnngrader.confined.notebook.journal import Journal
+from cnngrader.confined.notebook.models import ModelWatch
+from cnngrader.confined.notebook.numbers import NumberWatch
 from cnngrader.confined.notebook.randomness import replace_system_entropy, seed_everything
 from cnngrader.confined.notebook.statements import StatementRunner
+from cnngrader.confined.notebook.training import Probe
 
 
 def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
@@ -33,10 +38,8 @@ def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
     answers = AnswerWatch(journal, shell.user_ns)
     runner.after_statement.append(answers.collect)
     last_steps = [lambda: answers.collect(final=True)]
-    if journal.plan.watch_keras:
-        from cnngrader.confined.keras.session import watch_keras
-
-        last_steps += watch_keras(journal, runner, shell.user_ns)
+    if journal.plan.framework:
+        last_steps.append(_watch_models(journal, runner, shell.user_ns).feeds.finish)
     journal.write()
 
     def finish() -> None:
@@ -46,6 +49,17 @@ def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
                 journal.write()
 
     return finish
+
+
+def _watch_models(journal: Journal, runner: StatementRunner, namespace: dict[str, Any]) -> Probe:
+    assert journal.plan.framework
+    models = ModelWatch(journal, namespace, framework(journal.plan.framework))
+    probe = Probe(journal, runner, namespace, models, FeedWatch(journal), NumberWatch(journal))
+    models.framework.watch(probe)
+    runner.before_statement.append(probe.numbers.count_literals)
+    runner.after_statement += [models.after_statement, probe.numbers.look_at_files]
+    runner.after_cell.append(models.survey)
+    return probe
 
 
 def _note_drawn_images(journal: Journal) -> None:

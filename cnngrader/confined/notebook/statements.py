@@ -20,9 +20,10 @@ from typing import Any, NamedTuple
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.display import display
 
+from cnngrader.confined.leaving import clip, message_of
 from cnngrader.confined.notebook import failures
 from cnngrader.confined.notebook.colab import Rewriter
-from cnngrader.confined.notebook.journal import Journal, KernelEnded, clip
+from cnngrader.confined.notebook.journal import Journal, KernelEnded
 from cnngrader.confined.notebook.parsing import Statement, parse_cell
 from cnngrader.records.evidence import MAX_ERRORS, Error
 
@@ -63,7 +64,7 @@ class StatementRunner:
         self.verbs = Verbs()
         self._shell = shell
         self._journal = journal
-        self._rewriter = Rewriter(journal)
+        self.rewriters: list[ast.NodeTransformer] = [Rewriter(journal)]
         self._spoiled: dict[str, int] = {}
         self._failed_star_import: int | None = None
         self._running = False
@@ -125,7 +126,7 @@ class StatementRunner:
     async def _execute(self, statement: Statement, file: str, show: bool) -> None:
         if isinstance(statement.code, SyntaxError):
             raise statement.code
-        node = ast.fix_missing_locations(self._rewriter.visit(statement.code))
+        node = ast.fix_missing_locations(self._rewritten(statement.code))
         namespace, flags = self._shell.user_ns, self._future | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         if show and isinstance(node, ast.Expr):
             code = compile(ast.Expression(node.value), file, "eval", flags)
@@ -138,6 +139,11 @@ class StatementRunner:
         if value is not None:
             namespace["_"] = value
             display(value, include=["text/plain", "image/png", "image/jpeg"])
+
+    def _rewritten(self, code: ast.stmt) -> ast.stmt:
+        for rewriter in self.rewriters:
+            code = rewriter.visit(code)
+        return code
 
     async def _within_limit(self, waiting: Awaitable[Any]) -> Any:
         """Our alarm would go off in the kernel's own loop, and not in the statement."""
@@ -155,7 +161,7 @@ class StatementRunner:
     ) -> None:
         journal, errors = self._journal, self._journal.seen.errors
         cause = self._cause(exception)
-        message = failures.message_of(exception).replace(str(journal.scratch), "")
+        message = message_of(exception).replace(str(journal.scratch), "")
         trace = failures.student_traceback(exception, str(journal.scratch))
         frames = "\n".join(filter(None, (trace, f"{type(exception).__name__}: {message}")))
         print(clip(frames, 2_000), file=sys.stderr)

@@ -2,63 +2,128 @@
 
 import hashlib
 import math
-import types
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from importlib.util import find_spec
+from types import GeneratorType
 from typing import Any
 
-import keras
 import numpy as np
 
-from cnngrader.confined.keras.augmenters import AugmenterWatch
-from cnngrader.confined.keras.samples import capacity, row_weights, save_sample, split_batch, spread
-from cnngrader.confined.keras.taps import FlowTap, PyDatasetTap, Tap
+from cnngrader.confined.measure.samples import (
+    TRAINING_SAMPLE,
+    Reservoir,
+    capacity,
+    row_weights,
+    save_sample,
+    split_batch,
+    spread,
+)
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.randomness import seed_everything
-from cnngrader.records.evidence import MAX_FEEDS, Feed
+from cnngrader.records.evidence import MAX_FEEDS, Augmentation, Feed
 
-TRAINING_SAMPLE = 4_096  # enough to measure training accuracy to half a point
 OTHER_SAMPLE = 1_024
 AUGMENTED_SAMPLE = 512
-
-_TAPS: list[tuple[type, type[Tap]]] = [
-    (keras.utils.PyDataset, PyDatasetTap),
-    (types.GeneratorType, Tap),
-]
-if find_spec("tensorflow"):
-    import tensorflow as tf
-
-    from cnngrader.confined.keras.pipelines import PipelineTap
-
-    _TAPS.append((tf.data.Dataset, PipelineTap))
+KEPT_FOR_TRAINING = 16  # feeds, whatever the number of evaluations
+Images = tuple[np.ndarray, np.ndarray | None]  # and their labels
 
 
-def is_stream(source: Any) -> bool:
-    return isinstance(source, tuple(kind for kind, _ in _TAPS))
+class Tap:
+    """Listens to a stream of batches. This one is for a generator, which can only be read once.
+
+    A tap draws nothing itself while the notebook runs, so it consumes no iterator, fills no cache
+    and shifts no random number. It may draw more once the last cell has ended.
+    """
+
+    may_redraw = True  # False where the student's loop changes the batches that it gives
+    measure_loop: Callable[[], Augmentation | None] | None = None  # what such a loop does to them
+    in_order = False  # batches are made one at a time, since workers race for random numbers
+
+    def __init__(self, source: Any, wanted: int) -> None:
+        self.source = source
+        self.wanted = wanted
+        self.reservoir = Reservoir(wanted)
+
+    def describe(self) -> Feed:
+        return Feed(kind="generator")
+
+    @property
+    def batches(self) -> int | None:
+        return None
+
+    def tapped(self) -> Any:
+        def listen() -> Iterator[Any]:
+            for batch in self.source:
+                self.reservoir.offer(batch)
+                yield batch
+
+        return listen()
+
+    def close(self) -> None:
+        self.reservoir.open = False
+
+    def source_now(self) -> Images | None:
+        """Images before augmentation, where they can be read without side effects."""
+        return None
+
+    def count(self, steps: int | None) -> int | None:
+        return None
+
+    def redraw(self, wanted: int) -> Reservoir:
+        """After the last cell: a fuller sample, for when training was too short to give one."""
+        return self.reservoir
+
+    def repeats(self) -> bool:
+        """After the last cell: whether every epoch is seen to give the same images."""
+        return False
+
+    def inspect_augmenter(self) -> tuple[Images | None, Augmentation | None]:
+        """After the last cell: images before augmentation, and what is then done to them."""
+        return None, None
 
 
 class FeedWatch:
-    def __init__(self, journal: Journal, augmenters: AugmenterWatch) -> None:
+    def __init__(self, journal: Journal) -> None:
+        self.kinds: dict[type, type[Tap]] = {GeneratorType: Tap}  # a framework adds its own
         self._taps: dict[int | None, Tap] = {}
         self._journal = journal
-        self._augmenters = augmenters
         self._known: dict[object, int] = {}
+
+    def is_stream(self, source: Any) -> bool:
+        return isinstance(source, tuple(self.kinds))
+
+    def tap(self, source: Any, wanted: int) -> Tap:
+        tap = next(self.kinds[of] for of in type(source).__mro__ if of in self.kinds)(
+            source, wanted
+        )
+        tap.in_order = self._journal.seen.device == "CPU"
+        return tap
+
+    def adopt(self, tap: Tap, feed: Feed, *, training: bool) -> int | None:
+        """Record a feed whose sample a loop has gathered."""
+        if not self._has_room(training):
+            return None
+        index = self._add(object(), feed)
+        self._taps[index] = tap
+        self.settle(index)
+        return index
+
+    def _has_room(self, training: bool) -> bool:
+        return len(self._journal.seen.feeds) < MAX_FEEDS - (0 if training else KEPT_FOR_TRAINING)
 
     def watch(
         self, x: Any, y: Any, *, training: bool = False, weights: Any = None
     ) -> tuple[int | None, Any]:
-        """The feed's position, and what to give Keras in place of `x`."""
-        # Some room is kept for training, whatever the number of evaluations.
-        room = len(self._journal.seen.feeds) < MAX_FEEDS - (0 if training else 16)
+        """The feed's position, and what to give the framework in place of `x`."""
+        room = self._has_room(training)
         wanted = TRAINING_SAMPLE if training else OTHER_SAMPLE
         with self._journal.watching("a model's input"):
-            if not is_stream(x):
+            if not self.is_stream(x):
                 return self._arrays(x, y, weights, wanted, room), x
             if id(x) not in self._known and room:
-                self._stream(x, wanted)
+                tap = self.tap(x, wanted)
+                self._taps[self._add(id(x), tap.describe())] = tap
             if (index := self._known.get(id(x))) is not None:
-                if training:
-                    self._augmenters.trained_with(self._journal.seen.feeds[index], x)
                 return index, self._taps[index].tapped()
         return None, x
 
@@ -78,12 +143,12 @@ class FeedWatch:
 
     def count(self, x: Any, index: int | None, steps: int | None) -> int | None:
         """The exact number of images. It may read a stream, so it is for cut runs only."""
-        if is_stream(x):
+        if self.is_stream(x):
             return tap.count(steps) if (tap := self._taps.get(index)) else None
         return len(x) if getattr(x, "ndim", 0) and not steps else None
 
     def glance(self, index: int | None) -> None:
-        """Read one batch of a stream that Keras is not going to read."""
+        """Read one batch of a stream that is not going to be read."""
         if (tap := self._taps.get(index)) and not len(tap.reservoir):
             with suppress(Exception):  # the fit is failing anyway
                 tap.reservoir.offer(next(iter(tap.source)))
@@ -94,7 +159,7 @@ class FeedWatch:
             tap.close()
 
     def settle(self, index: int | None) -> None:
-        """Save a stream's sample, once Keras has read from it."""
+        """Save a stream's sample, once it has been read from."""
         tap = self._taps.get(index)
         if index is None or not tap or self._journal.files.sample(index).exists():
             return
@@ -111,12 +176,15 @@ class FeedWatch:
             seed_everything(0)  # what is measured must not depend on what the notebook drew
             # By now the notebook may have deleted a file or a variable that the stream needs.
             with self._journal.saving("what an input pipeline does"):
-                source, feed.augmentation = tap.inspect_augmenter()
+                source, effect = tap.inspect_augmenter()
+                feed.augmentation = effect or (tap.measure_loop() if tap.measure_loop else None)
                 if source:
                     save_sample(self._journal.files.source(index), *source)
+            if not tap.may_redraw:
+                continue
             if any(fit.training == index for fit in self._journal.seen.fits):
                 with suppress(Exception):
-                    feed.repeats = tap.repeats()
+                    feed.repeats |= tap.repeats()
             with self._journal.saving("more of an input pipeline"):
                 # A cut run measures no training accuracy, and a source says what a stream holds.
                 few = self._journal.was_cut and self._journal.files.source(index).exists()
@@ -134,7 +202,7 @@ class FeedWatch:
             weights = row_weights(weights)
             weights = None if weights is None else weights[rows]
             glimpse = images[rows[:: len(rows) // 64 + 1]].astype("float32")
-        except (TypeError, ValueError, IndexError):  # Keras will say what is wrong with it
+        except (TypeError, ValueError, IndexError):  # the framework will say what is wrong with it
             return None
         parts = (part.tobytes() for part in (glimpse, labels, weights) if part is not None)
         digest = hashlib.blake2b(b"".join(parts))
@@ -143,12 +211,6 @@ class FeedWatch:
             index = self._add(key, Feed(kind="arrays", size=len(images)))
             self._save(index, images[rows], labels, weights)
         return self._known.get(key)
-
-    def _stream(self, source: Any, wanted: int) -> None:
-        kind = next(tap for base, tap in _TAPS if isinstance(source, base))
-        tap = (FlowTap if hasattr(source, "image_data_generator") else kind)(source, wanted)
-        tap.in_order = self._journal.seen.device == "CPU"
-        self._taps[self._add(id(source), tap.describe())] = tap
 
     def _add(self, key: object, feed: Feed) -> int:
         self._known[key] = len(self._journal.seen.feeds)

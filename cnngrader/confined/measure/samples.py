@@ -1,22 +1,25 @@
-"""A bounded, even sample of the images that pass by."""
+"""A bounded, even sample of the images that pass by: the probe saves it, the examiner reads it."""
 
 import random
 import threading
+import zipfile
+import zlib
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import keras
 import numpy as np
 
-from cnngrader.confined.notebook.journal import replacing
+from cnngrader.confined.leaving import replacing
 
+TRAINING_SAMPLE = 4_096  # enough to measure training accuracy to half a point
 MAX_BYTES = 64 * 2**20
 MIN_IMAGES = 64
 LOOKED_UP = 2_048  # of a sample's images, among the served ones
 
 
 def split_batch(batch: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    """The images and labels of a batch, in any of the forms that Keras takes."""
+    """The images and labels of a batch, be it a tuple, a list or the images alone."""
     images, labels = (*batch, None)[:2] if isinstance(batch, tuple | list) else (batch, None)
     return to_array(images), None if labels is None else to_array(labels)
 
@@ -26,7 +29,11 @@ def to_array(value: Any) -> np.ndarray:
         return to_array(next(iter(value.values())))
     if isinstance(value, tuple | list) and len(value) <= 4 and np.ndim(value[0]):
         return to_array(value[0])  # the first of a model's inputs or outputs
-    return np.asarray(keras.ops.convert_to_numpy(value) if keras.ops.is_tensor(value) else value)
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
+def checksums(images: np.ndarray) -> list[int]:
+    return [zlib.crc32(image.tobytes()) for image in images]
 
 
 def capacity(wanted: int, image: np.ndarray) -> int:
@@ -54,6 +61,31 @@ def save_sample(
             allow_pickle=False,
             **{key: np.asarray(a, "float32") for key, a in arrays.items() if a is not None},
         )
+
+
+@dataclass
+class Sample:
+    inputs: np.ndarray
+    labels: np.ndarray | None
+    weights: np.ndarray | None = None
+
+    @classmethod
+    def load(cls, path: Path) -> Self | None:
+        try:
+            with np.load(path) as saved:
+                inputs = np.nan_to_num(saved["images"].astype("float32"), posinf=1e18, neginf=-1e18)
+                labels = saved["labels"].reshape(len(inputs), -1) if "labels" in saved else None
+                weights = saved["weights"].reshape(len(inputs)) if "weights" in saved else None
+        except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
+            return None
+        if labels is not None:
+            labels = (
+                labels.argmax(axis=1)
+                if labels.shape[1] > 1
+                else np.nan_to_num(labels[:, 0]).round()
+            )
+        labels = None if labels is None else labels.astype(int)
+        return cls(inputs, labels, weights) if inputs.size else None
 
 
 class Reservoir:
@@ -89,7 +121,9 @@ class Reservoir:
                     images[0]
                     is_weighted = isinstance(batch, tuple | list) and len(batch) > 2
                     weights = row_weights(batch[2] if is_weighted else None)
-                except Exception:  # Keras will tell the student what is wrong with this batch
+                except (
+                    Exception
+                ):  # the framework will tell the student what is wrong with this batch
                     return
                 kept = images.copy(), None if labels is None else labels.copy()
                 self._images += len(images) - sum(

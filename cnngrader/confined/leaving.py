@@ -1,0 +1,79 @@
+"""Makes things fit to leave a child: bounded text, whole files, and the student's code."""
+
+import builtins
+import functools
+import io
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from cnngrader.records.outputs import shorten
+
+MAX_MESSAGE = 1_500
+_NATIVE_STACK = re.compile(r"(?m)^Detected at node .*\n(?:(?: .*)?\n)*")
+COMPILERS = {"tensorflow", "jax", "jaxlib", "numba"}
+_CACHED: Any = type(functools.cache(len))
+# The probe rewrites a notebook's code to call these, so they must exist wherever that code runs.
+SCALAR, ROUNDS = "__cnngrader_scalar__", "__cnngrader_rounds__"
+vars(builtins)[SCALAR] = lambda v: v.item() if isinstance(v, np.ndarray) and v.size == 1 else v
+vars(builtins)[ROUNDS] = lambda iterable, *_: iterable
+
+
+def clip(text: object, length: int = 200) -> str:
+    """Student text that fits a field and encodes as UTF-8, without Keras' codes for bold."""
+    return re.sub("\x1b\\[[01]m", "", str(text)[:length]).encode(errors="replace").decode()
+
+
+def message_of(exception: BaseException) -> str:
+    if isinstance(exception, SyntaxError):
+        return exception.msg
+    try:
+        # TensorFlow lists its own stack first, and gives the reason last.
+        text = _NATIVE_STACK.sub("", clip(exception, 200_000)).strip()
+        return shorten(text, MAX_MESSAGE)
+    except Exception:
+        return ""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A kill in mid-write leaves the earlier file whole."""
+    draft = path.with_name(f"draft-{path.name}")
+    yield draft
+    draft.replace(path)
+
+
+class Pickler(cloudpickle.Pickler):
+    @classmethod
+    def dumps(cls, value: Any, scratch: Path) -> bytes:
+        """With the student's helper modules inside it, since the examiner cannot import them."""
+        for module in list(sys.modules.values()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            is_helper = isinstance(file, str) and file.startswith(str(scratch))
+            if is_helper and module.__name__ in sys.modules:
+                cloudpickle.register_pickle_by_value(module)
+        cls(buffer := io.BytesIO()).dump(value)
+        return buffer.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        # Decorators that only speed a function up refer to it by name, or hold compiled code.
+        if isinstance(value, _CACHED):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        package = type(value).__module__.partition(".")[0]
+        if package in COMPILERS and (plain := getattr(value, "__wrapped__", None)):
+            return same, (plain,)
+        return super().reducer_override(value)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def same(function: Any) -> Any:
+    return function

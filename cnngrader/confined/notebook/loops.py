@@ -1,0 +1,407 @@
+"""Turns the batches of a hand-written loop into the record that a framework's own loop leaves.
+
+A framework reports each batch that a model is given. Those that lead to a gradient are steps. The
+innermost loop around them is an epoch. Batches that the model is only scored on are validation if
+it then trains on, and otherwise an evaluation.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cnngrader.confined.measure.augmentation import Augment, measure_augmentation
+from cnngrader.confined.measure.reading import choices
+from cnngrader.confined.measure.samples import (
+    TRAINING_SAMPLE,
+    Reservoir,
+    checksums,
+    save_sample,
+)
+from cnngrader.confined.notebook.feeds import OTHER_SAMPLE, Tap
+from cnngrader.confined.notebook.rounds import (
+    Loop,
+    LoopRewriter,
+    Rounds,
+    length,
+    rewrite_helper_modules,
+)
+from cnngrader.confined.notebook.training import QUICK_STEPS, Probe, Training
+from cnngrader.datasets.images import Served
+from cnngrader.records.evidence import MAX_FITS, Compilation, Evaluation, Feed, Fit, Observations
+
+FEWEST_SCORED = 16  # fewer images are a demonstration, not a measurement
+SAME_IMAGES = 0.85  # the share in common from which two passes hold the same images
+# Cut short, a loop of epochs still goes round, for the sake of the curves that it draws afterwards,
+# until its model has been given this many images.
+QUICK_IMAGES = 4_096
+MOST_COMPARED = 200_000  # images whose checksums are kept
+Figures = tuple[int, dict[str, float]]  # a batch's size, and its loss and accuracy
+
+
+@dataclass
+class Batch:
+    images: np.ndarray
+    outputs: np.ndarray | None = None
+    in_training_mode: bool = False
+    labels: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    figures: dict[str, float] = field(default_factory=dict)  # its loss and accuracy
+    stream: Any = None  # the loader or pipeline that it was drawn from
+    original: np.ndarray | None = None  # its images before the loop changed them
+    augment: Augment | None = None  # how it did so, where that can be done again
+
+    def label(self, labels: np.ndarray) -> None:
+        if not labels.ndim or len(labels) != len(self.images):
+            return
+        self.labels, rows = labels, labels.reshape(len(labels), -1)
+        if self.outputs is not None and len(self.outputs) == len(rows):
+            classes = rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0].round()
+            scores = choices(self.outputs, "linear" if self.outputs.min() < 0 else "sigmoid")
+            self.figures["accuracy"] = float(np.mean(scores.argmax(axis=1) == classes))
+
+
+class Pass:
+    """Batches in a row, as a feed."""
+
+    def __init__(self, first: Batch, wanted: int) -> None:
+        self.first = first
+        self.size = 0
+        self.marks: set[int] = set()
+        self._sample, self._originals = Reservoir(wanted), Reservoir(wanted)
+        self._is_plain = True  # the model got just what the stream gave
+
+    def add(self, batch: Batch) -> None:
+        self.size += len(batch.images)
+        self._sample.offer((batch.images, batch.labels, batch.weights))
+        if batch.original is not None:
+            self._originals.offer((batch.original, batch.labels))
+        self._is_plain &= batch.original is not None and np.array_equal(
+            batch.original, batch.images
+        )
+        if len(self.marks) < MOST_COMPARED:
+            self.marks.update(checksums(batch.images))
+
+    def holds(self, marks: set[int]) -> bool:
+        return bool(marks) and len(marks & self.marks) > SAME_IMAGES * len(marks)
+
+    def record(self, probe: Probe, *, training: bool, whole: bool, repeats: bool) -> int | None:
+        """Without `whole`, the pass was cut short, and does not show the size of its feed."""
+        stream, wanted = self.first.stream, TRAINING_SAMPLE if training else OTHER_SAMPLE
+        tap = Tap(None, wanted) if stream is None else probe.feeds.tap(stream, wanted)
+        # Batches that come again unchanged are as good as an array, whatever gave them.
+        feed = Feed(kind="arrays" if repeats else "batches") if stream is None else tap.describe()
+        tap.reservoir, tap.may_redraw = self._sample, self._is_plain
+        feed.size, feed.repeats = self.size if whole else feed.size, repeats and stream is not None
+        index = probe.feeds.adopt(tap, feed, training=training)
+        if index is not None and len(self._originals) and not self._is_plain:
+            originals, source = self._originals.sample(), probe.journal.files.source(index)
+            if not source.exists():
+                save_sample(source, *originals)
+            if augment := self.first.augment:
+                tap.measure_loop = partial(measure_augmentation, augment, originals[0][:8])
+        return index
+
+
+@dataclass(eq=False)
+class Look:
+    """A model was scored: on `images` by a loop, or by the framework's own `evaluation`."""
+
+    model: Any
+    loop: object  # its batches all came from one run of this loop
+    cell: int
+    fits_before: int
+    is_within_epoch: bool
+    images: Pass | None = None
+    evaluation: Evaluation | None = None
+    figures: list[Figures] = field(default_factory=list)
+    is_whole: bool = True
+
+    def is_like(self, other: "Look") -> bool:
+        if self.images and other.images:
+            return other.images.holds(self.images.marks)
+        ours, theirs = self.evaluation, other.evaluation
+        return bool(ours and theirs and ours.feed == theirs.feed)
+
+    def feed(self, probe: Probe) -> int | None:
+        if self.images:
+            return self.images.record(probe, training=False, whole=self.is_whole, repeats=False)
+        return self.evaluation.feed if self.evaluation else None
+
+
+class LoopTraining(Training):
+    """One model's training in a loop."""
+
+    def __init__(self, probe: Probe, model: Any) -> None:
+        journal, unknown = probe.journal, Compilation(loss="custom", optimizer="custom")
+        journal.was_cut |= journal.plan.quick
+        record = Fit(
+            cell=journal.cell,
+            is_loop=True,
+            compilation=unknown,
+            training=None,
+            epochs_asked=1,
+            ending="quick" if journal.was_cut else "finished",
+            training_mode=False,
+        )
+        super().__init__(probe, model, record)
+        self.is_described = self.is_stopping = False
+        self.images_since_cut = 0
+        self.loops: list[Loop] = []  # around its first step, the outermost first
+        self.batch_loop: Loop | None = None  # around its last step
+        self.rounds: Counter[Loop] = Counter()  # of each of `loops`, those that have ended
+        self.looks: list[Look] = []  # since its last step
+        self.first_pass: Pass | None = None
+        self._probe = probe
+        self._figures: list[Figures] = []
+        self._epoch_ends: list[int] = []  # in steps
+        self._per_epoch: int | None = None
+        self._second_pass: set[int] = set()
+        self._validation: Look | None = None
+        self._validated: dict[int, dict[str, float]] = {}  # by the number of steps before it
+
+    @property
+    def epoch_loop(self) -> Loop | None:
+        return self.loops[-2] if len(self.loops) > 1 else None
+
+    def describe(self, compilation: Compilation) -> None:
+        self.record.compilation = self.watched.record.compilation = compilation
+        self.is_described = True
+
+    def add_step(self, batch: Batch, loops: list[Loop]) -> None:
+        record = self.record
+        if not self.first_pass:
+            self.first_pass, self.loops = Pass(batch, TRAINING_SAMPLE), list(loops)
+            self._per_epoch = (length(loops[-1].items) if loops else None) or length(batch.stream)
+            record.batch_size = len(batch.images)
+            record.epochs_asked = (length(self.epoch_loop.items) if self.epoch_loop else 1) or 1
+        elif self.looks:
+            self._validate(self.looks)
+        self.looks, self.batch_loop = [], loops[-1] if loops else None
+        if not self._epoch_ends:
+            self.first_pass.add(batch)
+        elif len(self._epoch_ends) == 1 and len(self._second_pass) < TRAINING_SAMPLE:
+            self._second_pass.update(checksums(batch.images))
+        self._figures.append((len(batch.images), batch.figures))
+        record.training_mode |= batch.in_training_mode
+        may_stop_early = bool(self.epoch_loop and self.epoch_loop.may_end_early)
+        goes_on = self.step(self._per_epoch, 1 if may_stop_early else record.epochs_asked)
+        self.is_stopping |= not goes_on or (record.ending == "quick" and self.steps >= QUICK_STEPS)
+        self.images_since_cut += len(batch.images) * self.is_stopping
+
+    def end_epoch(self) -> None:
+        start = self._epoch_ends[-1] if self._epoch_ends else 0
+        if self.steps > start:
+            self._epoch_ends.append(self.steps)
+            self._probe.models.weights.witness()
+            epoch, figures = len(self._epoch_ends), _mean(self._figures[start:])
+            self.announce(epoch, max(epoch, self.record.epochs_asked), figures)
+
+    def _validate(self, looks: list[Look]) -> Look | None:
+        """Take the validation from among these looks. A loop may score its training images too."""
+        assert self.first_pass
+        trained, known = self.first_pass, self._validation
+        if known:
+            looks = [look for look in looks if look.is_like(known) or not look.is_whole]
+        else:
+            looks = [x for x in looks if not (x.images and trained.holds(x.images.marks))]
+        if not looks:
+            return None
+        self._validation = known or looks[-1]
+        self._validated[self.steps] = _mean(looks[-1].figures)
+        evaluations = self._probe.journal.seen.evaluations
+        evaluations[:] = [use for use in evaluations if use is not looks[-1].evaluation]
+        return looks[-1]
+
+    def close(self) -> list[Look]:
+        """Returns the looks after its last step that were no validation."""
+        probe, record, first = self._probe, self.record, self.first_pass
+        # Gradients may have been taken only to look at them.
+        if not first or not (
+            self.is_described or probe.models.weights.has_moved(self.watched.model)
+        ):
+            self.withdraw()
+            return self.looks
+        # With no step after it, a look is validation only if it is the loop's usual or only one.
+        is_only_epoch = record.epochs_asked == 1 or record.ending == "time-limit"
+        inside = [look for look in self.looks if look.is_within_epoch]
+        last = self._validate(inside) if self._validation or is_only_epoch else None
+        is_flat, ends = len(self._epoch_ends) < 2, self._epochs_found(first)
+        for start, end in pairwise([0, *ends]):
+            scored = [self._validated[at] for at in self._validated if start < at <= end]
+            figures = {f"val_{name}": value for name, value in (scored or [{}])[-1].items()}
+            self.add_epoch(end - start, _mean(self._figures[start:end]) | figures)
+        planned = (self._per_epoch or 0) * record.epochs_asked * (record.batch_size or 1)
+        shown = sum(size for size, _ in self._figures)
+        record.planned_images = min(max(shown, planned * record.was_cut), 10**15)
+        keeps_plan = self.is_stopping or not is_flat
+        record.epochs_asked = max(len(ends), record.epochs_asked * keeps_plan)
+        repeats = first.holds(self._second_pass) and not record.was_cut
+        if is_flat and len(ends) > 1:  # the first pass was all of its epochs
+            repeats, first.size = len(first.marks) < 0.6 * shown, shown // len(ends)
+        whole = not self.is_stopping or (not record.was_cut and len(ends) > 1)
+        record.training = first.record(probe, training=True, whole=whole, repeats=repeats)
+        record.validation = self._validation.feed(probe) if self._validation else None
+        self.finish(counts=True)
+        return [look for look in self.looks if look is not last]
+
+    def _epochs_found(self, first: Pass) -> list[int]:
+        """The step that ends each. With no inner loop, an epoch is a pass over the images."""
+        if len(self._epoch_ends) > 1:
+            return sorted({*self._epoch_ends, self.steps})
+        served = self._probe.journal.plan.served
+        size = min(len(first.marks), Served(served).training_size if served else first.size)
+        per_epoch = -(-size // (self.record.batch_size or 1))
+        return [*range(per_epoch, self.steps - per_epoch // 2, per_epoch), self.steps]
+
+
+def _mean(batches: list[Figures]) -> dict[str, float]:
+    totals: dict[str, np.ndarray] = {}
+    for size, figures in batches:
+        for name, value in figures.items():
+            totals[name] = totals.get(name, 0) + np.array([value * size, size])
+    return {name: float(total / size) for name, (total, size) in totals.items()}
+
+
+class LoopWatch:
+    def __init__(self, probe: Probe, at_finish: Callable[[LoopTraining], None]) -> None:
+        self.rounds = Rounds()
+        self.trainings: dict[int, LoopTraining] = {}  # by the model's id
+        self.batch: Batch | None = None  # the last one given, until we know what it was for
+        self._model: Any = None  # that it was given to
+        self._probe, self._at_finish = probe, at_finish
+        self._looks: list[Look] = []  # at models that are not in training
+        probe.runner.rewriters.append(LoopRewriter())
+        probe.runner.after_statement.insert(0, self._end_statement)
+        rewrite_helper_modules(probe.journal.scratch)
+
+    @property
+    def is_stopping(self) -> bool:
+        return any(training.is_stopping for training in self.trainings.values())
+
+    def training(self, model: Any, *, has_weights: bool = True) -> LoopTraining:
+        """The model's running training. To start one, call this before its weights change."""
+        if id(model) not in self.trainings:
+            self._record_looks()
+            self.trainings[id(model)] = LoopTraining(self._probe, model)
+            self.trainings[id(model)].start(has_weights=has_weights)
+        return self.trainings[id(model)]
+
+    def given(self, model: Any, batch: Batch) -> None:
+        self._settle()
+        self._model, self.batch = model, batch
+        for loop in self.rounds.running:
+            loop.goes_on, loop.at_end = self._goes_on, self._end
+
+    def stepped(self) -> None:
+        """The last batch led to a gradient."""
+        if batch := self.batch:
+            self.batch = None
+            self.training(self._model).add_step(batch, self.rounds.running)
+
+    def evaluated(self, model: Any, use: Evaluation | None, figures: dict[str, float]) -> None:
+        """The framework's own evaluation has run, and may turn out to be a loop's validation."""
+        if training := self.trainings.get(id(model)):
+            training.images_since_cut += QUICK_IMAGES // 16 * training.is_stopping
+            training.looks.append(look := self._new_look(model, object()))
+            look.evaluation, look.figures = use, [(1, figures)]
+
+    def finish(self, model: Any) -> None:
+        self._settle()
+        if training := self.trainings.pop(id(model), None):
+            self._looks += training.close()
+            self._at_finish(training)
+        self._record_looks()
+
+    def _settle(self, ended: Loop | None = None) -> None:
+        """No gradient came of the last batch, so the model was only scored on it."""
+        batch, model = self.batch, self._model
+        if not batch or batch.in_training_mode:
+            return
+        self.batch, training = None, self.trainings.get(id(model))
+        loop = ended or next(reversed(self.rounds.running), None)
+        trains = any(loop in (*each.loops, each.batch_loop) for each in self.trainings.values())
+        looks = training.looks if training else self._looks
+        if (
+            not loop
+            or trains
+            or not looks
+            or (looks[-1].loop, id(looks[-1].model)) != (loop, id(model))
+        ):
+            self._record_looks()
+            looks.append(self._new_look(model, loop))
+        look = looks[-1]
+        look.images = look.images or Pass(batch, OTHER_SAMPLE)
+        look.images.add(batch)
+        look.figures.append((len(batch.images), batch.figures))
+        if training and training.is_stopping:
+            training.images_since_cut += len(batch.images)
+            look.is_whole = trains or not look.is_within_epoch
+
+    def _new_look(self, model: Any, loop: object) -> Look:
+        journal, training = self._probe.journal, self.trainings.get(id(model))
+        outer = training and (training.epoch_loop or training.batch_loop)
+        return Look(model, loop, journal.cell, len(journal.seen.fits), outer in self.rounds.running)
+
+    def _goes_on(self, loop: Loop) -> bool:
+        with self._probe.journal.watching("a loop"):
+            self._settle()
+        verdicts = []
+        for training in self.trainings.values():
+            if loop is training.batch_loop:
+                verdicts.append(not training.is_stopping)
+            elif loop in training.loops:
+                training.rounds[loop] += 1
+                # Where each round has a new model, the loop is a series of experiments.
+                is_spent = training.rounds[loop] > 1 and training.images_since_cut > QUICK_IMAGES
+                is_late = training.record.ending == "time-limit" and loop is training.epoch_loop
+                verdicts.append(not is_spent and not is_late)
+            elif training.looks and training.looks[-1].loop is loop:
+                verdicts.append(training.looks[-1].is_whole)
+        return any(verdicts) or not verdicts
+
+    def _end(self, loop: Loop) -> None:
+        with self._probe.journal.watching("a training loop"):
+            self._settle(loop)
+            for training in list(self.trainings.values()):
+                if loop is training.batch_loop:
+                    training.end_epoch()
+                if loop.has_failed and loop in training.loops and not training.is_stopping:
+                    training.record.ending = "error"
+                if training.loops[:1] == [loop]:
+                    self.finish(training.watched.model)
+
+    def _end_statement(self) -> None:
+        self.rounds.end_all()
+        for training in list(self.trainings.values()):
+            self.finish(training.watched.model)
+        self.finish(None)
+        self.batch = self._model = None
+
+    def _record_looks(self) -> None:
+        seen, looks = self._probe.journal.seen, list(self._looks)
+        self._looks.clear()
+        for look in looks:
+            if not look.images or not is_worth_recording(seen, look.cell, look.images.size):
+                continue
+            if (feed := look.feed(self._probe)) is not None:
+                seen.evaluations.append(
+                    Evaluation(
+                        cell=look.cell,
+                        call="predict" if look.images.first.labels is None else "evaluate",
+                        model=self._probe.models.position(look.model),
+                        feed=feed,
+                        fits_before=min(look.fits_before, len(seen.fits)),
+                    )
+                )
+
+
+def is_worth_recording(seen: Observations, cell: int, size: int | None) -> bool:
+    """Whether scoring that many images is a measurement, and not one of a run of small ones."""
+    if len(seen.evaluations) == MAX_FITS or (size is not None and size < FEWEST_SCORED):
+        return False
+    return (size or 0) >= 500 or sum(use.cell == cell for use in seen.evaluations) < 8

@@ -1,0 +1,137 @@
+"""Follows where weights come from, through checkpoints, clones and shared layers."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cnngrader.confined.framework import Kernel
+from cnngrader.confined.notebook.journal import Journal
+from cnngrader.confined.notebook.numbers import SMALLEST_SMUGGLED
+from cnngrader.records.evidence import Fit
+
+# Of random numbers, the largest singular value is within a few percent of a known size.
+LEAST_STRUCTURE = 1.12
+MOST_COMPARED = 1_024  # rows or columns of a kernel
+Fingerprint = tuple[int, int]  # a kernel's size and checksum
+
+
+def fingerprint(values: np.ndarray) -> Fingerprint:
+    return values.size, zlib.crc32(np.ascontiguousarray(values).view("uint8").data)
+
+
+def looks_trained(kernel: np.ndarray) -> bool:
+    """Whether its numbers have more in common than any initializer's independent draws do."""
+    matrix = kernel.reshape(-1, kernel.shape[-1])[:MOST_COMPARED, :MOST_COMPARED].astype("float64")
+    matrix = matrix - matrix.mean()
+    # Nearly all zeros is an identity or a hand-made filter.
+    if not np.isfinite(matrix).all() or len(np.unique(matrix)) < 16:
+        return False
+    if len(matrix) < matrix.shape[1]:
+        matrix = matrix.T
+    largest = np.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1])
+    return bool(largest > LEAST_STRUCTURE * matrix.std() * np.sqrt(matrix.shape).sum())
+
+
+def _glimpse(kernels: list[Kernel]) -> np.ndarray:
+    """An even sample of each kernel, which is enough to see how far they move."""
+    arrays = [kernel.values.ravel() for kernel in kernels]
+    return np.concatenate([[], *(array[:: array.size // 4_096 + 1] for array in arrays)])
+
+
+@dataclass
+class _Running:
+    model: Any
+    start: set[Fingerprint]
+    glimpse: np.ndarray
+    lineage: list[int]  # this fit, and those that it continues
+    sum_of_squares: float
+    is_tainted: bool  # it has had weights from elsewhere
+
+
+class WeightWatch:
+    def __init__(self, journal: Journal, kernels: Callable[[Any], list[Kernel]]) -> None:
+        self.trained: dict[Fingerprint, list[int]] = {}  # the fits that made each kernel
+        self.outside: set[Fingerprint] = set()
+        self.pretrained: dict[Fingerprint, str] = {}
+        self.running: dict[int, _Running] = {}  # by the model's id: one loop may train several
+        self._own: set[Fingerprint] = set()  # untrained, but made and saved by this run
+        self._journal, self._kernels = journal, kernels
+
+    def fingerprints(self, model: Any) -> list[Fingerprint]:
+        return [fingerprint(kernel.values) for kernel in self._kernels(model)]
+
+    def fits_behind(self, prints: list[Fingerprint]) -> list[int]:
+        return sorted({fit for kernel in prints for fit in self.trained.get(kernel, [])})
+
+    def is_known(self, kernel: Fingerprint) -> bool:
+        return kernel in self.trained or kernel in self.pretrained or kernel in self._own
+
+    def arrive(self, *marks: Fingerprint) -> None:
+        """These kernels were given to a model, and not learned by it."""
+        foreign = {m for m in marks if not self.is_known(m) and m[0] >= SMALLEST_SMUGGLED}
+        self.outside |= foreign
+        for fit in self.running.values() if foreign else ():
+            fit.is_tainted |= not foreign.isdisjoint(self.fingerprints(fit.model))
+
+    def loaded(self, layer: Any, origin: Any) -> None:
+        """It has been given weights, from a file or from arrays."""
+        with self._journal.watching("loaded weights"):
+            path = Path(origin) if isinstance(origin, str | Path) else None
+            allowed = [w for w in self._journal.plan.weights.values() if path and w.path == path]
+            if allowed:
+                self.pretrained |= dict.fromkeys(self.fingerprints(layer), allowed[0].name)
+            else:
+                self.arrive(*self.fingerprints(layer))
+
+    def exported(self, layer: Any) -> None:
+        """The notebook has taken a copy of its weights, which may come back later."""
+        if not self._journal.busy:
+            with self._journal.watching("saved weights"):
+                self._own.update(set(self.fingerprints(layer)) - self.outside)
+                self.witness()
+
+    def begin_fit(self, model: Any, kernels: list[Kernel], record: Fit, position: int) -> None:
+        start = {fingerprint(kernel.values): kernel for kernel in kernels}
+        for mark, kernel in start.items():
+            is_new = mark[0] >= SMALLEST_SMUGGLED and not self.is_known(mark)
+            if is_new and looks_trained(kernel.values):
+                self.outside.add(mark)
+        earlier, is_tainted = self.fits_behind(list(start)), not self.outside.isdisjoint(start)
+        squares = sum(float(np.vdot(k.values, k.values)) for k in kernels if k.trainable)
+        self.running[id(model)] = _Running(
+            model, set(start), _glimpse(kernels), [*earlier, position], squares, is_tainted
+        )
+        record.continues = max(earlier, default=None)
+        if base := [mark for mark in start if mark in self.pretrained]:
+            record.pretrained = self.pretrained[base[0]]
+            free = sum(mark[0] for mark in base if start[mark].trainable)
+            record.pretrained_trainable = free / sum(size for size, _ in base)
+
+    def has_moved(self, model: Any) -> bool:
+        return not self.running[id(model)].start.issuperset(self.fingerprints(model))
+
+    def witness(self) -> None:
+        """Note the kernels that running fits have made so far, as a checkpoint may keep them."""
+        for fit in self.running.values():
+            changed = set(self.fingerprints(fit.model)) - fit.start - self.outside
+            self.trained.update(dict.fromkeys(changed - self.trained.keys(), fit.lineage))
+            if fit.is_tainted:
+                self.outside |= changed
+
+    def end_fit(self, model: Any, *, stepped: bool) -> float | None:
+        """Returns how far the fit moved the kernels, as a share of their length."""
+        try:
+            if not stepped or not (fit := self.running.get(id(model))):
+                return None
+            self.witness()
+            end = _glimpse(self._kernels(model))
+            if end.shape != fit.glimpse.shape:  # the fit built the model
+                return None
+            moved = np.linalg.norm(end - fit.glimpse) / (np.linalg.norm(end) + 1e-12)
+            return float(moved) if np.isfinite(moved) else None
+        finally:
+            self.running.pop(id(model), None)
