@@ -42,8 +42,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             module = import_module(f"cnngrader.commands.{name}")
             module.add_arguments(command)
+            command.add_argument("--verbose", action="store_true", help="log each step, to debug")
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
+    if arguments.verbose:
+        import_module("cnngrader.common.logs").be_verbose()
     try:
         return int(arguments.run(arguments))
     except (UserError, OSError) as error:

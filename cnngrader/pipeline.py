@@ -1,7 +1,9 @@
 """The pipeline: submission -> run -> examine -> evidence -> score -> result -> report."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from cnngrader.common.logs import keep_log
 from cnngrader.grading.score import for_student, score, unreadable
 from cnngrader.preflight import known_failure
 from cnngrader.records.evidence import Evidence
@@ -18,7 +20,11 @@ from cnngrader.submissions.reader import Submission, read_submission
 
 
 def grade(
-    path: Path, config: RunConfig, fork_servers: ForkServers, on_progress: OnProgress | None = None
+    path: Path,
+    config: RunConfig,
+    fork_servers: ForkServers,
+    out: Path,
+    on_progress: OnProgress | None = None,
 ) -> Result:
     """Grade one student's own work, with the helper modules that lie beside it."""
     assignment = config.assignment
@@ -27,6 +33,8 @@ def grade(
     except Unreadable as error:
         return unreadable(assignment, submission_id(path), str(error))
     evidence = collect(submission, config, fork_servers, on_progress=on_progress)
+    with suppress(OSError):  # writing the reports will say so
+        keep_log(out, submission.id, evidence.joined_logs)
     return score(assignment, evidence, submission.id)
 
 

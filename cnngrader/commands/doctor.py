@@ -58,7 +58,11 @@ def examine(assignment: "Assignment | None") -> Iterator[Remark]:
     name = backend_name()
     text = f"Keras {version('keras')} on {name} grades the test notebook correctly."
     yield Remark("ok", "backend", text)
-    yield gpu(evidence.device, needed=bool(assignment and assignment.gpu), log=evidence.log)
+    yield gpu(
+        evidence.device,
+        needed=bool(assignment and assignment.gpu),
+        log=evidence.logs.get("kernel", ""),
+    )
 
 
 def confinement(why_not: str | None) -> Remark:

@@ -11,6 +11,7 @@ import pytest
 
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.common.errors import UserError
+from cnngrader.common.logs import be_verbose
 from cnngrader.records.evidence import Mode
 from cnngrader.records.result import CriterionResult, Result
 from cnngrader.sandbox.access import why_cannot_confine
@@ -29,6 +30,8 @@ class GradingRun:
         except UserError as error:
             raise pytest.UsageError(str(error)) from None
         self.out = config.invocation_params.dir / config.option.cnn_out
+        if config.option.verbose > 0:
+            be_verbose()
         config.option.tbstyle = "no"  # the table at the end says it all, once
         config.option.reportchars = ""
 
@@ -62,7 +65,7 @@ class GradingRun:
         with ForkServers(
             self.assignment, confine=self.confine, hidden=[self.out, *self.paths]
         ) as fork_servers:
-            # After the template has started, so that these load while TensorFlow does.
+            # After the fork server has started, so that these load while TensorFlow does.
             from cnngrader.pipeline import grade, publish
             from cnngrader.reports.progress import EpochProgress
             from cnngrader.sandbox.config import prepare
@@ -76,7 +79,7 @@ class GradingRun:
                     announce_stand_in=progress.notice,
                 )
                 for node in nodes:
-                    node.result = grade(node.path, run_config, fork_servers, progress)
+                    node.result = grade(node.path, run_config, fork_servers, self.out, progress)
                     try:
                         self.results.append((node.result, publish(node.result, self.out)))
                     except OSError as error:

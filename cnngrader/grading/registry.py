@@ -5,6 +5,7 @@ function under `@finding` that returns `Advice` or None. Either takes its public
 function's, with hyphens for underscores, and may be in any module of `topics/`.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -139,7 +140,8 @@ def diagnose(work: Work) -> Work:
                 findings.append(Finding(id=id, title=rule.title, **vars(advice)))
         except (Missing, Ungraded) as reason:
             if work.is_inline:  # anywhere else, there is nothing to look at
-                undiagnosed[id] = str(reason)
+                logging.getLogger(__name__).debug("`%s` failed", id, exc_info=True)
+            undiagnosed[id] = str(reason)
         except Exception as error:
             undiagnosed[id] = f"{type(error).__name__}: {error}"[:200]
     return replace(work, findings=findings, undiagnosed=undiagnosed)

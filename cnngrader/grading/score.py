@@ -3,6 +3,7 @@
 One cause gives one failure. The other criteria that it affects are blocked, and point to that one.
 """
 
+import logging
 import math
 import traceback
 from collections.abc import Iterable
@@ -130,6 +131,7 @@ def judge_all(work: Work) -> list[CriterionResult]:
                 if not row.hidden:
                     first_failures[missing.cause] = results[row.id]
         except Exception as error:
+            logging.getLogger(__name__).debug("`%s` failed", row.id, exc_info=True)
             reason = type(error).__name__ + ("" if row.withhold_expected else f": {error}")
             message = (
                 f"The check itself failed{_place(error, row)}, which is not your fault: `{reason}`."

@@ -188,8 +188,7 @@ class Feed(Record):
     # A pipeline's stages from its source on: "map", "random-map", "cache", "prefetch" and so on.
     stages: Annotated[list[Name], Field(max_length=100)] = []
     repeats: bool = False  # a stream was seen to give the same images in every epoch
-    augmenter: Count | None = None  # the generator that it flows from
-    augmentation: Augmentation | None = None  # what that generator, or the random maps, do
+    augmentation: Augmentation | None = None  # what its generator, maps or loop do
     content: Content | None = None
 
 
@@ -482,7 +481,6 @@ class Observations(Record):
             (self.fits, [fit.continues for fit in self.fits]),
             (self.feeds, [feed for fit in self.fits for feed in (fit.training, fit.validation)]),
             (self.feeds, [*self.statistics, *(use.feed for use in self.evaluations)]),
-            (self.augmenters, [feed.augmenter for feed in self.feeds]),
         ]
         if any(at >= len(items) for items, ats in references for at in ats if at is not None):
             raise ValueError("a record refers to one that does not exist")
@@ -539,10 +537,15 @@ class Evidence(Observations):
     bases: dict[str, BaseInput] = {}  # of each allowed pretrained base
     halt: Halt | None = None
     earlier_halts: list[Halt] = []  # of tries that were then run again without one statement
-    log: Text = ""  # the end of the kernel's error stream
+    logs: dict[str, Text] = {}  # the end of each child's error stream, as in "kernel"
     examiner_halts: list[Halt] = []
     submitted: Examination | None = None  # of the saved model, in submitted-model mode
     trouble: str | None = None  # the grader's own failure; nothing else here can be relied on
+
+    @property
+    def joined_logs(self) -> str:
+        parts = {"trouble": self.trouble, **self.logs}
+        return "\n".join(f"--- {name}\n{log}\n" for name, log in parts.items() if log)
 
     @model_validator(mode="before")
     @classmethod

@@ -30,6 +30,9 @@ def evidence_from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
 
 def _evidence_2(evidence: dict[str, Any]) -> dict[str, Any]:
     evidence.pop("backend", None)
+    evidence["logs"] = {"kernel": log} if (log := evidence.pop("log", "")) else {}
+    for feed in evidence.get("feeds", []):
+        feed.pop("augmenter", None)
     for error in evidence.get("errors", []):
         error |= {name: bool(re.search(by, error["statement"])) for name, by in _STATEMENTS.items()}
         error["would_use_gpu"] = bool(re.search("(?i)gpu|physical_dev", error["traceback"]))

@@ -45,6 +45,6 @@ class Plan(BaseModel):
     models: list[str]
     functions: list[str]
     fatal: list[Fatal] = []
-    names_unpacked_folder: bool = False  # the notebook looks one level below what `get_file` gives
+    old_layout: bool = False  # unpack a downloaded archive where the framework's last version did
     data_files: list[str] = []  # handed in, and neither code nor pictures
     pictures: list[str] = []

@@ -43,10 +43,11 @@ class Examiners:
         self._files = Handover(kernel)
         self._gpu = gpu
         self._halts: list[Halt] = []
+        self._logs: dict[str, str] = {}
 
     def examine(self, evidence: Evidence, submission: Submission) -> None:
         """Fill in all that the examiner, and not the probe, is trusted with."""
-        evidence.examiner_halts = self._halts
+        evidence.examiner_halts, self._logs = self._halts, evidence.logs
         for name, cases in evidence.wanted.calls.items():
             if self._files.function(name).exists():
                 evidence.calls[name] = self._try(name, cases)
@@ -210,7 +211,12 @@ class Examiners:
             limits,
             self._gpu,
         )
-        if halt := self._sandbox.call(job):
+        execution = self._sandbox.call(job)
+        # What the student's code prints beside the sealed images could carry their pixels.
+        if not (task.sealed and (task.own_code or task.own_preprocessing)):
+            subject = task.function or (task.model.label if task.model else "")
+            self._logs[f"{entry.partition(':')[2]} {subject}".strip()] = execution.log
+        if halt := execution.halt:
             self._halts.append(halt)
         try:
             return Reply.model_validate_json(

@@ -1,4 +1,4 @@
-"""The warm templates: one with Keras imported, and one for notebooks that have no use for it."""
+"""The warm fork servers: one with Keras imported, and one for notebooks that have no use for it."""
 
 import re
 import threading

@@ -1,4 +1,4 @@
-"""The grader's handles on a child: forked from the template, or a plain subprocess."""
+"""The grader's handles on a child: forked from the fork server, or a plain subprocess."""
 
 import os
 import signal
@@ -38,7 +38,7 @@ class ForkedChild:
             kill_group(self.pid)
 
     def wait(self) -> int | None:
-        """The exit code, once all its processes are gone. None if the template went first."""
+        """The exit code, once all its processes are gone. None if the fork server went first."""
         with self._status:
             line = self._status.readline()
         if not line:
@@ -68,9 +68,9 @@ class PlainChild:
 Child = ForkedChild | PlainChild
 
 
-class TemplateProcess:
+class ForkServerProcess:
     def __init__(self, root: Path) -> None:
-        self._root, self._log = root, root / "template.log"
+        self._root, self._log = root, root / "fork-server.log"
         self._lock = threading.RLock()
         self._stopped = False
         self._start()
@@ -81,7 +81,7 @@ class TemplateProcess:
             self._process = _python("fork_server", self._root, stdin=theirs, stdout=log, stderr=log)
 
     def fork(self) -> ForkedChild:
-        """Waits until the template is ready. One that has died is started again, once."""
+        """Waits until the fork server is ready. One that has died is started again, once."""
         for is_retry in (False, True):
             process = self._process
             (their_request, request), (events, their_events) = os.pipe(), os.pipe()
@@ -104,7 +104,7 @@ class TemplateProcess:
                     self._socket.close()
                     self._start()
         raise SandboxError(
-            f"The template could not start:\n{self._log.read_text(errors='replace')[-4000:]}"
+            f"The fork server could not start:\n{self._log.read_text(errors='replace')[-4000:]}"
         )
 
     def stop(self) -> None:

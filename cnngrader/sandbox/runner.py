@@ -1,9 +1,11 @@
 """Run cells and entry points in children that are confined and held to limits."""
 
 import json
+import logging
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
@@ -12,22 +14,24 @@ from typing import Self
 
 from cnngrader.common.phrases import reason_in
 from cnngrader.common.places import home
-from cnngrader.records.evidence import MAX_TEXT, Halt
+from cnngrader.records.evidence import MAX_TEXT
 from cnngrader.records.files import ERROR_STREAM
 from cnngrader.records.limits import GB
 from cnngrader.records.outputs import as_shown
 from cnngrader.sandbox.access import guest_access, shared_grants
 from cnngrader.sandbox.job import Execution, Job, OnProgress, SandboxError
-from cnngrader.sandbox.launch import Child, PlainChild, TemplateProcess
+from cnngrader.sandbox.launch import Child, ForkServerProcess, PlainChild
 from cnngrader.sandbox.listener import Listener
 from cnngrader.sandbox.scratch import read_file, remove
 from cnngrader.sandbox.watchdog import Watchdog, crash, out_of_memory
+
+logger = logging.getLogger(__name__)
 
 CAN_FORK = sys.platform == "linux"
 
 
 class Sandbox:
-    """Starts its template at once and waits for it on first use. Threads may share it.
+    """Starts its fork server at once and waits for it on first use. Threads may share it.
 
     With `guest`, which is for root where it cannot confine, children run as another user.
     """
@@ -48,7 +52,8 @@ class Sandbox:
         (self._root / "setup.json").write_text(json.dumps(setup))
         self.confined = confine
         self._hidden_from_guest = [*hidden, self._root] if guest else None
-        self._template = TemplateProcess(self._root) if CAN_FORK else None
+        self._fork_server = ForkServerProcess(self._root) if CAN_FORK else None
+        logger.debug("sandbox in %s, confined: %s, preloading %s", self._root, confine, preload)
         self._children: set[Child] = set()
         self._closed = False
         self._lock = threading.RLock()
@@ -65,8 +70,8 @@ class Sandbox:
             self._closed = True
             for child in self._children:
                 child.kill()
-            if self._template:
-                self._template.stop()
+            if self._fork_server:
+                self._fork_server.stop()
             remove(self._root)
 
     @contextmanager
@@ -85,9 +90,9 @@ class Sandbox:
         """Call `entry(shell, scratch)` in a kernel, run the cells, then call what it returned."""
         return self._run(job, list(sources), on_progress)
 
-    def call(self, job: Job) -> Halt | None:
+    def call(self, job: Job) -> Execution:
         """Call `entry(scratch)` in a child with no kernel."""
-        return self._run(job, None, None).halt
+        return self._run(job, None, None)
 
     def _run(
         self, job: Job, sources: list[str] | None, on_progress: OnProgress | None
@@ -101,7 +106,8 @@ class Sandbox:
         self, job: Job, sources: list[str] | None, on_progress: OnProgress | None
     ) -> Execution:
         self._check_open()
-        child = self._template.fork() if self._template else PlainChild(self._root)
+        started = time.monotonic()
+        child = self._fork_server.fork() if self._fork_server else PlainChild(self._root)
         watch = Watchdog(child, job, confined=self.confined)
         listener = Listener(child, watch, len(sources or []), on_progress)
         try:
@@ -128,11 +134,13 @@ class Sandbox:
         if listener.ending != "done":
             halt = out_of_memory(job) if listener.ending == "memory" else watch.halt
             if not halt and code is None:
-                raise SandboxError("The template died while a job was running.")
+                raise SandboxError("The fork server died while a job was running.")
             halt = (halt or crash(code or 0)).model_copy(update={"cell": listener.cell, "log": log})
             if sources and not listener.reached:
                 why = f"{halt.detail}. {reason_in(log)}"
                 raise SandboxError(f"{log}\nThe kernel did not reach the first cell: {why}")
+        seconds, ending = time.monotonic() - started, halt.detail if halt else "finished"
+        logger.debug("child %d, %s: %s after %.2f s", child.pid, job.entry, ending, seconds)
         return Execution(listener.transcript.outputs(), halt, log)
 
     def _check_open(self) -> None:

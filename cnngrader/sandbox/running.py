@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import shutil
 import time
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from cnngrader.sandbox.scratch import read_file
 from cnngrader.submissions.names import is_code
 from cnngrader.submissions.reader import Submission
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 MAX_OBSERVATIONS_BYTES = 20 * 2**20
 SMALLEST_DATA_FILE = 2_000  # bytes: a smaller one cannot hold a trained layer
@@ -43,6 +42,13 @@ class Try:
     def trained(self) -> int:
         """The number of fits that have shaped a model."""
         return len({fit for model in self.seen.models for fit in model.fits})
+
+    @property
+    def may_need_old_layout(self) -> bool:
+        """It unpacked the data set, whose place differs between versions, and trained nothing."""
+        unpacked = any(folder.use == "returned" for folder in self.seen.folders)
+        is_late = bool(self.halt and self.halt.kind == "time")
+        return unpacked and not is_late and not any(fit.epoch_steps for fit in self.seen.fits)
 
     def fatal(self) -> Fatal | None:
         """The statement that ended the kernel, if running again without it could gain anything."""
@@ -65,23 +71,22 @@ def run(
     sandbox: Sandbox,
     scratch: Path,
     gpu: str | None,
-    fatal: list[Fatal],
     on_progress: OnProgress | None,
+    *,
+    fatal: list[Fatal],
+    old_layout: bool,
 ) -> Try:
     cells = [cell.model_copy() for cell in submission.cells]
     code = [cell for cell in cells if cell.kind == "code"]
     plan = _plan(config)
-    plan.fatal, own = fatal, _lay_out(submission, config, scratch / "content")
+    plan.fatal, plan.old_layout = fatal, old_layout
+    own = _lay_out(submission, config, scratch / "content")
     plan.pictures = list(filter(_is_picture, own))
     plan.data_files = [
         name
         for name, content in own.items()
         if len(content) >= SMALLEST_DATA_FILE and not (is_code(name) or _is_picture(name))
     ]
-    if plan.served:
-        plan.names_unpacked_folder = _names_folder(
-            submission, Served(plan.served).tree.name or "batches-py"
-        )
     (scratch / PLAN).write_text(plan.model_dump_json(), "utf-8")
     readable = [path for path in (plan.served, *(w.path for w in plan.weights.values())) if path]
     job = Job("cnngrader.confined.notebook.session:install", scratch, readable, config.limits, gpu)
@@ -120,22 +125,6 @@ def _is_picture(name: str) -> bool:
     return Image.MIME.get(kind, "").startswith("image/")
 
 
-def _names_folder(submission: Submission, name: str) -> bool:
-    """Whether the code goes into that folder, as it must in what Keras 3's `get_file` returns."""
-    modules = [
-        content.decode(errors="replace")
-        for file, content in submission.files.items()
-        if is_code(file)
-    ]
-    code = "\n".join([*(cell.source for cell in submission.cells if cell.number), *modules])
-    code = re.sub(r"(?m)get_file\([^)]*\)|^\s*#.*", "", code)
-    by_name, by_looking = (
-        rf"""{re.escape(name)}[/"']""",
-        r"next\(.*(iterdir|glob|scandir)|listdir\(.*\)\[0\]|\*/\*/\*",
-    )
-    return bool(re.search(f"{by_name}|{by_looking}", code))
-
-
 def _plan(config: RunConfig) -> Plan:
     assignment, wanted = config.assignment, config.assignment.wanted
     return Plan(
@@ -164,7 +153,7 @@ def _observations(scratch: Path) -> Observations:
     try:
         seen = Observations.model_validate_json(_read(scratch, Handover(scratch).observations))
     except ValueError as error:
-        log.debug("the probe's record is not valid: %s", error)
+        logger.debug("the probe's record is not valid: %s", error)
         raise DamagedRecord("the run removed or overwrote the grader's record of it") from error
     # These are the examiner's to write, so whatever the kernel put there is dropped.
     for model in seen.models:

@@ -37,9 +37,9 @@ def graded(tmp_path_factory):
             "changed = albumentations.flip(x); better = build()",
             "train(better, changed)",
         ],
-        "own-loop": [
+        "unfollowed-loop": [
             "import tensorflow as tf\nmodel, optimizer = build(), keras.optimizers.SGD()\n"
-            "with tf.GradientTape() as tape: loss = tf.reduce_mean(model(x[:4]))\n"
+            "with tf.GradientTape() as tape: loss = tf.reduce_mean(model.call(x[:4]))\n"
             "weights = model.trainable_weights\n"
             "optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))"
         ],
@@ -71,7 +71,7 @@ def graded(tmp_path_factory):
     ("id", "criterion", "reason"),
     [
         ("package-in-a-function", "regularized", "grader"),
-        ("own-loop", "training-data", "review"),
+        ("unfollowed-loop", "training-data", "review"),
         ("data-on-drive", "training-data", "review"),
         ("nothing-unpacked", "training-data", "review"),
         ("base-on-drive", "regularized", "review"),

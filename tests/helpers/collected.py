@@ -52,6 +52,6 @@ class Grader:
             config = prepare(self._assignment, mode, confine=CAN_CONFINE, time_limit=time_limit)
             evidence = collect(read(path, self._assignment), config, self._fork_servers)
             faults = [evidence.trouble, *evidence.faults, *evidence.unsaved]
-            assert not any(faults), (faults, evidence.log)
+            assert not any(faults), (faults, evidence.logs)
             self._graded[id, mode] = Collected(evidence, score(self._assignment, evidence, id))
         return self._graded[id, mode]

@@ -58,7 +58,9 @@ def holds(whole, part):
 def test_evidence_of_format_1_opens_whole_and_scores_as_it_did():
     evidence = Evidence.model_validate_json(STORED.read_bytes())
     stored, opened = json.loads(STORED.read_bytes()), evidence.model_dump(mode="json")
-    del stored["format"], stored["backend"]
+    del stored["format"], stored["backend"]  # and so for what nothing ever read:
+    for feed in stored["feeds"]:
+        del feed["augmenter"]
     assert holds(opened, stored)
     assert Evidence.model_validate(opened) == evidence
     result = score(MINI, evidence, "ada")

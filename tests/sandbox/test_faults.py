@@ -100,7 +100,7 @@ def test_one_enormous_request_fails_in_its_cell(sandbox):
 def test_a_fault_in_a_call_is_a_halt(sandbox, short_grace, body, kind):
     entry = f"import os, time\ndef start(scratch): {body}"
     with job_in(sandbox, entry, seconds=0.5, memory_gb=1) as job:
-        halt = sandbox.call(job)
+        halt = sandbox.call(job).halt
     assert (halt.kind, halt.cell) == (kind, None)
 
 
@@ -137,13 +137,13 @@ def test_only_plain_files_inside_scratch_are_read(tmp_path):
             read_file(tmp_path, name, 99)
 
 
-def test_a_template_that_cannot_start_says_why():
+def test_a_fork_server_that_cannot_start_says_why():
     with open_sandbox(["no_such_module"]) as broken, pytest.raises(SandboxError, match="no_such"):
         run(broken, "1")
 
 
-def test_a_dead_template_is_our_trouble_and_is_started_again(sandbox):
-    with pytest.raises(SandboxError, match="template died"):
+def test_a_dead_fork_server_is_our_trouble_and_is_started_again(sandbox):
+    with pytest.raises(SandboxError, match="fork server died"):
         run(sandbox, TELL_PID + WAIT, on_progress=lambda p: os.kill(p["parent"], signal.SIGKILL))
     assert texts(run(sandbox, "1 + 1")) == ["2"]
 
@@ -206,4 +206,4 @@ def test_without_fork_a_plain_subprocess_does_the_same(monkeypatch, short_grace)
         with job_in(
             plain, "import os, time\ndef start(_): os.fork() or time.sleep(60); os._exit(7)"
         ) as job:
-            assert "exit code 7" in plain.call(job).detail
+            assert "exit code 7" in plain.call(job).halt.detail

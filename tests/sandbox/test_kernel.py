@@ -62,7 +62,7 @@ def test_a_fault_before_the_first_cell_is_our_trouble(sandbox):
 def test_call_runs_an_entry_without_a_kernel(sandbox):
     entry = "import IPython\ndef start(s): (s / 'shell').write_text(str(IPython.get_ipython()))"
     with job_in(sandbox, entry) as job:
-        assert sandbox.call(job) is None
+        assert sandbox.call(job).halt is None
         assert read_file(job.scratch, "shell", 99) == b"None"
     with job_in(sandbox, "def start(s): 1 / 0") as job, pytest.raises(SandboxError, match="Zero"):
         sandbox.call(job)

@@ -57,8 +57,7 @@ class AugmenterWatch:
         for name in ("__iter__", "as_numpy_iterator"):
             wrap_method(private.Dataset, name, read)
 
-    def trained_with(self, feed: Feed, source: Any) -> None:
-        feed.augmenter = self._position(getattr(source, "image_data_generator", None))
+    def trained_with(self, feed: Feed) -> None:
         if "random-map" in feed.stages:
             # A traced function no longer says which layers it calls.
             for record in self._journal.seen.augmenters:

@@ -131,7 +131,7 @@ class FitWatch:
         if self._feeds.is_stream(x):
             arguments["x"] = tapped
             if feed := self._journal.seen.feed(training):
-                self._augmenters.trained_with(feed, x)
+                self._augmenters.trained_with(feed)
         return Fit(
             cell=self._journal.cell,
             compilation=describe_compilation(model),

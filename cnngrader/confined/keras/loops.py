@@ -439,9 +439,10 @@ class KerasLoopWatch:
 
     def _finished(self, training: LoopTraining) -> None:
         record, last = training.record, self._stepped.pop(training, None)
-        if last and training.first_pass and (feed := self._journal.seen.feed(record.training)):
+        if last and record.epoch_steps:
             self._describe(training, last)
-            self._augmenters.trained_with(feed, training.first_pass.first.stream)
+            if feed := self._journal.seen.feed(record.training):
+                self._augmenters.trained_with(feed)
             steps = record.planned_images // (record.batch_size or 1)
             if record.continues is None and 0 < steps < 2**31:
                 record.rate_spent_after = rate_spent_after(last.optimizer, steps)

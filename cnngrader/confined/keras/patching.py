@@ -20,7 +20,7 @@ def wrap_method(owners: type | tuple[type, ...], name: str, wrapper: Wrapper) ->
 
 
 class Exported:
-    """A function, and every Keras module that offers it. Found once, in the template."""
+    """A function, and every Keras module that offers it. Found once, in the fork server."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function

@@ -32,6 +32,7 @@ class Server:
         self._served = Served(journal.plan.served) if journal.plan.served else None
         self._stand_ins = StandIns(journal)
         self._old_folder: Path | None = None  # where Keras 2 would have unpacked the data set
+        self._outer_folder: Path | None = None  # what `get_file` gave a Keras 2 tutorial's call
         _PLOT_MODEL.wrap(_draw_if_possible)
         datasets.load = self._load
         _LOAD_CIFAR.wrap(lambda _: self._load("cifar10"))
@@ -90,14 +91,15 @@ class Server:
         if not beside.exists():
             beside.symlink_to(unpacked)
             self._old_folder = beside
-        if self._journal.plan.names_unpacked_folder:
+        if not call.get("fname") and not call.get("untar"):
             return str(returned)
-        if call.get("fname"):  # as Keras 2's tutorials do, which then use the path as it is
+        # Only by running it can we tell which of the two a notebook was written for.
+        if self._journal.plan.old_layout:
             self._journal.old_idiom("get_file", name)
             self._record(returned, [name], "unnested")
             return str(unpacked)
-        if call.get("untar"):
-            self._record(returned, [name], "returned")
+        self._record(returned, [name], "returned")
+        self._outer_folder = returned if call.get("fname") else None
         return str(returned)
 
     def _record(self, path: Any, classes: list[str], use: Any = "loaded") -> None:
@@ -114,6 +116,8 @@ class Server:
     def _open_folder(self, load: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         call = inspect.signature(load).bind(*arguments, **keywords)
         asked = call.arguments["directory"]
+        if Path(asked) == self._outer_folder:  # training on that would only waste this try
+            raise FileNotFoundError(f"The classes are one folder below {Path(asked).name}")
         folder = call.arguments["directory"] = self._stand_ins.in_place_of(Path(asked))
         if not folder.is_dir():
             raise FileNotFoundError(f"There is no folder {asked}")

@@ -1,5 +1,7 @@
 """Examines one model. The examiner that sees the sealed images may only answer with classes."""
 
+import sys
+import traceback
 from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
@@ -36,6 +38,7 @@ def examine(scratch: Path) -> None:
         send(reply, scratch)  # the architecture stands even if measuring runs into a limit
         _measure(task, model, reply)
     except Exception as error:
+        traceback.print_exc(file=sys.__stderr__)
         verb = "measured" if found.network else "loaded"
         reason = shorten(message_of(error), 600).replace("`", "'")
         found.problem = f"Your model could not be {verb}: `{type(error).__name__}: {reason}`."
