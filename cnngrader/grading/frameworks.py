@@ -47,6 +47,7 @@ class KerasWording:
     input_of = "`keras.Input(shape={shape})`"
     dense_of = "`Dense({units})`"
     activation_of = "`activation='{name}'`"
+    training_mode = "In the training step, call `model(images, training=True)`."
 
     # Loading and scaling images
     pipeline = "a `tf.data` pipeline"

@@ -25,7 +25,7 @@ FINDING_ORDER = """
     validation-augmented augmentation-unused augmentation-frozen augmentation-too-strong
     model-not-fresh confounded-comparison claim-mismatch base-not-frozen
     softmax-with-logits no-nonlinearity old-keras-api too-few-outputs
-    diverged learning-rate-spent short-epochs labels-do-not-match-loss
+    diverged training-mode-off learning-rate-spent short-epochs labels-do-not-match-loss
     batch-statistics-lag overfitting underfitting
     unscaled-inputs scaled-twice preprocessing-mismatch
 """.split()  # noqa: SIM905
@@ -140,9 +140,9 @@ def diagnose(work: Work) -> Work:
                 findings.append(Finding(id=id, title=rule.title, **vars(advice)))
         except (Missing, Ungraded) as reason:
             if work.is_inline:  # anywhere else, there is nothing to look at
-                logging.getLogger(__name__).debug("`%s` failed", id, exc_info=True)
-            undiagnosed[id] = str(reason)
+                undiagnosed[id] = str(reason)
         except Exception as error:
+            logging.getLogger(__name__).debug("`%s` failed", id, exc_info=True)
             undiagnosed[id] = f"{type(error).__name__}: {error}"[:200]
     return replace(work, findings=findings, undiagnosed=undiagnosed)
 

@@ -264,7 +264,8 @@ class Fit(Record):
     pretrained: Name | None = None  # the allowed weights in the model
     pretrained_trainable: Share = 0  # the share of them that this fit could change
     ending: Ending = "finished"
-    # The share of the planned steps after which its schedule stays under a hundredth of its peak.
+    # On an optimizer's first fit: the share of all its planned steps after which its schedule stays
+    # under a hundredth of its peak.
     rate_spent_after: Share | None = None
     planned_images: Count = 0  # shown over all epochs; for a cut fit, what it would have been
     estimate: Estimate | None = None

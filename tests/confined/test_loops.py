@@ -83,6 +83,7 @@ PENALIZED = "model = build(L.Conv2D(3, 1, kernel_regularizer='l2'), dropout=0); 
 REGULARIZED = {
     "mode-forgotten": (0, ["EPOCHS = 1", step("@tf.function", "loss_of(labels, model(images))")]),
     "penalty-forgotten": (0, [PENALIZED, step("@tf.function")]),
+    "loss-scaled": (0, [NO_DROPOUT, step("@tf.function", f"8 * {LOSS}")]),
     "penalty-added": (1, [PENALIZED, step("@tf.function", f"{LOSS} + sum(model.losses)")]),
     "penalty-by-hand": (1, [NO_DROPOUT, step("@tf.function", LOSS + L2)]),
     "augmented-in-the-step": (
@@ -132,6 +133,13 @@ OTHERS = {
     "own-update": ["EPOCHS = 1", step("@tf.function", update=OWN_UPDATE), LOOP],
     "endless": [LONG, step("@tf.function"), LOOP.replace("assert", "reached = True #")],
     "endless-in-a-graph": ["train = train.repeat()", step(), IN_A_GRAPH, "reached = True"],
+    "many-fits": [
+        GENERATOR,
+        "model = build(dropout=0, rate=keras.optimizers.schedules.CosineDecay(0.01, 100))",
+        "for _ in range(30): model.fit(x, y, verbose=0)",
+        "flips = ImageDataGenerator(horizontal_flip=True).flow(x, y)",
+        "for _ in range(30): model.fit(flips, verbose=0)",
+    ],
     "endless-fits": [LONG, "for _ in range(EPOCHS): model.fit(x, y, verbose=0)"],
 }
 
@@ -195,6 +203,11 @@ def test_only_the_remedies_that_a_loop_applies_count(graded, id):
     assert "augmentation-unused" not in graded(id, "quick").findings
 
 
+def test_a_loop_that_leaves_dropout_off_is_told_so(graded):
+    assert "training-mode-off" in graded("mode-forgotten", "quick").findings
+    assert "training-mode-off" not in graded("function", "quick").findings
+
+
 def test_a_penalty_written_by_hand_is_measured(graded):
     assert only_fit(graded("penalty-by-hand", "quick")).penalty == pytest.approx(2e-4, rel=0.02)
 
@@ -239,6 +252,13 @@ def test_quick_mode_ends_a_long_loop_without_an_error(graded, id):
     fit = only_fit(graded(id, "quick"))
     assert fit.ending == "quick"
     assert sum(fit.epoch_steps) < 150
+
+
+def test_in_quick_mode_the_skipped_rounds_of_a_loop_of_fits_still_count(graded):
+    collected = graded("many-fits", "quick")
+    assert sum(fit.epochs_asked for fit in collected.evidence.fits) == 60
+    assert collected.criteria["regularized"].status == "passed"
+    assert "learning-rate-spent" in collected.findings
 
 
 def test_quick_mode_still_goes_round_a_short_loop_of_epochs(graded):

@@ -19,7 +19,8 @@ def test_a_symbolic_tensor_knows_what_made_it(private):
     inputs, layer = keras.Input((4,)), keras.layers.Dense(4)
     once = layer(inputs)
     twice = layer(once)
-    operation, node = private.producer(twice)
+    layer(twice)  # which leads nowhere
+    _, (operation, node) = private.nodes(keras.Model(inputs, twice))
     assert (operation, node.input_tensors, node.outputs) == (layer, [once], [twice])
     assert private.call_arguments(node) == ((once,), {})
 

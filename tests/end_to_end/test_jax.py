@@ -15,7 +15,7 @@ NET = """
             self.drop, self.out = L.Dropout(0.2), L.Dense(10)
 
         def call(self, x):
-            x = ops.max_pool(ops.relu(self.a(x)), 2)
+            x = ops.max_pool(ops.relu(self.a(x)), 2, 2)
             x = ops.max(x + self.b(x), axis=(1, 2))
             {dropout}
             return ops.softmax(self.out(x))

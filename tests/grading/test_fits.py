@@ -49,13 +49,6 @@ def test_images_that_are_augmented_afresh_for_each_fit_are_not_frozen():
     assert criteria(evidence)["regularized"].score == 22
 
 
-def test_a_schedule_that_is_spent_in_the_first_of_many_fits_is_found():
-    first = fit(rate=None, rate_spent_after=0.6)
-    found = findings(trained(first, *[fit(rate=None, moved=0)] * 29))
-    assert "first 2% of training" in found["learning-rate-spent"].message
-    assert "learning-rate-spent" not in findings(trained(first, fit(rate=None)))
-
-
 @pytest.mark.parametrize("remedy", [{"feed": FLIPPED}, {"decay": 0.05}])
 @pytest.mark.parametrize(
     ("plain_epochs", "second", "points"),

@@ -14,7 +14,7 @@ from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import AugmenterWatch
 from cnngrader.confined.keras.cutting import IMAGES, Arguments, Cutter, pad, whole
 from cnngrader.confined.keras.loops import KerasLoopWatch, figures_in
-from cnngrader.confined.keras.models import compiled, describe_compilation, rate_spent_after
+from cnngrader.confined.keras.models import KerasModelWatch, compiled, describe_compilation
 from cnngrader.confined.keras.patching import wrap_method
 from cnngrader.confined.measure.samples import to_array
 from cnngrader.confined.notebook.journal import KernelEnded
@@ -42,9 +42,15 @@ def bind(method: Callable[..., Any], model: Any, args: Any, kwargs: Any) -> Argu
 
 
 class FitWatch:
-    def __init__(self, probe: Probe, augmenters: AugmenterWatch, loops: KerasLoopWatch) -> None:
+    def __init__(
+        self,
+        probe: Probe,
+        models: KerasModelWatch,
+        augmenters: AugmenterWatch,
+        loops: KerasLoopWatch,
+    ) -> None:
         self._probe, self._journal, self._feeds = probe, probe.journal, probe.feeds
-        self._augmenters, self._loops = augmenters, loops
+        self._models, self._augmenters, self._loops = models, augmenters, loops
         self._cutter = Cutter(probe.feeds)
         self._fits = 0
         wrap_method(keras.Model, "fit", self._fit)
@@ -73,14 +79,20 @@ class FitWatch:
             history, ran = self._cutter.once_more(None, lambda: self._train(fit, model, arguments))
             if not ran and not watched.record.fits:  # a new model in a loop still counts as trained
                 self._train(lambda *_, **__: None, model, arguments, skipped=True)
-            elif not ran:  # the rounds that are skipped still count towards the model's training
-                last = journal.seen.fits[watched.record.fits[-1]]
-                last.planned_images += last.planned_images // max(last.epochs_asked, 1) * asked
-                last.epochs_asked += asked
+            elif not ran:
+                with journal.watching("a loop of fits"):
+                    self._count_skipped(model, journal.seen.fits[watched.record.fits[-1]], asked)
             model.history = history
         if journal.was_cut:
             pad(history, *epochs)
         return history
+
+    def _count_skipped(self, model: Any, last: Fit, epochs: int) -> None:
+        """The rounds of a loop that a cut run skips still count towards the model's training."""
+        images = last.planned_images // max(last.epochs_asked, 1) * epochs
+        last.planned_images += images
+        last.epochs_asked += epochs
+        self._models.follow_schedule(model.optimizer, last, images)
 
     def _train(
         self, fit: Callable[..., Any], model: Any, arguments: Arguments, *, skipped: bool = False
@@ -149,8 +161,7 @@ class FitWatch:
             per_epoch = record.steps_asked or self._feeds.batches(record.training, size) or 1
             steps = per_epoch * record.epochs_asked
         record.planned_images = min(steps * size, 10**15)
-        if record.continues is None and 0 < steps < 2**31:  # the schedule began with this fit
-            record.rate_spent_after = rate_spent_after(model.optimizer, steps)
+        self._models.follow_schedule(model.optimizer, record, record.planned_images)
 
 
 class _Follower(keras.callbacks.Callback):

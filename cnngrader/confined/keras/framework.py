@@ -53,14 +53,15 @@ def watch(probe: Probe) -> None:
     serving.Server(journal)
     private.replace_warp(warping.warp)
     probe.feeds.kinds |= {keras.utils.PyDataset: PyDatasetTap, private.Flow: FlowTap}
-    loops = KerasLoopWatch(probe, KerasModelWatch(probe), augmenters)
+    models = KerasModelWatch(probe)
+    loops = KerasLoopWatch(probe, models, augmenters)
     if private.HAS_TENSORFLOW:
         probe.feeds.kinds[private.Dataset] = PipelineTap
         imitate_tfds(journal)
         augmenters.watch_pipelines()
         # The tuner's thread can sleep through the end of an epoch, which then takes twice as long.
         private.stop_autotuning_keras_pipelines()
-    FitWatch(probe, augmenters, loops)
+    FitWatch(probe, models, augmenters, loops)
     EvaluationWatch(probe, loops)
     Keras2(journal)  # last, so that all of the above see only Keras 3's calls
     runner.verbs = VERBS

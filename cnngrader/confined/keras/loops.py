@@ -1,22 +1,14 @@
-"""Reports a hand-written Keras loop, batch by batch: with a GradientTape, or `train_on_batch`.
-
-Inside a `tf.function` our hooks run once, while it is traced. They then leave an operation in the
-graph which makes the same report at every call.
-"""
+"""Reports a hand-written Keras loop, batch by batch: with a GradientTape, or `train_on_batch`."""
 
 import inspect
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import keras
 import numpy as np
-from scipy import special
 
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import AugmenterWatch
@@ -27,16 +19,14 @@ from cnngrader.confined.keras.models import (
     describe_loss,
     describe_optimizer,
     is_model,
-    rate_spent_after,
 )
 from cnngrader.confined.keras.patching import Exported, wrap_method, wrapped
+from cnngrader.confined.keras.reporting import ON_TENSORFLOW, Reporter
 from cnngrader.confined.measure.samples import row_weights, split_batch, to_array
-from cnngrader.confined.notebook.failures import is_students
-from cnngrader.confined.notebook.loops import Batch, LoopTraining, LoopWatch
-from cnngrader.confined.notebook.rounds import Loop
+from cnngrader.confined.notebook.batches import Batch, are_probabilities
+from cnngrader.confined.notebook.loops import LoopTraining, LoopWatch
 from cnngrader.confined.notebook.training import Probe
 
-ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if ON_TENSORFLOW:
     import tensorflow as tf
 
@@ -54,12 +44,11 @@ TENSORFLOW_LOSSES = {
     "softmax_cross_entropy_with_logits": "categorical_crossentropy",
     "sigmoid_cross_entropy_with_logits": "binary_crossentropy",
 }
-CROSS_ENTROPY = "crossentropy"  # written out by hand
 ROUNDING = 1e-4  # a loss that exceeds its labels' term by less than this share holds no penalty
 
 
 @dataclass(eq=False)
-class _Pass:
+class _Call:
     """A call of a model, and what the student's code then did with its outputs."""
 
     model: Any
@@ -67,19 +56,10 @@ class _Pass:
     was_built: bool
     augmenters: list[Any]
     loss: str | None = None  # None until one of the framework's is seen
+    loss_values: Any = None  # what that gave
     from_logits: bool = False
     has_gradient: bool = False
     optimizer: Any = None
-
-
-@dataclass
-class _Traced:
-    """What a `tf.function` was seen to do while it was traced."""
-
-    steps: list[_Pass] = field(default_factory=list)
-    has_loop: bool = False
-    stream: Any = None  # the data set that it loops over, unless that is an argument
-    stashes: list[tuple[Callable[..., None], Any, list[Any]]] = field(default_factory=list)
 
 
 class KerasLoopWatch:
@@ -87,15 +67,11 @@ class KerasLoopWatch:
         self.loops = LoopWatch(probe, self._finished)
         self._probe, self._journal = probe, probe.journal
         self._models, self._augmenters = models, augmenters
-        self._thread, self._deaf = threading.get_ident(), 0
-        self._pass: _Pass | None = None
-        self._stepped: dict[LoopTraining, _Pass] = {}
-        self._drawn: tuple[Any, Any] = None, None  # the last stream that was read, and its batch
+        self._reporter = Reporter(probe.journal, self.loops, self._after_function)
+        self.deaf = self._reporter.deaf
+        self._last: _Call | None = None
+        self._stepped: dict[LoopTraining, _Call] = {}
         self._totals: dict[int, tuple[float, dict[str, float]]] = {}
-        self._functions: WeakKeyDictionary[Any, _Traced] = WeakKeyDictionary()
-        self._running: _Traced | None = None  # the student's `tf.function`
-        self._graph_loop: Loop | None = None
-        self._goes_on: Any = None  # a variable, which ends a graph's loop over a data set
         models.on_update = self._updates_by_hand
         probe.runner.after_statement.append(self._end_statement)
         keras.Model.__call__ = wrapped(keras.Model.__call__, self._call)  # and not every layer's
@@ -104,83 +80,21 @@ class KerasLoopWatch:
         wrap_method(keras.Optimizer, "apply", self._apply)
         for name in ("train_on_batch", "test_on_batch", "predict_on_batch"):
             wrap_method(keras.Model, name, partial(self._on_batch, name))
-        for name in ("__next__", "__getitem__"):
-            wrap_method(
-                private.Flow, name, lambda read, flow, *at: self._draw(flow, read(flow, *at))
-            )
         for name, function in KERAS_LOSSES.items():
             function.wrap(partial(self._loss_function, name, None))
-        if ON_TENSORFLOW:
-            self._watch_tensorflow()
-
-    def _watch_tensorflow(self) -> None:
+        if not ON_TENSORFLOW:
+            return
         wrap_method(tf.GradientTape, "gradient", self._gradient)
-        wrap_method(private.TracedFunction, "__call__", self._function)
-        wrap_method(tf.data.Dataset, "__iter__", self._iterate)
-        wrap_method(tf.data.Dataset, "reduce", self._reduce)
-        for name in ("__next__", "get_next"):
-            wrap_method(
-                private.DatasetIterator,
-                name,
-                lambda read, each: self._draw(vars(each).get("cnngrader_source"), read(each)),
-            )
         for own_name, name in TENSORFLOW_LOSSES.items():
             function = getattr(tf.nn, own_name)
             setattr(tf.nn, own_name, wrapped(function, partial(self._loss_function, name, True)))
 
-    @contextmanager
-    def deaf(self) -> Iterator[None]:
-        """While Keras runs a loop of its own, or a call that has been reported already."""
-        self._deaf += 1
-        try:
-            yield
-        finally:
-            self._deaf -= 1
-
-    @property
-    def _listens(self) -> bool:
-        if self._deaf or self._journal.busy or threading.get_ident() != self._thread:
-            return False
-        return self._running is not None or not (ON_TENSORFLOW and tf.inside_function())
-
-    # Where batches come from
-
-    def _draw(self, stream: Any, batch: Any) -> Any:
-        if self._listens and self._running is None:
-            self._drawn = stream, batch
-        return batch
-
-    def _iterate(self, start: Callable[..., Any], dataset: Any) -> Any:
-        iterator = start(dataset)
-        vars(iterator)["cnngrader_source"] = dataset
-        return iterator
-
-    def _reduce(
-        self, reduce: Callable[..., Any], dataset: Any, /, *args: Any, **kwargs: Any
-    ) -> Any:
-        """In a graph, a `for` over a data set becomes a scan, which is then reduced."""
-        if self._listens and self._running and self._running.has_loop:
-            stages = private.stages(dataset)
-            names = list(map(private.stage_name, stages))
-            source = stages[names.index("scan") - 1] if "scan" in names else dataset
-            if self._drawn[0] is None and names[0] not in ("range", "variant"):
-                self._running.stream, self._drawn = source, (source, None)
-            flag = self._flag()
-            dataset = dataset.take_while(
-                tf.autograph.experimental.do_not_convert(lambda *_: flag.read_value())
-            )
-        return reduce(dataset, *args, **kwargs)
-
-    def _flag(self) -> Any:
-        if self._goes_on is None:
-            with tf.init_scope(), tf.device("CPU"):
-                self._goes_on = private.graph_variable(True)
-        return self._goes_on
-
-    # What is done with them
-
     def _call(self, call: Callable[..., Any], model: Any, /, *args: Any, **kwargs: Any) -> Any:
-        images = keras.tree.flatten(args[:1] or kwargs.get("inputs"))[0] if self._listens else None
+        images = (
+            keras.tree.flatten(args[:1] or kwargs.get("inputs"))[0]
+            if self._reporter.listens
+            else None
+        )
         if (
             not hasattr(images, "dtype")
             or not private.has_values(images)
@@ -195,11 +109,12 @@ class KerasLoopWatch:
             if not private.has_values(outputs):
                 return results
             used = [each for each, _ in (*before, *inside)]
-            self._pass = _Pass(model, outputs, was_built, used)
+            self._last = _Call(model, outputs, was_built, used)
             layers = [(each, given) for each, given in before if isinstance(each, keras.Layer)]
-            mode = (*args[1:], kwargs.get("training"))[0] is True
+            flag = (*args[1:], kwargs.get("training"))[0]
+            mode = flag is not None and flag is not False  # a tensor is taken to be true
             report = partial(self._given, model, mode, [layer for layer, _ in layers])
-            self._report(report, images, outputs, *(given for _, given in layers[:1]))
+            self._reporter.report(report, images, outputs, *(given for _, given in layers[:1]))
         return results
 
     def _learns(self, model: Any) -> bool:
@@ -209,16 +124,17 @@ class KerasLoopWatch:
         self, model: Any, mode: bool, layers: list[Any], images: Any, outputs: Any, *original: Any
     ) -> Batch:
         batch = Batch(images, outputs, mode)
-        stream, drawn = self._drawn
+        stream, drawn = self._reporter.drawn
         if drawn is None:
-            batch.stream = stream if self._graph_loop or self._running else None
+            batch.stream = stream if mode else None  # a graph reads it, among others
         else:
-            self._drawn = None, None
+            self._reporter.drawn = None, None
             with suppress(Exception):  # it may have been read for anything
                 theirs, labels = split_batch(drawn)
                 if theirs.ndim > 1 and len(theirs) == len(images):
                     batch.stream, batch.original = stream, theirs
-                    batch.label(labels) if labels is not None else None
+                    if labels is not None:
+                        batch.label(labels)
         if original and original[0].shape[:1] == images.shape[:1]:
             batch.original, batch.augment = original[0], partial(_through, layers)
         self.loops.given(model, batch)
@@ -227,7 +143,7 @@ class KerasLoopWatch:
     def _loss_object(
         self, call: Callable[..., Any], loss: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
-        if not self._listens:
+        if not self._reporter.listens:
             return call(loss, *args, **kwargs)
         with self.deaf():
             value = call(loss, *args, **kwargs)
@@ -246,7 +162,7 @@ class KerasLoopWatch:
         *args: Any,
         **kwargs: Any,
     ) -> Any:
-        if not self._listens:
+        if not self._reporter.listens:
             return compute(*args, **kwargs)
         with self.deaf():
             value = compute(*args, **kwargs)
@@ -265,9 +181,9 @@ class KerasLoopWatch:
         scores: Any,
         weights: Any = None,
     ) -> None:
-        if not (last := self._pass) or last.loss or last.has_gradient:
+        if not (last := self._last) or last.loss or last.has_gradient:
             return
-        last.loss, last.from_logits = name, from_logits
+        last.loss, last.from_logits, last.loss_values = name, from_logits, value
 
         def report(value: Any, labels: Any, scores: Any, *weights: Any) -> None:
             if (batch := self.loops.batch) and batch.outputs is not None:
@@ -276,116 +192,129 @@ class KerasLoopWatch:
                 if weights and weights[0].shape[:1] == labels.shape[:1]:
                     batch.weights = row_weights(weights[0])
                 # The loop itself has turned the model's logits into probabilities.
-                is_changed = scores.size == batch.outputs.size and _are_probabilities(scores)
-                last.from_logits |= is_changed and not _are_probabilities(batch.outputs)
+                is_changed = scores.size == batch.outputs.size and are_probabilities(scores)
+                last.from_logits |= is_changed and not are_probabilities(batch.outputs)
 
         with self._journal.watching("a loss"):
             if all(map(private.has_values, (value, labels, scores))):
-                self._report(report, value, labels, scores, *([] if weights is None else [weights]))
+                self._reporter.report(
+                    report, value, labels, scores, *([] if weights is None else [weights])
+                )
 
     def _metric(self, update: Callable[..., Any], metric: Any, /, *args: Any, **kwargs: Any) -> Any:
         def report(labels: Any) -> None:
             if (batch := self.loops.batch) and batch.labels is None:
                 batch.label(labels)
 
-        if self._listens and self._pass and not self._pass.loss:
+        if self._reporter.listens and self._last and not self._last.loss:
             with self._journal.watching("a metric"):
-                self._report(report, args[0] if args else kwargs["y_true"])
+                self._reporter.report(report, args[0] if args else kwargs["y_true"])
         with self.deaf():
             return update(metric, *args, **kwargs)
 
     def _gradient(
         self, gradient: Callable[..., Any], tape: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
-        last = self._pass if self._listens else None
+        last = self._last if self._reporter.listens else None
         call = dict(zip(("target", "sources", "output_gradients"), args, strict=False)) | kwargs
         if not last or last.has_gradient or not _trains(last.model, call.get("sources")):
             return gradient(tape, *args, **kwargs)
-        last.has_gradient, slopes = True, []
-        if last.loss or not tf.is_tensor(last.outputs):
-            gradients = gradient(tape, *args, **kwargs)
-        else:  # a loss of the student's own shows its labels by where it pushes the outputs
-            gradients, slope = gradient(tape, **call | {"sources": [call["sources"], last.outputs]})
-            slopes = [] if slope is None else [slope]
+        # One more slope shows what the framework's loss counts for in the total, or where a loss
+        # of the student's own pushes the outputs, and so its labels.
+        last.has_gradient, part = (
+            True,
+            last.outputs if last.loss_values is None else last.loss_values,
+        )
+        if not tf.is_tensor(part) or not part.dtype.is_floating:
+            return gradient(tape, *args, **kwargs)
+        gradients, slope = gradient(tape, **call | {"sources": [call["sources"], part]})
         with self._journal.watching("a gradient"):
             with tf.init_scope():
-                self.loops.training(last.model, has_weights=last.was_built or not self._running)
+                self.loops.training(
+                    last.model, has_weights=last.was_built or not self._reporter.running
+                )
             self._augmenters.trained_in_loop(last.augmenters)
-            if self._running:
-                self._running.steps.append(last)
-            self._report(partial(self._step, last), tf.nest.flatten(call["target"])[0], *slopes)
+            if self._reporter.running:
+                self._reporter.running.models.append(last.model)
+            total = tf.add_n([tf.reduce_sum(each) for each in tf.nest.flatten(call["target"])])
+            self._reporter.report(
+                partial(self._step, last), total, *([] if slope is None else [part, slope])
+            )
         return gradients
 
-    def _step(self, last: _Pass, target: np.ndarray, *slopes: np.ndarray) -> None:
+    def _step(self, last: _Call, total: np.ndarray, *part_and_slope: np.ndarray) -> None:
         if not (batch := self.loops.batch) or batch.outputs is None:
             return
-        training, scores = self.loops.training(last.model), batch.outputs
-        if slopes and scores.ndim == 2:
-            pushed = slopes[0].argmin(axis=1) if scores.shape[1] > 1 else slopes[0][:, 0] < 0
-            batch.label(pushed.astype(int) if batch.labels is None else batch.labels)
+        training, term, scale = self.loops.training(last.model), None, 1.0
+        if part_and_slope and last.loss_values is not None:
+            values, slope = part_and_slope
+            term, scale = float(np.vdot(values, slope)), float(slope.sum())
+            if slope.shape == batch.images.shape[:1] and batch.weights is None:
+                batch.weights = slope
+        elif part_and_slope and (slope := part_and_slope[1]).ndim == 2:
+            if batch.labels is None:
+                batch.label(slope.argmin(axis=1) if slope.shape[1] > 1 else 1 * (slope[:, 0] < 0))
+            if term := batch.cross_entropy():
+                scale = len(slope) if total >= term * len(slope) * (1 - ROUNDING) else 1
+                term *= scale
+        batch.figures.setdefault("loss", float(total) / (scale or 1))
         if not training.steps:
             self._stepped[training] = last
-            self._weigh_loss(training, last, batch, float(np.mean(target)))
-        batch.figures.setdefault("loss", float(np.mean(target)))
+            if term and scale > 0 and np.isfinite(term + total):
+                self._weigh_penalty(training, last, batch, float(total) / term - 1, term / scale)
         self.loops.stepped()
 
-    def _weigh_loss(self, training: LoopTraining, last: _Pass, batch: Batch, total: float) -> None:
-        """What the loss holds beyond its labels' term is a penalty, whoever added it."""
-        term = batch.figures.get("loss") if last.loss else _cross_entropy(batch)
-        if not term or not np.isfinite([term, total]).all():
-            return
-        summed = term * len(batch.images)
-        excess = (
-            total / len(batch.images) - term if total >= summed * (1 - ROUNDING) else total - term
-        )
-        if abs(excess) <= ROUNDING * term and not last.loss and batch.outputs is not None:
-            last.loss, last.from_logits = CROSS_ENTROPY, not _are_probabilities(batch.outputs)
-        if excess >= -ROUNDING * term:
+    def _weigh_penalty(
+        self, training: LoopTraining, last: _Call, batch: Batch, excess: float, term: float
+    ) -> None:
+        """`excess` is the share by which the loss exceeds its labels' `term`."""
+        if abs(excess) <= ROUNDING and not last.loss and batch.outputs is not None:
+            is_one_hot = batch.labels is not None and batch.labels.size > len(batch.images)
+            last.loss = f"{'' if is_one_hot else 'sparse_'}categorical_crossentropy"
+            last.from_logits = not are_probabilities(batch.outputs)
+        if excess >= -ROUNDING:
             squares = self._probe.models.weights.running[id(last.model)].sum_of_squares
-            training.record.penalty = (excess > ROUNDING * term) * excess / (squares or 1)
+            training.record.penalty = (excess > ROUNDING) * excess * term / (squares or 1)
 
     def _apply(
         self, apply: Callable[..., Any], optimizer: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
-        if not self._listens:
+        if not self._reporter.listens:
             return apply(optimizer, *args, **kwargs)
         with self.deaf():
             outcome = apply(optimizer, *args, **kwargs)
         self._models.changing(private.variables_of(optimizer))
-        if self._pass and self._pass.has_gradient:
-            self._pass.optimizer = self._pass.optimizer or optimizer
+        if self._last and self._last.has_gradient:
+            self._last.optimizer = self._last.optimizer or optimizer
             self._describe_updates()
         return outcome
 
     def _updates_by_hand(self) -> bool:
         """The student's code has assigned to a kernel. After a gradient, that is an update."""
-        return bool(self._pass and self._pass.has_gradient and self._pass.optimizer is None)
+        return bool(self._last and self._last.has_gradient and self._last.optimizer is None)
+
+    def _after_function(self) -> None:
+        self._last = None
+        self._describe_updates()
 
     def _describe_updates(self) -> None:
-        if self._running is not None:  # its steps have yet to run
+        if self._reporter.running is not None:  # its steps have yet to run
             return
         for training, last in self._stepped.items():
             if last.optimizer is not None:
                 self._describe(training, last)
 
-    def _describe(self, training: LoopTraining, last: _Pass) -> None:
+    def _describe(self, training: LoopTraining, last: _Call) -> None:
         if training.is_described:
             return
         with self._journal.watching("an optimizer"):
-            loss, first = last.loss or "custom", training.first_pass
-            if loss == CROSS_ENTROPY:
-                is_one_hot = first and np.size(first.first.labels) > len(first.first.images)  # type: ignore[arg-type]
-                loss = f"{'' if is_one_hot else 'sparse_'}categorical_crossentropy"
-            training.describe(
-                describe_optimizer(
-                    last.optimizer or Handwritten(), loss, from_logits=last.from_logits
-                )
-            )
+            optimizer, loss = last.optimizer or Handwritten(), last.loss or "custom"
+            training.describe(describe_optimizer(optimizer, loss, from_logits=last.from_logits))
 
     def _on_batch(
         self, name: str, run: Callable[..., Any], model: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
-        if not self._listens:
+        if not self._reporter.listens:
             return run(model, *args, **kwargs)
         given = dict(zip(("x", "y", "sample_weight"), args, strict=False)) | kwargs
         is_step = name == "train_on_batch"
@@ -419,7 +348,7 @@ class KerasLoopWatch:
                 )
                 if not training.is_described:
                     training.describe(describe_compilation(model))
-                    self._stepped[training] = _Pass(
+                    self._stepped[training] = _Call(
                         model, None, True, [], optimizer=model.optimizer
                     )
                 self.loops.stepped()
@@ -443,86 +372,11 @@ class KerasLoopWatch:
             self._describe(training, last)
             if feed := self._journal.seen.feed(record.training):
                 self._augmenters.trained_with(feed)
-            steps = record.planned_images // (record.batch_size or 1)
-            if record.continues is None and 0 < steps < 2**31:
-                record.rate_spent_after = rate_spent_after(last.optimizer, steps)
+            self._models.follow_schedule(last.optimizer, record, record.planned_images)
 
     def _end_statement(self) -> None:
-        self._pass, self._drawn = None, (None, None)
+        self._last, self._reporter.drawn = None, (None, None)
         self._models.mark_unwatched_training()
-
-    # Inside a `tf.function`
-
-    def _function(
-        self, call: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any
-    ) -> Any:
-        is_theirs = self._listens and is_students(sys._getframe(2), str(self._journal.scratch))
-        if not is_theirs or self._running is not None or tf.config.functions_run_eagerly():
-            return call(function, *args, **kwargs)
-        traced, given = self._functions.setdefault(function, _Traced()), (*args, *kwargs.values())
-        with self._journal.watching("a `tf.function`"):
-            models = [each for each in given if isinstance(each, keras.Model)]
-            for last in traced.steps:
-                if not models or any(last.model is model for model in models):
-                    self.loops.training(last.model)
-            for each in (traced.stream, *given):
-                stream = getattr(each, "cnngrader_source", each)
-                if isinstance(stream, tf.data.Dataset):
-                    self._drawn = stream, None
-            if traced.has_loop:
-                self._begin_graph_loop()
-        self._running = traced
-        try:
-            return call(function, *args, **kwargs)
-        finally:
-            with self._journal.watching("a `tf.function`"):
-                for report, is_new, values in traced.stashes:
-                    if is_new.numpy():
-                        is_new.assign(False)
-                        report(*(value.numpy() for value in values))
-            self._running = self._pass = None
-            self._describe_updates()
-            if self._graph_loop:
-                loop, self._graph_loop = self._graph_loop, None
-                self._flag().assign(True)
-                self.loops.rounds.end(loop)
-
-    def _begin_graph_loop(self) -> None:
-        if not self._graph_loop:
-            self._graph_loop = Loop(None, may_end_early=False)
-            self.loops.rounds.running.append(self._graph_loop)
-
-    def _report(self, report: Callable[..., Any], *tensors: Any) -> None:
-        """Call `report` with the tensors' values, now or whenever the graph runs."""
-        if self._running is None or not tf.inside_function():
-            report(*map(to_array, tensors))
-            return
-        tensors = tuple(tf.stop_gradient(tf.convert_to_tensor(tensor)) for tensor in tensors)
-        if private.is_compiled_by_xla():
-            self._stash(self._running, report, tensors)
-            return
-
-        def call(*arrays: np.ndarray) -> bool:
-            with self._journal.watching("a step in a graph"):
-                report(*map(np.array, arrays))  # copies, as TensorFlow reuses its buffers
-            return not self.loops.is_stopping
-
-        goes_on = tf.numpy_function(call, tensors, tf.bool)
-        if private.is_in_graph_loop():
-            self._running.has_loop = True
-            self._begin_graph_loop()
-            self._flag().assign(tf.reshape(goes_on, []))
-
-    def _stash(self, traced: _Traced, report: Callable[..., Any], tensors: tuple[Any, ...]) -> None:
-        """XLA cannot call Python, so the values wait in variables until the function returns."""
-        if all(tensor.shape.is_fully_defined() for tensor in tensors):
-            with tf.init_scope():
-                is_new = private.graph_variable(False)
-                values = [private.graph_variable(tf.zeros(tensor.shape)) for tensor in tensors]
-            for value, tensor in zip(values, tensors, strict=True):
-                value.assign(tf.cast(tensor, "float32"))
-            is_new.assign(True)
-            traced.stashes.append((report, is_new, values))
 
 
 class Handwritten:
@@ -557,20 +411,3 @@ def _through(layers: list[Any], images: np.ndarray) -> np.ndarray:
     for layer in layers:
         images = layer(images, training=True)
     return to_array(images)
-
-
-def _are_probabilities(scores: np.ndarray) -> bool:
-    is_whole = (
-        scores.shape[-1] == 1 or scores.ndim == 1 or np.allclose(scores.sum(-1), 1, atol=0.01)
-    )
-    return bool(is_whole and scores.min() >= 0 and scores.max() <= 1)
-
-
-def _cross_entropy(batch: Batch) -> float | None:
-    scores, labels = batch.outputs, batch.labels
-    if scores is None or labels is None or scores.ndim != 2 or scores.shape[1] < 2:
-        return None
-    logs = np.log(scores + 1e-12) if _are_probabilities(scores) else special.log_softmax(scores, 1)
-    rows = labels.reshape(len(labels), -1)
-    classes = rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0].astype(int)
-    return float(-logs[np.arange(len(logs)), classes % logs.shape[1]].mean())

@@ -23,7 +23,7 @@ from cnngrader.confined.notebook.parsing import Statement
 from cnngrader.confined.notebook.statements import Consequence
 from cnngrader.confined.notebook.training import Probe
 from cnngrader.confined.notebook.weights import fingerprint
-from cnngrader.records.evidence import Compilation
+from cnngrader.records.evidence import Compilation, Fit
 
 LOAD_MODEL = Exported(keras.saving.load_model)
 MODEL_CODE = {"fit", "fit_generator", "compile", "Sequential", "Model", "Conv2D", "Dense"}
@@ -67,6 +67,7 @@ class KerasModelWatch:
         self.on_update: Callable[[], bool] = lambda: False  # whether it is a step of a loop
         self._probe, self._weights = probe, probe.models.weights
         self._changed: dict[int, Any] = {}  # kernels given to an optimizer or assigned, by id
+        self._schedules: dict[int, tuple[Any, Fit, int]] = {}  # each optimizer, first fit and steps
         wrap_method(keras.Model, "compile", self._compile)
         for name in ("save", "save_weights"):
             wrap_method(keras.Model, name, self._export)
@@ -79,6 +80,14 @@ class KerasModelWatch:
         LOAD_MODEL.wrap(self._load_model)
         probe.runner.half_built = self._half_built
         probe.runner.after_failure.append(self._after_failure)
+
+    def follow_schedule(self, optimizer: Any, record: Fit, images: int) -> None:
+        """Count more images towards an optimizer's schedule, which may span several fits."""
+        _, first, steps = self._schedules.get(id(optimizer), (optimizer, record, 0))
+        steps += images // (record.batch_size or 1)
+        self._schedules[id(optimizer)] = optimizer, first, steps
+        if first.continues is None and 0 < steps < 2**31:  # or it may have begun before
+            first.rate_spent_after = _rate_spent_after(optimizer, steps)
 
     def changing(self, variables: Any) -> None:
         """Something is about to change these, and may not be seen as a fit."""
@@ -189,7 +198,7 @@ def describe_optimizer(optimizer: Any, loss: str, *, from_logits: bool = False) 
     )
 
 
-def rate_spent_after(optimizer: Any, steps: int) -> float | None:
+def _rate_spent_after(optimizer: Any, steps: int) -> float | None:
     """See `Fit.rate_spent_after`. None for a constant rate, or a schedule of the student's own."""
     settings = _config(getattr(optimizer, "inner_optimizer", optimizer))
     config = settings.get("learning_rate")

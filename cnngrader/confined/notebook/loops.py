@@ -7,22 +7,17 @@ it then trains on, and otherwise an evaluation.
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from cnngrader.confined.measure.augmentation import Augment, measure_augmentation
-from cnngrader.confined.measure.reading import choices
 from cnngrader.confined.measure.samples import (
     TRAINING_SAMPLE,
-    Reservoir,
     checksums,
-    save_sample,
 )
-from cnngrader.confined.notebook.feeds import OTHER_SAMPLE, Tap
+from cnngrader.confined.notebook.batches import Batch, Figures, Look, Pass
+from cnngrader.confined.notebook.feeds import OTHER_SAMPLE
 from cnngrader.confined.notebook.rounds import (
     Loop,
     LoopRewriter,
@@ -32,105 +27,12 @@ from cnngrader.confined.notebook.rounds import (
 )
 from cnngrader.confined.notebook.training import QUICK_STEPS, Probe, Training
 from cnngrader.datasets.images import Served
-from cnngrader.records.evidence import MAX_FITS, Compilation, Evaluation, Feed, Fit, Observations
+from cnngrader.records.evidence import MAX_FITS, Compilation, Evaluation, Fit, Observations
 
 FEWEST_SCORED = 16  # fewer images are a demonstration, not a measurement
-SAME_IMAGES = 0.85  # the share in common from which two passes hold the same images
 # Cut short, a loop of epochs still goes round, for the sake of the curves that it draws afterwards,
 # until its model has been given this many images.
 QUICK_IMAGES = 4_096
-MOST_COMPARED = 200_000  # images whose checksums are kept
-Figures = tuple[int, dict[str, float]]  # a batch's size, and its loss and accuracy
-
-
-@dataclass
-class Batch:
-    images: np.ndarray
-    outputs: np.ndarray | None = None
-    in_training_mode: bool = False
-    labels: np.ndarray | None = None
-    weights: np.ndarray | None = None
-    figures: dict[str, float] = field(default_factory=dict)  # its loss and accuracy
-    stream: Any = None  # the loader or pipeline that it was drawn from
-    original: np.ndarray | None = None  # its images before the loop changed them
-    augment: Augment | None = None  # how it did so, where that can be done again
-
-    def label(self, labels: np.ndarray) -> None:
-        if not labels.ndim or len(labels) != len(self.images):
-            return
-        self.labels, rows = labels, labels.reshape(len(labels), -1)
-        if self.outputs is not None and len(self.outputs) == len(rows):
-            classes = rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0].round()
-            scores = choices(self.outputs, "linear" if self.outputs.min() < 0 else "sigmoid")
-            self.figures["accuracy"] = float(np.mean(scores.argmax(axis=1) == classes))
-
-
-class Pass:
-    """Batches in a row, as a feed."""
-
-    def __init__(self, first: Batch, wanted: int) -> None:
-        self.first = first
-        self.size = 0
-        self.marks: set[int] = set()
-        self._sample, self._originals = Reservoir(wanted), Reservoir(wanted)
-        self._is_plain = True  # the model got just what the stream gave
-
-    def add(self, batch: Batch) -> None:
-        self.size += len(batch.images)
-        self._sample.offer((batch.images, batch.labels, batch.weights))
-        if batch.original is not None:
-            self._originals.offer((batch.original, batch.labels))
-        self._is_plain &= batch.original is not None and np.array_equal(
-            batch.original, batch.images
-        )
-        if len(self.marks) < MOST_COMPARED:
-            self.marks.update(checksums(batch.images))
-
-    def holds(self, marks: set[int]) -> bool:
-        return bool(marks) and len(marks & self.marks) > SAME_IMAGES * len(marks)
-
-    def record(self, probe: Probe, *, training: bool, whole: bool, repeats: bool) -> int | None:
-        """Without `whole`, the pass was cut short, and does not show the size of its feed."""
-        stream, wanted = self.first.stream, TRAINING_SAMPLE if training else OTHER_SAMPLE
-        tap = Tap(None, wanted) if stream is None else probe.feeds.tap(stream, wanted)
-        # Batches that come again unchanged are as good as an array, whatever gave them.
-        feed = Feed(kind="arrays" if repeats else "batches") if stream is None else tap.describe()
-        tap.reservoir, tap.may_redraw = self._sample, self._is_plain
-        feed.size, feed.repeats = self.size if whole else feed.size, repeats and stream is not None
-        index = probe.feeds.adopt(tap, feed, training=training)
-        if index is not None and len(self._originals) and not self._is_plain:
-            originals, source = self._originals.sample(), probe.journal.files.source(index)
-            if not source.exists():
-                save_sample(source, *originals)
-            if augment := self.first.augment:
-                tap.measure_loop = partial(measure_augmentation, augment, originals[0][:8])
-        return index
-
-
-@dataclass(eq=False)
-class Look:
-    """A model was scored: on `images` by a loop, or by the framework's own `evaluation`."""
-
-    model: Any
-    loop: object  # its batches all came from one run of this loop
-    cell: int
-    fits_before: int
-    is_within_epoch: bool
-    images: Pass | None = None
-    evaluation: Evaluation | None = None
-    figures: list[Figures] = field(default_factory=list)
-    is_whole: bool = True
-
-    def is_like(self, other: "Look") -> bool:
-        if self.images and other.images:
-            return other.images.holds(self.images.marks)
-        ours, theirs = self.evaluation, other.evaluation
-        return bool(ours and theirs and ours.feed == theirs.feed)
-
-    def feed(self, probe: Probe) -> int | None:
-        if self.images:
-            return self.images.record(probe, training=False, whole=self.is_whole, repeats=False)
-        return self.evaluation.feed if self.evaluation else None
 
 
 class LoopTraining(Training):

@@ -46,21 +46,25 @@ def diverged(work: Work) -> Advice | None:
     return None
 
 
+@finding("Training runs in evaluation mode", harm=Harm.BROKEN_TRAINING)
+def training_mode_off(work: Work) -> Advice | None:
+    for model, fit in work.graded_fits:
+        layers = model.examination.network.layers if model.examination.network else []
+        idle = [layer for layer in layers if layer.role == "dropout" and not layer.active]
+        if idle and not fit.training_mode:
+            return Advice(
+                f"Your loop never puts the model in training mode, so `{idle[0].name}` drops "
+                "nothing, and any batch normalization learns no statistics.",
+                work.wording.locate(fit),
+                work.wording.training_mode,
+            )
+    return None
+
+
 @finding("The learning rate runs out early", harm=Harm.BROKEN_TRAINING)
 def learning_rate_spent(work: Work) -> Advice | None:
-    for model, fit in work.graded_fits:
-        if (spent := fit.rate_spent_after) is None:
-            continue
-        # Other fits that went on with the spent schedule moved nothing, and add to the waste.
-        moving = [each for each, _ in work.evidence.training_shares(model)]
-        wasted = sum(
-            other.planned_images
-            for other in work.evidence.fits_of(model)
-            if other is not fit and other.compilation == fit.compilation and other not in moving
-        )
-        if wasted:
-            spent *= fit.planned_images / (fit.planned_images + wasted)
-        if spent <= SPENT_EARLY:
+    for _, fit in work.graded_fits:
+        if (spent := fit.rate_spent_after) is not None and spent <= SPENT_EARLY:
             return Advice(
                 "Your schedule takes the learning rate to almost nothing within the first "
                 f"{percent(spent)} of training, so the rest changes little.",
