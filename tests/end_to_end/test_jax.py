@@ -12,10 +12,11 @@ NET = """
         def __init__(self, width):
             super().__init__()
             self.a, self.b = L.Conv2D(width, 5, strides=2), L.Conv2D(width, 3, padding="same")
+            self.norm = L.BatchNormalization(momentum=0.8)
             self.drop, self.out = L.Dropout(0.2), L.Dense(10)
 
         def call(self, x):
-            x = ops.max_pool(ops.relu(self.a(x)), 2, 2)
+            x = ops.max_pool(ops.relu(self.norm(self.a(x))), 2, 2)
             x = ops.max(x + self.b(x), axis=(1, 2))
             {dropout}
             return ops.softmax(self.out(x))

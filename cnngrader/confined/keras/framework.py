@@ -59,7 +59,6 @@ def watch(probe: Probe) -> None:
         probe.feeds.kinds[private.Dataset] = PipelineTap
         imitate_tfds(journal)
         augmenters.watch_pipelines()
-        # The tuner's thread can sleep through the end of an epoch, which then takes twice as long.
         private.stop_autotuning_keras_pipelines()
     FitWatch(probe, models, augmenters, loops)
     EvaluationWatch(probe, loops)

@@ -159,16 +159,21 @@ def traced_map(stage: Any) -> Callable[..., list[Any]]:
     return function
 
 
+def untuned(dataset: Any) -> Any:
+    """The tuner's thread can sleep through the end of a pass, which then takes twice as long."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
 def stop_autotuning_keras_pipelines() -> None:
     """For arrays and generators. A student's own pipeline is optimized as they left it."""
-    untuned = tf.data.Options()
-    untuned.autotune.enabled = False
     adapters = (
         data_adapters.ArrayDataAdapter,
         data_adapters.GeneratorDataAdapter,
         data_adapters.PyDatasetAdapter,
     )
-    wrap_method(adapters, "get_tf_dataset", lambda get, adapter: get(adapter).with_options(untuned))
+    wrap_method(adapters, "get_tf_dataset", lambda get, adapter: untuned(get(adapter)))
 
 
 def scale_learning_rate(optimizer: Any, factor: Callable[[], Any]) -> None:

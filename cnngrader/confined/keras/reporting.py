@@ -94,7 +94,7 @@ class Reporter:
             if self.drawn[0] is None and names[0] not in ("range", "variant"):
                 self.running.stream, self.drawn = source, (source, None)
             flag = self._flag()
-            dataset = dataset.take_while(
+            dataset = private.untuned(dataset).take_while(
                 tf.autograph.experimental.do_not_convert(lambda *_: flag.read_value())
             )
         return reduce(dataset, *args, **kwargs)
