@@ -1,5 +1,6 @@
 """Starts the app, decides who may use it, and keeps the folders' files up to date behind it."""
 
+import gc
 import ipaddress
 import logging
 import secrets
@@ -23,7 +24,6 @@ from cnngrader.classroom.course import Course
 from cnngrader.classroom.gradebook import Gradebook
 from cnngrader.classroom.manual import take_manual
 from cnngrader.classroom.model import CLASS
-from cnngrader.classroom.overview import Overview
 from cnngrader.classroom.publishing import publish_all, publish_report, publish_summaries
 from cnngrader.classroom.sheets import MAX_BYTES
 from cnngrader.common.errors import UserError
@@ -57,7 +57,8 @@ def serve(course: Course, host: str, port: int | None, *, open_browser: bool) ->
             _say(*take_manual(book))
         except UserError as error:  # the app is where a contradiction can be settled
             _say(f"{error}\nNothing was taken from that file.")
-        Overview(book)  # so that the first page need not wait for every row
+    course.lines()  # so that the first page need not wait for every row
+    gc.freeze()  # or a collection would now and then stall a page to look through all the rows
     site, token = Site(course), secrets.token_urlsafe(24)
     app = create_app(site, token, f"cnngrader-{port}")
     where = ipaddress.ip_address(address)
