@@ -40,7 +40,7 @@ class Enrolment:
         # Without a roster, the one that was last given still holds.
         earlier = {p.id: p for s in self.students.values() if s.listed for p in s.owners}
         self._people = [*earlier.values()] if roster is None else roster
-        homes = self._homes([arrival.entry for arrival in arrivals])
+        homes = self._homes(arrivals)
         order = {id: at for s in self.students.values() for at, id in enumerate(s.sources)}
         for arrival in sorted(arrivals, key=lambda each: order.get(each.entry.id, len(order))):
             self._add(homes.get(arrival.entry.id), arrival)
@@ -49,18 +49,26 @@ class Enrolment:
         for student in [*self.students.values()]:
             self._take_lateness(student)
 
-    def _homes(self, entries: list[Entry]) -> dict[str, str]:
+    def _homes(self, arrivals: Sequence[Arrival]) -> dict[str, str]:
         """The student that each entry belongs to, if they are known, whatever its name is now."""
         students = self.students.values()
         homes = {source: student.id for student in students for source in student.sources}
+        # A file is given another id when a namesake is among the paths.
+        by_work = {(a.entry.name, a.kept): s.id for s in students for a in s.attempts}
+        for entry, work, _, _ in arrivals:
+            if not entry.lms and (home := by_work.get((entry.name, work))):
+                homes.setdefault(entry.id, home)
         by_owners = {frozenset(p.id for p in s.owners): s.id for s in students if s.listed}
         beside = [student.entry for student in students if student.entry]
         # Someone who was missing under another roster may have another id on this one.
         missing = [owner for s in students if s.listed and not s.attempts for owner in s.owners]
         for people in (self._people, missing):
-            new = [entry for entry in entries if entry.id not in homes]
+            new = [each.entry for each in arrivals if each.entry.id not in homes]
             for entry, owners in _owners(people, new, beside).items():
-                if home := by_owners.get(frozenset(owner.id for owner in owners)):
+                home = by_owners.get(frozenset(owner.id for owner in owners))
+                earlier = self.students[home].entry if home else None
+                # Two ids of an LMS are two people, even with one name.
+                if home and not (entry.lms and earlier and earlier.lms):
                     homes[entry.id] = home
         return homes
 
@@ -137,16 +145,16 @@ class Enrolment:
             self.students[id] = Student(id=id, name=person.name or id, owners=(person,))
 
     def _take_lateness(self, student: Student) -> None:
-        """A roster describes the work given with it. For other work it can only add lateness."""
+        """A roster is about the latest work. Without that work, it can only add lateness."""
         if not student.attempts:
             return
-        numbers = self.given.get(student.id)
-        attempt = student.attempts[max(numbers) - 1 if numbers else -1]
+        attempt = student.attempts[-1]
+        is_given = attempt.number in self.given.get(student.id, ())
         days = max((owner.days_late or 0 for owner in student.owners), default=0) or None
         seems_late = any(owner.seems_late for owner in student.owners)
         is_timed = self._has_roster and any(owner.lms == "moodle" for owner in student.owners)
         is_news = (days or 0) > (attempt.days_late or 0) or (seems_late and not attempt.days_late)
-        if (is_timed and numbers) or (is_news and (is_timed or attempt.number == 1)):
+        if (is_timed and is_given) or (is_news and (is_timed or attempt.number == 1)):
             attempt = attempt.model_copy(update={"days_late": days, "seems_late": seems_late})
             self.students[student.id] = student.with_attempt(attempt)
 

@@ -75,10 +75,10 @@ def export(course: Course, download: Path | None, titles: Sequence[str]) -> list
         if len(books) > 1:
             files[books[0].folder.course] = course.csv()
             written.append(Written(books[0].folder.course, "everyone's grades across the folders."))
-        for book, own, filled in zip(books, rows, sent, strict=True):
-            _remember(book, own, filled)
         for path, content in files.items():
             write_atomically(path, content)
+        for book, own, filled in zip(books, rows, sent, strict=True):
+            _remember(book, own, filled)
     return written
 
 
@@ -115,7 +115,8 @@ def _has_files(folder: Path) -> bool:
 def _remember(book: Gradebook, rows: list[Row], filled: list[Row]) -> None:
     """Feedback alone does not bring the LMS's gradebook up to date."""
     with book.writing():
-        exported = {id: each for id, each in book.exported.items() if each.in_gradebook}
+        earlier = book.exported.items()
+        exported = {id: each for id, each in earlier if each.in_gradebook and book.row(id).in_class}
         for row in rows:
             if row.score is not None:
                 exported.setdefault(row.id, Exported(row.score, row.max_score, in_gradebook=False))

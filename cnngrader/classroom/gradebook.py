@@ -22,6 +22,7 @@ from cnngrader.classroom.model import (
     CLASS,
     FROM_ZERO,
     ITEM,
+    Attempt,
     Change,
     ClassRecord,
     Decision,
@@ -111,10 +112,11 @@ class Gradebook:
     def last_change(self, student: str, topic: str) -> Change | None:
         return self._last.get((student, topic))
 
-    def result(self, row: Row) -> Result:
-        """The grader's whole result for the attempt that counts."""
+    def result(self, row: Row, attempt: Attempt | None = None) -> Result:
+        """The grader's whole result, by default for the attempt that counts."""
+        attempt = attempt or row.attempt
         query = "SELECT zlib_json FROM results WHERE student = ? AND attempt = ?"
-        if row.attempt and (found := self._all(query, row.id, row.attempt.number)):
+        if attempt and (found := self._all(query, row.id, attempt.number)):
             return Result.model_validate(json.loads(zlib.decompress(found[0][0])))
         return Result(
             assignment=self.record.assignment,

@@ -210,7 +210,9 @@ class Row:
             return "the grader's trouble"
         if "quick" in reasons:
             return "cut short by --quick"
-        return "answers to mark" if reasons else "a decision of yours"
+        if any(each.kind == "set aside" for each in self.concerns):
+            return "points set aside"
+        return "answers to mark" if reasons else "days late to give"
 
     def points(self, id: str) -> float | None:
         judged = self.outcome.criteria.get(id)
@@ -273,12 +275,11 @@ class Row:
                 f"Your instructor set your total to {counted(self.earned, 'point')}."
             )
             return "graded"
-        if not self.attempt:
-            concerns.append(Concern("missing", NO_SUBMISSION, TOTAL))
-            return "missing"
-        if self.work == UNREADABLE:
-            concerns.append(Concern("unreadable", outcome.message, TOTAL))
-            return "unreadable"
+        if not self.attempt or self.work == UNREADABLE:
+            status: Literal["missing", "unreadable"] = "unreadable" if self.attempt else "missing"
+            if not self.held:  # or else a total that is set aside is already in the queue
+                concerns.append(Concern(status, outcome.message, TOTAL))
+            return status
         if not outcome.criteria:
             self.trouble = True
             concerns.append(Concern("trouble", outcome.message))
@@ -338,7 +339,7 @@ class Row:
         for other in self.student.absorbed:
             self._flag(f"What you gave {other} while their work was missing does not count here.")
         for _, topic, _ in clashes(self.decisions):
-            self.concerns.append(Concern("clash", "Two values were given. Keep one.", topic))
+            self.concerns.append(Concern("clash", "Two markers, or two tabs, disagree.", topic))
         if self.overridden:
             return
         for id in self.to_check:

@@ -101,7 +101,8 @@ def _enrol(
         shown_work = {id: book.row(id).work for id in known}
         shown_points = book.rules.possible if known else {}
         if known:
-            record.pairs, record.pairs_digest = book.record.pairs, book.record.pairs_digest
+            kept = book.record.model_dump(include={"pairs_digest", "common_lines"})
+            record = record.model_copy(update={**kept, "pairs": book.record.pairs})
         decided = {id for id in known if book.decisions[id]} | manual.named_in_file(book, known)
         enrolment = Enrolment(known, arrivals, people, decided)
         news = [f"This replaces the class of {book.record.assignment}."] if is_another else []
@@ -172,7 +173,10 @@ def _with_pairs(book: Gradebook) -> ClassRecord:
         if submission := store.get(id, attempt, code_only=True):
             similarity.add(submission)
     pairs = similarity.pairs(len(book.rows))
-    return record.model_copy(update={"pairs": pairs, "pairs_digest": pairs_digest})
+    common = similarity.common_lines(len(book.rows)) if pairs else []
+    return record.model_copy(
+        update={"pairs": pairs, "pairs_digest": pairs_digest, "common_lines": common}
+    )
 
 
 def _standing(book: Gradebook, runs: int) -> Iterator[str]:

@@ -102,7 +102,8 @@ def take_manual(book: Gradebook, stamp: Stamp | None = None) -> list[str]:
             if new is None:
                 continue
             # Editing a row's comment confirms its points too, if they are the ones that stand.
-            if typed.number is not None and typed.number == new.number and not new.items:
+            fits = typed.number is not None and typed.number <= possible.get(key[1], math.inf)
+            if fits and typed.number == new.number and not new.items:
                 new = new._replace(work=book.row(key[0]).work, out_of=possible.get(key[1]))
                 new = stamp(key, new) if stamp else new
             decisions[key] = new if new.has_value or new.text else BLANK

@@ -18,6 +18,7 @@ from cnngrader.classroom.model import (
     EXTENSION,
     FROM_ZERO,
     ITEM,
+    MISSING,
     REMOVED,
     TOTAL,
     Change,
@@ -97,17 +98,31 @@ def version(book: Gradebook, *keys: Key) -> int:
     return max(last.id if (last := book.last_change(*key)) else 0 for key in keys)
 
 
-def add_item(book: Gradebook, who: str, criterion: str, item: Decision) -> None:
-    """The first item decides whether the question's items add up from zero."""
+def add_item(book: Gradebook, who: str, criterion: str, item: Decision, *, gives: bool) -> None:
+    """If the first item `gives` points, the question's items are counted up from zero."""
     with book.writing():
         # No number is used twice, so a deleted item cannot come back as another.
         decisions = {(CLASS, f"{ITEM}{criterion}:{len(book.changes) + 1}"): item}
-        is_first = not any(
-            change.topic.startswith(f"{ITEM}{criterion}:") for change in book.changes
-        )
-        if is_first and (item.number or 0) > 0:
-            decisions[CLASS, FROM_ZERO + criterion] = Decision(1)
+        is_used = any(row.decided(criterion).items for row in book.all_rows)
+        if not (
+            is_used or any(each.number for each in book.rules.schemes[criterion].items.values())
+        ):
+            decisions[CLASS, FROM_ZERO + criterion] = Decision(1) if gives else BLANK
         book.decide(who, decisions)
+
+
+def zero_missing(book: Gradebook, who: str) -> int:
+    """Returns how many got it. A total that is already there stays."""
+    with book.writing():
+        totals = {row.id: row.decided(TOTAL) for row in book.rows if not row.attempt}
+        return book.decide(
+            who,
+            {
+                (id, TOTAL): Decision(0, total.text, (), book.rules.possible[TOTAL], MISSING)
+                for id, total in totals.items()
+                if not total.has_value
+            },
+        )
 
 
 def choose_attempt(book: Gradebook, who: str, student: str, number: int) -> None:
@@ -209,7 +224,8 @@ def undo(book: Gradebook, who: str, action: str, student: str | None = None) -> 
 
 
 def needs_marking(row: Row, criterion: str) -> bool:
-    return not row.overridden and (criterion in row.open or criterion in row.to_check)
+    is_open = criterion in row.for_a_person and criterion in row.open
+    return not row.overridden and (is_open or criterion in row.to_check)
 
 
 def answers(book: Gradebook, criterion: str) -> list[Row]:
@@ -235,8 +251,8 @@ def title_of(book: Gradebook, topic: str) -> str:
     return question.title if question else _TITLES.get(topic, topic)
 
 
-def describe(book: Gradebook, topic: str, value: Decision) -> str:
-    """A decision in words."""
+def describe(book: Gradebook, topic: str, value: Decision, *, is_past: bool = False) -> str:
+    """A decision in words. One that `is_past` gives no points for items, which may have changed."""
     if topic.startswith(CLASH):
         topic = topic.removeprefix(CLASH).partition(":")[2]
     if value in (BLANK, _CLEARED):
@@ -246,7 +262,7 @@ def describe(book: Gradebook, topic: str, value: Decision) -> str:
     if topic == REMOVED or topic.startswith((FROM_ZERO, DISMISSED)):
         return value.text or "yes"
     number = book.rules.points(topic, value)
-    if number is None:
+    if number is None or (is_past and value.items):
         words = []
     elif topic in (DAYS_LATE, EXTENSION):
         words = ["excused" if number == math.inf else counted(number, "day")]
@@ -254,7 +270,7 @@ def describe(book: Gradebook, topic: str, value: Decision) -> str:
         words = [f"attempt {points(number)}"]
     else:
         words = [f"{points(number)} of {points(value.out_of or 0)}"]
-    words += map(item_label, book.rules.items(topic, value))
+    words += [item.text if is_past else item_label(item) for item in book.rules.items(topic, value)]
     words += [f"adjusted by {signed(value.number)}"] if value.items and value.number else []
     words += [f"“{value.text}”"] if value.text else []
     return ", ".join(words) or "deleted rubric items"

@@ -219,6 +219,7 @@ class ClassRecord(BaseModel):
     finished: bool = False
     pairs: list[Pair] = []
     pairs_digest: str = ""
+    common_lines: list[str] = []  # what much of the class has, as `Similarity` compares it
 
     @classmethod
     def of(cls, assignment: Assignment, command: str) -> Self:

@@ -2,10 +2,10 @@
 
 import keyword
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cnngrader.classroom.model import ClassRecord, Pair
 from cnngrader.classroom.runs import text_digest
@@ -22,11 +22,15 @@ MAX_CHARACTERS = 100_000
 _TOKEN = re.compile(r'\.\s*[^\W\d]\w*|\d[\d.]*|\w+(?=\()\(|\w+|"+|\S')
 
 
+# A line that both submissions have is "common" if much of the class has it too.
+Likeness = Literal["own", "common", "unusual"]
+
+
 class Listing(NamedTuple):
     """A code cell or a helper module."""
 
     title: str
-    lines: list[tuple[str, bool]]  # each with whether the other submission has it too
+    lines: list[tuple[str, Likeness]]
 
 
 class Similarity:
@@ -34,11 +38,14 @@ class Similarity:
         self._given = _lines(source for kind, source in record.starter if kind == "code")
         self._given_lines = set(self._given)
         self._answers = {each.answer for each in record.criteria.values() if each.answer}
+        self._common = {*record.common_lines}
         self._texts: dict[str, str] = {}
+        self._uses: Counter[str] = Counter()  # of each line, by how many students
         self._identical: dict[str, list[str]] = defaultdict(list)
 
     def add(self, submission: Submission) -> None:
-        own = filter(self._is_own, _lines(_sources(submission).values()))
+        own = [*filter(self._is_own, _lines(_sources(submission).values()))]
+        self._uses.update({*map(_disguised_line, own)})
         if (text := _disguised(own)).count(" ") >= LEAST_RUNS:
             self._texts[submission.id] = text
             if any(cell.kind == "markdown" for cell in submission.cells):
@@ -57,12 +64,19 @@ class Similarity:
         lines = self._tokens(one)
         ours = _runs([token for _, _, tokens in lines for token in tokens])
         covered = {at + step for at, run in enumerate(ours) if run in runs for step in range(RUN)}
-        listings, start = defaultdict(list), 0
+        found: dict[str, list[tuple[str, Likeness]]] = defaultdict(list)
+        start = 0
         for title, text, tokens in lines:
             alike = sum(at in covered for at in range(start, start + len(tokens)))
             start += len(tokens)
-            listings[title].append((text, alike > len(tokens) / 2))
-        return [Listing(*each) for each in listings.items() if any(alike for _, alike in each[1])]
+            kind: Likeness = "common" if " ".join(tokens) in self._common else "unusual"
+            found[title].append((text, kind if alike > len(tokens) / 2 else "own"))
+        listings = [Listing(*each) for each in found.items()]
+        # Two copies to the letter may have nothing unusual in them.
+        return _having("unusual", listings) or _having("common", listings)
+
+    def common_lines(self, class_size: int) -> list[str]:
+        return sorted(line for line, uses in self._uses.items() if uses > _rare(class_size))
 
     def _tokens(self, submission: Submission) -> list[tuple[str, str, list[str]]]:
         """Each line's place, its text and the tokens that are compared."""
@@ -89,7 +103,7 @@ class Similarity:
             norm=None,
             dtype="float32",
         ).transform([_disguised(self._given), *(self._texts[id] for id in ids)])
-        rare = runs.getnnz(axis=0) <= max(RARE_STUDENTS, RARE_SHARE * class_size)
+        rare = runs.getnnz(axis=0) <= _rare(class_size)
         rare[runs[0].indices] = False  # the starter's, under other names
         runs = runs[1:].multiply(rare).tocsr()
         shared = (runs @ runs.T).tocoo()
@@ -108,6 +122,14 @@ class Similarity:
         """Notebooks that are the same to the letter, prose too, however common their code is."""
         groups = map(sorted, self._identical.values())
         return [Pair(1, first, other) for first, *others in groups for other in others]
+
+
+def _rare(class_size: int) -> float:
+    return max(RARE_STUDENTS, RARE_SHARE * class_size)
+
+
+def _having(kind: Likeness, listings: list[Listing]) -> list[Listing]:
+    return [listing for listing in listings if any(each == kind for _, each in listing.lines)]
 
 
 def _sources(submission: Submission) -> dict[str, str]:

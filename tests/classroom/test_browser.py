@@ -159,6 +159,19 @@ def test_a_regrade_in_mid_marking_moves_no_mark_to_other_students_or_work(tab, t
     assert comments == {"aaron": False, "ada": True, "bo": True, "cy": False}
 
 
+def test_lateness_is_typed_into_the_queue_for_several_students(tab, three):
+    for name in ("di_LATE_104_90004_hw", "ed_LATE_105_90005_hw"):
+        three.hand_in(name, RIGHT, "Late.")
+    three.mark("canvas-104,why,10", "canvas-105,why,10")
+    three.grade()
+    tab.browser.open(f"{tab.home}queue")
+    boxes = tab.driver.find_elements("css selector", '[id$="days-late"] [name=number]')
+    for box, days in zip(boxes, "13", strict=True):
+        box.send_keys(days)
+    tab.shows(".card:last-of-type", "3 days late")
+    scores_become(three, "", "", "18", "14", "")
+
+
 def test_typing_waits_for_a_killed_server_to_come_back(tab, server, three):
     server.kill()
     tab.keys("6", Keys.ENTER)

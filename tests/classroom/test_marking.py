@@ -6,6 +6,13 @@ import pytest
 
 from tests.helpers.classes import RIGHT, RUBRIC, Marker, app_for, cnngrader, table
 
+UNSURE = """
+from cnngrader import Ungraded
+
+def unsure(work, *, variable: str):
+    raise Ungraded("review", "A person must see this.")
+"""
+
 
 @pytest.fixture
 def app(three):
@@ -55,9 +62,11 @@ def test_changing_an_item_rescores_everyone_who_has_it(app, marker, three):
 
 
 def test_items_that_give_points_count_up_from_zero_and_stay_within_the_question(marker):
-    marker.answer("ada").add_item("Kernel", "4", "give").add_item("All", "9", "give")
+    marker.answer("ada").add_item("Blank", "0").add_item("Kernel", "4", "give").add_item(
+        "All", "9", "give"
+    )
     marker.add_item("Too long", "5")
-    points = [marker.tick(*items).text("#points") for items in ([1], [1, 2], [3], [])]
+    points = [marker.tick(*items).text("#points") for items in ([2], [2, 3], [4], [])]
     assert points == ["4 of 10", "10 of 10", "0 of 10", "? of 10"]
 
 
@@ -177,6 +186,31 @@ def test_new_points_set_marks_aside_and_offer_to_rescale(app, marker, three, but
     assert scores(app, three) == ["", "", "10"]
     marker.open(marker.home).press(button)
     assert scores(app, three) == expected
+
+
+def test_points_above_the_new_most_can_be_confirmed_in_no_way(app, marker, three):
+    three.mark("ada,why,9")
+    three.grade()
+    three.set_rubric(RUBRIC + three.more.replace("points = 10", "points = 5"))
+    three.mark("ada,why,9,A new comment.")
+    assert three.grade().status == 0
+    assert "more than the 5" in marker.answer("ada").save(confirm="yes").text(".problem")
+    assert "Kept 0 marks" in marker.press("Keep the same").text()
+    assert scores(app, three)[0] == ""
+
+
+def test_an_open_criterion_and_missing_work_are_settled_from_the_queue(three):
+    (three.assignment / "checks.py").write_text(UNSURE)
+    unsure = '[criteria.style]\ntitle = "Style"\npoints = 2\ncheck = "unsure"\nvariable = "q2"\n'
+    three.set_rubric(RUBRIC + unsure)
+    (roster := three.folder / "roster.csv").write_text("id\nada\nbo\ncy\ndi\ned")
+    three.grade("--roster", roster)
+    with app_for(three) as app:
+        marker = Marker(app, "First").follow("Queue")
+        assert "Style: A person must see this. code cell 1 q1 =" in marker.text(".card")
+        marker.submit(".decision", number="5").press("Give all the missing")
+        marker.follow("Mark it").save("style", number="2")
+        assert scores(app, three) == ["12", "", "", "5", "0"]
 
 
 def test_the_command_can_rescale_too(marker, three):

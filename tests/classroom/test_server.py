@@ -17,10 +17,16 @@ from tests.helpers.classes import RIGHT, Marker, app_for, cnngrader, served
 from tests.helpers.sandboxes import eventually
 
 
+def new_session():
+    session = requests.Session()
+    session.trust_env = False  # no proxy
+    return session
+
+
 def signed_in(link):
     """A session, and the form of the first answer."""
-    session, origin = requests.Session(), f"http://{urlsplit(link).netloc}"
-    session.trust_env, session.headers["Origin"] = False, origin
+    session, origin = new_session(), f"http://{urlsplit(link).netloc}"
+    session.headers["Origin"] = origin
     session.get(link)
     home = session.post(f"{origin}/marker", {"name": "M"}).url
     form = BeautifulSoup(session.get(f"{home}mark/").text, "html.parser").select_one("#form-why")
@@ -30,11 +36,11 @@ def signed_in(link):
 
 def test_only_the_token_lets_anyone_in_and_only_our_own_pages_save(three):
     with served(three.out) as server:
-        sockets = psutil.Process(server.pid).net_connections()
+        sockets = [each for each in psutil.net_connections() if each.pid == server.pid]
         assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
         session, save, fields = signed_in(server.link)
-        stranger = requests.Session()
-        stranger.trust_env, stranger.headers["Origin"] = False, session.headers["Origin"]
+        stranger = new_session()
+        stranger.headers["Origin"] = session.headers["Origin"]
         for path in ("/", "/?token=wrong", "/?token=é", "/static/app.js", "files/grades.csv"):
             assert stranger.get(urljoin(save, path)).status_code == 403
         fields |= {"number": "3"}
@@ -92,6 +98,18 @@ def test_a_report_that_cannot_be_written_loses_no_mark_and_is_made_up(three):
     with served(three.out):
         assert eventually(report.exists)
     assert "<b>13</b> of 20" in three.report("ada")
+
+
+def test_the_browser_is_opened_with_a_link_that_works_once(three, tmp_path):
+    (browser := tmp_path / "browser").write_text(
+        '#!/bin/sh\necho "$1" > "$0.new"; mv "$0.new" "$0.link"'
+    )
+    browser.chmod(0o700)
+    with served(three.out, browser=browser) as server:
+        assert eventually(browser.with_suffix(".link").exists)
+        opened = browser.with_suffix(".link").read_text().strip()
+        replies = [new_session().get(link) for link in (opened, opened, server.link, server.link)]
+    assert [reply.status_code for reply in replies] == [200, 403, 200, 200]
 
 
 def test_it_says_why_it_cannot_start(three, tmp_path):

@@ -76,6 +76,8 @@ def test_attempts_are_kept_and_each_brings_back_its_own_marks(class_):
         marker.student("Lee, Ada").save(":days-late", number="1")
         assert "another attempt counts: canvas-11" in class_.grade().text  # the old download
         assert class_.scores["canvas-11"] == "6"
+        assert "(8, 8, 3)" in marker.follow("Attempt 1").text(".code")
+        marker.student("Lee, Ada")
         assert marker.press("Use this").text("#standing") == "5/10 graded override attempt 1 of 2"
         class_.grade_only(again)
         assert class_.scores["canvas-11"] == "5"
@@ -90,6 +92,31 @@ def test_a_file_that_is_put_back_counts_again(three):
         three.hand_in("ada", code, "The kernel must fit.")
         three.grade()
         assert three.grades["ada"]["pooling"] == points
+
+
+def test_a_replacement_that_is_later_given_beside_the_class_is_no_new_student(three):
+    again = notebook(three.folder / "later" / "bo.ipynb", RIGHT)
+    three.grade_only(again)
+    three.grade_only(three.inbox, again)
+    assert {id: row["pooling"] for id, row in three.grades.items()} == dict.fromkeys(
+        ["ada", "bo", "cy"], "4"
+    )
+
+
+def test_a_namesake_in_the_lms_does_not_replace_anyones_work(class_):
+    (roster := class_.folder / "names.csv").write_text("name\nAda Lee\nCy Oh")
+    class_.grade("--roster", roster)
+    class_.grade_only(notebook(class_.folder / "leeada_77_907_hw.ipynb", RIGHT))
+    assert (class_.scores["canvas-11"], class_.scores["canvas-77"]) == ("6", "10")
+
+
+def test_what_was_given_to_a_missing_member_of_a_group_is_pointed_out(tmp_path, class_):
+    (roster := tmp_path / "groups.csv").write_text("id,group\ndi,red\ned,red")
+    class_.mark("di,total,0")
+    class_.grade("--roster", roster)
+    class_.grade_only(notebook(tmp_path / "red.ipynb", RIGHT))
+    assert class_.scores == {"canvas-11": "6", "canvas-13": "10", "red": "10"}
+    assert "What you gave di" in class_.grades["red"]["message"]
 
 
 def test_only_an_explicit_removal_takes_a_student_out(class_):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import shutil
 import subprocess
 import sys
@@ -196,18 +197,19 @@ def app_for(*classes):
 
 
 @contextmanager
-def served(*words):
+def served(*words, browser=None):
     """The real command. Its process has the printed `link`."""
     command = [
         sys.executable,
         "-m",
         "cnngrader",
         "serve",
-        "--no-browser",
         "--port=0",
         *map(str, words),
     ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command += [] if browser else ["--no-browser"]
+    env = os.environ | {"BROWSER": str(browser)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:
             process.link = next(line for line in process.stdout if "token=" in line).split()[-1]
             yield process

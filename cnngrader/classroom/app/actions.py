@@ -113,7 +113,13 @@ def save(slug: str) -> Reply:
         "seen": marking.version(view.book, key) if stands else None,
         "state": view.state(row, criterion),
         "is_current": is_current,
-        "parts": view.fragment("parts.html", row=row, topic=topic, criterion=criterion),
+        "parts": view.fragment(
+            "parts.html",
+            row=row,
+            topic=topic,
+            criterion=criterion,
+            scope=request.form.get("scope", ""),
+        ),
     }
 
 
@@ -151,7 +157,10 @@ def _decision(view: View, row: Row, topic: str) -> Decision:
         raise ValueError("one of those rubric items has been deleted. Reload the page")
     typed = form.get("adjustment", "").strip() if items else typed
     value = round(_signed(typed) if items else number(typed, small=True), 2) if typed else None
-    if abs(value or 0) > most and value != row.decided(topic).number:
+    # Points that are set aside may exceed today's most, and their comment can still be edited.
+    present = row.decided(topic)
+    is_unchanged = "confirm" not in form and (value, items) == (present.number, present.items)
+    if abs(value or 0) > most and not is_unchanged:
         raise ValueError(f"{typed} is more than the {counted(most, 'point')} possible")
     return Decision(value, text, items, most, form["work"])
 
@@ -188,7 +197,7 @@ def item(slug: str, criterion: str) -> Response:
     view, form = View(slug), request.form
     if criterion not in view.book.record.criteria or (most := _shown_scale()) is None:
         abort(404)
-    new, id = BLANK, form.get("id", type=int)
+    new, id, takes_off = BLANK, form.get("id", type=int), True
     if "delete" not in form:
         try:
             size = round(abs(_signed(form["size"].strip() or "0")), 4)
@@ -199,7 +208,7 @@ def item(slug: str, criterion: str) -> Response:
         takes_off = form["effect"] == "take" or form["size"].strip().startswith("-")
         new = Decision(-size if takes_off and size else size, text, out_of=most)
     if id is None:
-        marking.add_item(view.book, view.marker, criterion, new)
+        marking.add_item(view.book, view.marker, criterion, new, gives=not takes_off)
     elif view.book.last_change(*(key := (CLASS, f"{ITEM}{criterion}:{id}"))):
         marking.save(view.book, key, new, _sender(view), confirm=True)
     return _back()
@@ -223,6 +232,13 @@ def switch(slug: str) -> Response:
         value = Decision(1, reason) if form["on"] == "yes" else BLANK
         book.decide(view.marker, dict.fromkeys(keys, value))
     _publish(view, student)
+    return _back()
+
+
+@actions.post("/<slug>/zero-missing")
+def zero_missing(slug: str) -> Response:
+    view = View(slug)
+    flash(f"Gave 0 to {counted(marking.zero_missing(view.book, view.marker), 'student')}.")
     return _back()
 
 

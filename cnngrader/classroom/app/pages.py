@@ -16,7 +16,7 @@ from cnngrader.classroom.app.prose import prose_html
 from cnngrader.classroom.app.site import View, paged
 from cnngrader.classroom.course import Line
 from cnngrader.classroom.grades import Row
-from cnngrader.classroom.model import Question
+from cnngrader.classroom.model import Attempt, Question
 from cnngrader.classroom.overview import (
     Overview,
     changed_since_export,
@@ -203,11 +203,12 @@ def mark(slug: str, criterion: str, handle: str) -> str | Response:
         question=question,
         wording_html=prose_html(question.wording),
         judged=judged,
-        answer=answer and _prose(view, row)(answer),
+        answer=answer and _prose(view, row, row.attempt)(answer),
         cell=next((c for c in result.exhibits.cells if c.number == _cell(row, criterion)), None),
         result=result,
         trainings=curves.trainings(result.exhibits),
         uses=item_uses(book.rows, criterion),
+        old_scales={id: old for id, old in marking.on_old_scales(book).items() if id == criterion},
         holder=desk.holders(criterion).get(row.id),
         before=rows[at - 1] if at else None,
         after=rows[at + 1] if at + 1 < len(rows) else None,
@@ -218,8 +219,16 @@ def _cell(row: Row, criterion: str) -> int:
     return row.outcome.criteria[criterion].cell or 0
 
 
-def _prose(view: View, row: Row) -> Callable[[str], Markup]:
-    return partial(prose_html, picture=lambda id: view.url("picture", row, id=id))
+def _prose(view: View, row: Row, attempt: Attempt) -> Callable[[str], Markup]:
+    address = partial(view.url, "picture", row, attempt=attempt.number)
+    return partial(prose_html, picture=lambda id: address(id=id))
+
+
+def _attempt(row: Row) -> Attempt:
+    """The one in the address, or else the one that counts."""
+    number = request.args.get("attempt", type=int)
+    asked = (each for each in row.student.attempts if each.number == number)
+    return next(asked, row.attempt) or abort(404)
 
 
 @pages.get("/<slug>/students")
@@ -280,8 +289,8 @@ def notebook(slug: str, handle: str) -> str:
     view = View(slug)
     with view.book.reading():
         row = view.desk.row(handle)
-        result = view.book.result(row)
-    attempt = row.attempt or abort(404)
+        attempt = _attempt(row)
+        result = view.book.result(row, attempt)
     submission = view.desk.work.get(row.id, attempt, code_only=True)
     cells = result.exhibits.cells or (submission.cells if submission else [])
     if (illustrated := view.desk.work.illustrated(attempt)) and len(illustrated) == len(cells):
@@ -293,8 +302,9 @@ def notebook(slug: str, handle: str) -> str:
         "notebook.html",
         row=row,
         result=result,
+        attempt=attempt,
         cells=cells,
-        prose=_prose(view, row),
+        prose=_prose(view, row, attempt),
         modules={name: content.decode(errors="replace") for name, content in modules.items()},
     )
 
@@ -302,7 +312,7 @@ def notebook(slug: str, handle: str) -> str:
 @pages.get("/<slug>/student/<handle>/picture/<id>")
 def picture(slug: str, handle: str, id: str) -> Response:
     desk = View(slug).desk
-    content = desk.work.picture(desk.row(handle).attempt or abort(404), id) or b""
+    content = desk.work.picture(_attempt(desk.row(handle)), id) or b""
     kinds = (kind for kind, start in _PICTURES.items() if re.match(start, content, re.DOTALL))
     kind = next(kinds, None) or abort(404)
     return Response(content, mimetype=f"image/{kind}", headers={"Content-Security-Policy": _INERT})

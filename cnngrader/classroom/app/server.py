@@ -30,6 +30,7 @@ from cnngrader.common.errors import UserError
 from cnngrader.common.text import log_safe
 
 DEFAULT_PORT = 8765
+MAX_REQUEST = MAX_BYTES + 10**6  # an uploaded gradebook, and its form
 QUIET_SECONDS = 1  # grades.csv and index.html are written in a pause this long,
 LONGEST_WAIT = 10  # or after this many seconds without one
 RETRY_SECONDS = 3
@@ -76,7 +77,9 @@ def serve(course: Course, host: str, port: int | None, *, open_browser: bool) ->
     publisher = _Publisher(site)
     publisher.start()
     with suppress(KeyboardInterrupt):
-        waitress.create_server(app, sockets=[listener], ident="cnngrader").run()
+        waitress.create_server(
+            app, sockets=[listener], ident="cnngrader", max_request_body_size=MAX_REQUEST
+        ).run()
     publisher.stop()
     with site.lock:
         for book in course.books:
@@ -107,7 +110,7 @@ def create_app(site: Site, token: str, cookie: str) -> Flask:
         SECRET_KEY=secrets.token_bytes(32),
         SESSION_COOKIE_NAME=cookie,  # browsers share cookies among a host's ports
         SESSION_COOKIE_SAMESITE="Lax",
-        MAX_CONTENT_LENGTH=MAX_BYTES + 10**6,
+        MAX_CONTENT_LENGTH=MAX_REQUEST,
     )
     app.before_request(_admit)
     app.after_request(_add_headers)

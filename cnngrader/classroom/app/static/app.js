@@ -1,7 +1,7 @@
 "use strict";
 // Saves each decision as it is made, and adds the keys. The server holds all the state.
 
-const TYPING_PAUSE = 500, RETRY_AFTER = 2000, PULSE_EVERY = 15000;
+const TYPING_PAUSE = 500, RETRY_AFTER = 2000, PULSE_EVERY = 15000, LOADING_STOPPED = 5000;
 const main = document.querySelector("main");
 let touched = false, leaving = false, sending = Promise.resolve();
 
@@ -24,7 +24,6 @@ class Decision {
   get unsaved() { return this.saved < this.changes; }
 
   changed(atOnce) {
-    touched = true;
     this.changes++;
     this.form.setAttribute("aria-busy", "true");
     if (atOnce) this.edit++;
@@ -79,6 +78,7 @@ class Decision {
       const old = document.getElementById(part.id);
       if (old && !old.isEqualNode(part)) old.replaceWith(part);
     }
+    if (!main.dataset.pulse) return;
     if (reply.is_current) main.dataset.state = reply.state;
     else if (!this.clashed) document.getElementById("outdated").hidden = false;
   }
@@ -94,9 +94,9 @@ async function leave(go) {
   const waiting = unsaved();
   await Promise.all(waiting.map(each => each.flush()));
   const stuck = waiting.find(each => each.unsaved || each.clashed);
-  if (!stuck) return go();
-  leaving = main.inert = false;
-  stuck.form.scrollIntoView({ block: "nearest" });
+  setTimeout(() => { leaving = main.inert = false; }, stuck ? 0 : LOADING_STOPPED);
+  if (stuck) stuck.form.scrollIntoView({ block: "nearest" });
+  else go();
 }
 
 document.addEventListener("click", event => {
@@ -118,6 +118,7 @@ document.addEventListener("click", event => {
 
 // Points are either typed or made of items, so going from one to the other starts afresh.
 document.addEventListener("input", ({ target }) => {
+  touched = true;
   if (target.name !== "item") return;
   target.form.elements.number.value = "";
   if (!target.form.querySelector(":checked")) target.form.elements.adjustment.value = "";
@@ -139,12 +140,14 @@ document.addEventListener("submit", event => {
 });
 
 // Back, reload and closing the tab do not wait, so the last change is sent as they go.
-addEventListener("beforeunload", event => {
-  for (const each of unsaved()) {
-    post(each.form.action, each.body(), true).catch(() => {});
-    if (each.form.querySelector(".saving").textContent) event.preventDefault();
-  }
-});
+for (const name of ["beforeunload", "pagehide"]) {
+  addEventListener(name, event => {
+    for (const each of unsaved()) {
+      post(each.form.action, each.body(), true).catch(() => {});
+      if (each.form.querySelector(".saving").textContent) event.preventDefault();
+    }
+  });
+}
 addEventListener("pageshow", event => { if (event.persisted) location.reload(); });
 
 async function pulse() {
@@ -158,7 +161,7 @@ async function pulse() {
   if (touched || isTyping) document.getElementById("outdated").hidden = false;
   else location.reload();
 }
-if (decisions.size) {
+if (main.dataset.pulse) {
   setTimeout(pulse, 500); // a save sent while the last page closed may have been overtaken
   setInterval(pulse, PULSE_EVERY);
   document.addEventListener("visibilitychange", () => document.hidden ? unsaved().forEach(each => each.flush()) : pulse());
