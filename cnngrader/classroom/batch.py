@@ -18,6 +18,7 @@ from cnngrader.classroom.runs import Keys, Run, RunStore
 from cnngrader.classroom.similarity import Similarity
 from cnngrader.classroom.work import WorkStore
 from cnngrader.common.errors import UserError
+from cnngrader.common.logs import keep_log
 from cnngrader.grading import blame
 from cnngrader.grading.score import score, unreadable
 from cnngrader.records.result import Result
@@ -100,6 +101,7 @@ class Batch:
         self._runs.put(key, run)
         self._queue_retry(key, run, "spaced" if stage == "together" else "alone")
         for id, attempt in self._attempts[key]:
+            keep_log(self._book.folder.path, id, run.evidence.joined_logs)
             self._score(attempt, self._read(id, attempt), key, run)
 
     def _queue_retry(self, key: str, run: Run, if_stuck: Stage) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 import numpy as np
 
 from cnngrader.records.evidence import Network
-from cnngrader.records.task import Task
+from cnngrader.records.messages import Task
 
 if TYPE_CHECKING:
     from cnngrader.confined.notebook.models import Watched

@@ -1,1 +1,1 @@
-"""What crosses the trust boundary. Both sides import this, and the grader validates it all."""
+"""What the stages pass on: rubric, evidence and result, and the messages between processes."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from cnngrader.common.phrases import reason_in
 from cnngrader.records.evidence import MAX_TEXT, Data, Evidence, Halt
-from cnngrader.records.plan import Fatal
+from cnngrader.records.messages import Fatal
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.examining import Examiners
 from cnngrader.sandbox.gpus import gpu_cards

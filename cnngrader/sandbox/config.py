@@ -9,7 +9,7 @@ from cnngrader.datasets.download import Unavailable
 from cnngrader.datasets.store import Dataset
 from cnngrader.records.evidence import BaseInput, Mode
 from cnngrader.records.limits import Limits
-from cnngrader.records.plan import Weights
+from cnngrader.records.messages import Weights
 from cnngrader.records.rubric import Assignment
 
 

@@ -20,9 +20,7 @@ from cnngrader.records.evidence import (
     Model,
     Observations,
 )
-from cnngrader.records.files import Handover
-from cnngrader.records.plan import PREPROCESS
-from cnngrader.records.task import REPLY, TASK, Reply, Task
+from cnngrader.records.messages import PREPROCESS, REPLY, TASK, KernelFiles, Reply, Task
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.job import Job, SandboxError
 from cnngrader.sandbox.runner import Sandbox
@@ -40,7 +38,7 @@ class Examiners:
         self._config = config
         self._sandbox = sandbox
         self._kernel = kernel
-        self._files = Handover(kernel)
+        self._files = KernelFiles(kernel)
         self._gpu = gpu
         self._halts: list[Halt] = []
         self._logs: dict[str, str] = {}

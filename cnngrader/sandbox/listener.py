@@ -4,9 +4,8 @@ import base64
 import os
 from contextlib import suppress
 
-from cnngrader.records.events import read_events
+from cnngrader.records.events import LEFT_OUT, MAX_IMAGE, SIGNATURES, as_shown, read_events, shorten
 from cnngrader.records.evidence import Output
-from cnngrader.records.outputs import LEFT_OUT, MAX_IMAGE, SIGNATURES, as_shown, shorten
 from cnngrader.sandbox.job import OnProgress, SandboxError
 from cnngrader.sandbox.launch import Child, PlainChild
 from cnngrader.sandbox.processes import in_group

@@ -14,10 +14,10 @@ from typing import Self
 
 from cnngrader.common.phrases import reason_in
 from cnngrader.common.places import home
+from cnngrader.records.events import as_shown
 from cnngrader.records.evidence import MAX_TEXT
-from cnngrader.records.files import ERROR_STREAM
 from cnngrader.records.limits import GB
-from cnngrader.records.outputs import as_shown
+from cnngrader.records.messages import ERROR_STREAM
 from cnngrader.sandbox.access import guest_access, shared_grants
 from cnngrader.sandbox.job import Execution, Job, OnProgress, SandboxError
 from cnngrader.sandbox.launch import Child, ForkServerProcess, PlainChild

@@ -13,8 +13,7 @@ from cnngrader.common.places import DATA, SHIPPED
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import Cell, Examination, Halt, Observations
-from cnngrader.records.files import Handover
-from cnngrader.records.plan import PLAN, PREPROCESS, Fatal, Plan, Position
+from cnngrader.records.messages import PLAN, PREPROCESS, Fatal, KernelFiles, Plan, Position
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.job import Job, OnProgress
 from cnngrader.sandbox.runner import Sandbox
@@ -55,7 +54,9 @@ class Try:
         if not self.halt or self.halt.kind == "time":
             return None
         try:
-            at = Position.model_validate_json(_read(self.scratch, Handover(self.scratch).position))
+            at = Position.model_validate_json(
+                _read(self.scratch, KernelFiles(self.scratch).position)
+            )
         except ValueError:
             return None
         later = [cell for cell in self.cells if (cell.number or 0) > (self.halt.cell or 0)]
@@ -151,7 +152,7 @@ def _read(scratch: Path, file: Path) -> bytes:
 
 def _observations(scratch: Path) -> Observations:
     try:
-        seen = Observations.model_validate_json(_read(scratch, Handover(scratch).observations))
+        seen = Observations.model_validate_json(_read(scratch, KernelFiles(scratch).observations))
     except ValueError as error:
         logger.debug("the probe's record is not valid: %s", error)
         raise DamagedRecord("the run removed or overwrote the grader's record of it") from error

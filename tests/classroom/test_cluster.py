@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.classroom.cluster import _packed, _unpacked
-from cnngrader.records.plan import Weights
+from cnngrader.records.messages import Weights
 from cnngrader.sandbox.config import prepare
 from tests.helpers.classes import HALF, RIGHT, RUBRIC, Class
 

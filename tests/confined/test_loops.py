@@ -84,6 +84,7 @@ REGULARIZED = {
     "mode-forgotten": (0, ["EPOCHS = 1", step("@tf.function", "loss_of(labels, model(images))")]),
     "penalty-forgotten": (0, [PENALIZED, step("@tf.function")]),
     "loss-scaled": (0, [NO_DROPOUT, step("@tf.function", f"8 * {LOSS}")]),
+    "constant-added": (0, [NO_DROPOUT, step("@tf.function", f"{LOSS} + 0.1")]),
     "penalty-added": (1, [PENALIZED, step("@tf.function", f"{LOSS} + sum(model.losses)")]),
     "penalty-by-hand": (1, [NO_DROPOUT, step("@tf.function", LOSS + L2)]),
     "augmented-in-the-step": (

@@ -14,7 +14,7 @@ from cnngrader.datasets import store, weights
 from cnngrader.grading.score import score
 from cnngrader.pipeline import collect
 from cnngrader.records.evidence import BaseInput
-from cnngrader.records.plan import Weights
+from cnngrader.records.messages import Weights
 from cnngrader.sandbox.config import prepare
 from cnngrader.sandbox.fork_servers import ForkServers
 from cnngrader.submissions.reader import read_submission

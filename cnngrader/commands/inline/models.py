@@ -9,11 +9,11 @@ from typing import Any
 
 import keras
 
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.keras.models import describe_compilation, is_model
 from cnngrader.confined.keras.network import trace
 from cnngrader.confined.keras.pickling import ModelPickler
 from cnngrader.confined.keras.saving import built_on
-from cnngrader.confined.leaving import clip
 from cnngrader.datasets.images import SIDE
 from cnngrader.records.evidence import (
     MAX_EPOCHS,

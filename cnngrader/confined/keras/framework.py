@@ -12,6 +12,7 @@ if find_spec("tensorflow"):
 
 import keras
 
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.keras import private, serving, warping
 from cnngrader.confined.keras.augmenters import AugmenterWatch
 from cnngrader.confined.keras.fit import EvaluationWatch, FitWatch
@@ -22,7 +23,6 @@ from cnngrader.confined.keras.repeating import make_repeatable
 from cnngrader.confined.keras.saving import LoadedKerasModel as load
 from cnngrader.confined.keras.saving import save
 from cnngrader.confined.keras.taps import FlowTap, PyDatasetTap
-from cnngrader.confined.leaving import clip
 from cnngrader.confined.notebook.statements import Verbs
 from cnngrader.confined.notebook.training import Probe
 

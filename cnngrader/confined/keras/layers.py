@@ -7,9 +7,9 @@ import keras
 import numpy as np
 from pydantic import JsonValue
 
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import RANDOM_LAYERS
-from cnngrader.confined.leaving import clip
 from cnngrader.confined.measure.dataflow import Fields
 from cnngrader.records.evidence import Role, Variant
 

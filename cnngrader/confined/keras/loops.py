@@ -24,7 +24,7 @@ from cnngrader.confined.keras.patching import Exported, wrap_method, wrapped
 from cnngrader.confined.keras.reporting import ON_TENSORFLOW, Reporter
 from cnngrader.confined.measure.samples import row_weights, split_batch, to_array
 from cnngrader.confined.notebook.batches import Batch, are_probabilities
-from cnngrader.confined.notebook.loops import LoopTraining, LoopWatch
+from cnngrader.confined.notebook.loops import ROUNDING, LoopTraining, LoopWatch
 from cnngrader.confined.notebook.training import Probe
 
 if ON_TENSORFLOW:
@@ -44,7 +44,6 @@ TENSORFLOW_LOSSES = {
     "softmax_cross_entropy_with_logits": "categorical_crossentropy",
     "sigmoid_cross_entropy_with_logits": "binary_crossentropy",
 }
-ROUNDING = 1e-4  # a loss that exceeds its labels' term by less than this share holds no penalty
 
 
 @dataclass(eq=False)
@@ -258,23 +257,15 @@ class KerasLoopWatch:
                 scale = len(slope) if total >= term * len(slope) * (1 - ROUNDING) else 1
                 term *= scale
         batch.figures.setdefault("loss", float(total) / (scale or 1))
-        if not training.steps:
-            self._stepped[training] = last
-            if term and scale > 0 and np.isfinite(term + total):
-                self._weigh_penalty(training, last, batch, float(total) / term - 1, term / scale)
+        self._stepped.setdefault(training, last)
+        if term and scale > 0 and np.isfinite(term + total):
+            excess = (float(total) - term) / scale
+            if not last.loss and not training.steps and abs(excess) <= ROUNDING * term / scale:
+                is_one_hot = batch.labels is not None and batch.labels.size > len(batch.images)
+                last.loss = f"{'' if is_one_hot else 'sparse_'}categorical_crossentropy"
+                last.from_logits = not are_probabilities(batch.outputs)
+            training.add_excess(excess, term / scale)
         self.loops.stepped()
-
-    def _weigh_penalty(
-        self, training: LoopTraining, last: _Call, batch: Batch, excess: float, term: float
-    ) -> None:
-        """`excess` is the share by which the loss exceeds its labels' `term`."""
-        if abs(excess) <= ROUNDING and not last.loss and batch.outputs is not None:
-            is_one_hot = batch.labels is not None and batch.labels.size > len(batch.images)
-            last.loss = f"{'' if is_one_hot else 'sparse_'}categorical_crossentropy"
-            last.from_logits = not are_probabilities(batch.outputs)
-        if excess >= -ROUNDING:
-            squares = self._probe.models.weights.running[id(last.model)].sum_of_squares
-            training.record.penalty = (excess > ROUNDING) * excess * term / (squares or 1)
 
     def _apply(
         self, apply: Callable[..., Any], optimizer: Any, /, *args: Any, **kwargs: Any

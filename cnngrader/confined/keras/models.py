@@ -12,10 +12,10 @@ from typing import Any
 import keras
 import numpy as np
 
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.framework import Kernel
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.patching import Exported, wrap_method
-from cnngrader.confined.leaving import clip
 from cnngrader.confined.notebook.failures import is_students
 from cnngrader.confined.notebook.models import Watched
 from cnngrader.confined.notebook.numbers import SMALLEST_SMUGGLED

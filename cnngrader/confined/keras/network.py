@@ -14,10 +14,10 @@ from unittest.mock import patch
 import keras
 import numpy as np
 
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import RANDOM_LAYERS
 from cnngrader.confined.keras.layers import describe_layer, own_weights
-from cnngrader.confined.leaving import clip
 from cnngrader.confined.measure.dataflow import BATCH, DataFlow, Fields, Hint, Step, acting_on
 from cnngrader.records.evidence import Layer, Network
 

@@ -11,8 +11,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from cnngrader.confined.exporting import Pickler, same
 from cnngrader.confined.keras import private
-from cnngrader.confined.leaving import Pickler, same
 
 # Predicting needs none of these, and they may hold open files, threads or a whole data set.
 LEFT_BEHIND: tuple[type, ...] = (keras.Optimizer, keras.callbacks.Callback, keras.utils.PyDataset)

@@ -17,16 +17,16 @@ from unittest.mock import patch
 import keras
 import numpy as np
 
+from cnngrader.confined.exporting import replacing
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.layers import BACKEND_ACTIVATIONS
 from cnngrader.confined.keras.network import has_graph, state_kept, trace
 from cnngrader.confined.keras.pickling import ModelPickler
-from cnngrader.confined.leaving import replacing
 from cnngrader.confined.measure.reading import agree
 from cnngrader.confined.notebook.models import Watched
 from cnngrader.datasets.images import SIDE
 from cnngrader.records.evidence import Network
-from cnngrader.records.task import Task
+from cnngrader.records.messages import Task
 
 VALUES_IN_A_BATCH = 2**20
 

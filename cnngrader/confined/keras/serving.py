@@ -11,9 +11,9 @@ import keras
 import numpy as np
 
 from cnngrader import datasets
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.keras.patching import Exported, wrap_method
 from cnngrader.confined.keras.private import ImageDataGenerator
-from cnngrader.confined.leaving import clip
 from cnngrader.confined.notebook import cifar_files, downloads
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.stand_ins import NotAllowed, NotAvailable, StandIns

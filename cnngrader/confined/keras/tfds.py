@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from cnngrader.confined.leaving import clip
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.stand_ins import NotAllowed, imitate_package, names_served_set
 from cnngrader.datasets.images import Served

@@ -1,1 +1,1 @@
-"""Measures what a run left behind, in fresh confined children that never see a sealed label."""
+"""The examiners: they measure what a run left behind, and import no framework."""

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from pydantic import JsonValue
 
-from cnngrader.confined.leaving import clip
+from cnngrader.confined.exporting import clip
 from cnngrader.records.evidence import Answer, Call
-from cnngrader.records.task import Reply, read_task, send
+from cnngrader.records.messages import Reply, read_task, send
 
 MAX_VALUES = 2_000
 MAX_DEPTH = 6

@@ -16,7 +16,7 @@ from cnngrader.confined.measure.recipe import SAME, Recipe, as_images, errors, i
 from cnngrader.confined.measure.samples import LOOKED_UP, Sample
 from cnngrader.datasets.images import SIDE, Served
 from cnngrader.records.evidence import Content, Feed
-from cnngrader.records.task import Reply, Task, read_task, send
+from cnngrader.records.messages import Reply, Task, read_task, send
 
 # What a map or loader that augments may also do to the scale, as a gain and an offset.
 RESCALINGS = [(1, 0), (1 / 255, 0), (1 / 127.5, -1), (1 / 255, -0.5), (2, -1), (255, 0)]

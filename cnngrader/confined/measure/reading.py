@@ -12,8 +12,7 @@ from cnngrader.confined.measure.lookup import Index
 from cnngrader.confined.measure.recipe import SAME, Recipe, Rows, as_images, errors
 from cnngrader.confined.measure.samples import Sample, to_array
 from cnngrader.datasets.images import ImageSet, Served
-from cnngrader.records.plan import PREPROCESS
-from cnngrader.records.task import Reading, Task
+from cnngrader.records.messages import PREPROCESS, Reading, Task
 
 Prepare = Callable[[ImageSet, Rows], np.ndarray]
 COMPARED = 128  # images on which our inputs must give the student's own predictions

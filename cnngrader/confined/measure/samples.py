@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cnngrader.confined.leaving import replacing
+from cnngrader.confined.exporting import replacing
 
 TRAINING_SAMPLE = 4_096  # enough to measure training accuracy to half a point
 MAX_BYTES = 64 * 2**20

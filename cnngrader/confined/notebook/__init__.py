@@ -1,1 +1,1 @@
-"""Watches a notebook from inside its kernel. It shares a process with the student's code."""
+"""The probe: it runs a notebook and keeps its record, in one process with the student's code."""

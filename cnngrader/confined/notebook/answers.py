@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cnngrader.confined.leaving import Pickler, replacing
+from cnngrader.confined.exporting import Pickler, replacing
 from cnngrader.confined.measure.answers import to_answer
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.records.evidence import Answer

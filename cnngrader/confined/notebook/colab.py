@@ -14,7 +14,7 @@ from typing import Any
 import cv2
 from IPython.core.interactiveshell import InteractiveShell
 
-from cnngrader.confined.leaving import SCALAR, clip
+from cnngrader.confined.exporting import SCALAR, clip
 from cnngrader.confined.notebook import downloads
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.stand_ins import StandIns, imitate_package

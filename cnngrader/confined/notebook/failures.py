@@ -9,7 +9,7 @@ from types import FrameType, ModuleType
 from typing import Any
 from urllib.error import URLError
 
-from cnngrader.confined.leaving import clip, message_of
+from cnngrader.confined.exporting import clip, message_of
 
 CELL_FILE = "<code cell {}>"
 

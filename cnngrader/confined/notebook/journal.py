@@ -10,11 +10,10 @@ from typing import Any
 
 from IPython.display import publish_display_data
 
-from cnngrader.confined.leaving import clip, replacing
+from cnngrader.confined.exporting import clip, replacing
 from cnngrader.records.events import PROGRESS
 from cnngrader.records.evidence import MAX_TEXT, Halt, Observations, OldIdiom
-from cnngrader.records.files import Handover
-from cnngrader.records.plan import PLAN, Plan, Position
+from cnngrader.records.messages import PLAN, KernelFiles, Plan, Position
 
 
 class KernelEnded(BaseException):
@@ -29,7 +28,7 @@ class Journal:
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
         self.plan = Plan.model_validate_json((scratch / PLAN).read_bytes())
-        self.files = Handover(scratch)
+        self.files = KernelFiles(scratch)
         self.files.folder.mkdir(exist_ok=True)
         self.seen = Observations()
         self.cell = 0

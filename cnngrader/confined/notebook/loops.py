@@ -26,6 +26,7 @@ from cnngrader.confined.notebook.rounds import (
     rewrite_helper_modules,
 )
 from cnngrader.confined.notebook.training import QUICK_STEPS, Probe, Training
+from cnngrader.confined.notebook.weights import sum_of_squares
 from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import MAX_FITS, Compilation, Evaluation, Fit, Observations
 
@@ -33,6 +34,8 @@ FEWEST_SCORED = 16  # fewer images are a demonstration, not a measurement
 # Cut short, a loop of epochs still goes round, for the sake of the curves that it draws afterwards,
 # until its model has been given this many images.
 QUICK_IMAGES = 4_096
+ROUNDING = 1e-4  # a loss that exceeds its labels' term by less than this share holds no penalty
+RESOLUTION = 2e-6  # of a loss of the usual size, in single precision
 
 
 class LoopTraining(Training):
@@ -62,6 +65,7 @@ class LoopTraining(Training):
         self._figures: list[Figures] = []
         self._epoch_ends: list[int] = []  # in steps
         self._per_epoch: int | None = None
+        self._excess: list[float] = []  # at its first step and its last
         self._second_pass: set[int] = set()
         self._validation: Look | None = None
         self._validated: dict[int, dict[str, float]] = {}  # by the number of steps before it
@@ -73,6 +77,24 @@ class LoopTraining(Training):
     def describe(self, compilation: Compilation) -> None:
         self.record.compilation = self.watched.record.compilation = compilation
         self.is_described = True
+
+    def add_excess(self, excess: float, term: float) -> None:
+        """The next step's loss holds this much beyond its labels' `term`, whoever added it."""
+        if not self.steps and excess >= -ROUNDING * term:
+            self._excess = [excess * (excess > ROUNDING * term)] * 2
+        elif self._excess:
+            self._excess[1] = excess
+
+    def _penalty(self) -> float | None:
+        """That excess as the factor of an L2 penalty. A constant in the loss is none."""
+        if not self._excess:
+            return None
+        model, (first, last) = self.watched.model, self._excess
+        before = self._probe.models.weights.running[id(model)].sum_of_squares
+        after = sum_of_squares(self._probe.models.framework.kernels(model))
+        factor = first / (before or after or 1)
+        should_change = before and factor * abs(after - before) > 20 * RESOLUTION
+        return 0 if should_change and abs(last - first) < RESOLUTION else factor
 
     def add_step(self, batch: Batch, loops: list[Loop]) -> None:
         record = self.record
@@ -148,6 +170,7 @@ class LoopTraining(Training):
         whole = not self.is_stopping or (not record.was_cut and len(ends) > 1)
         record.training = first.record(probe, training=True, whole=whole, repeats=repeats)
         record.validation = self._validation.feed(probe) if self._validation else None
+        record.penalty = self._penalty()
         self.finish(counts=True)
         return [look for look in self.looks if look is not last]
 

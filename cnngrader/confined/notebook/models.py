@@ -3,20 +3,20 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.framework import Framework
-from cnngrader.confined.leaving import clip
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.parsing import Statement
 from cnngrader.confined.notebook.weights import Fingerprint, WeightWatch, fingerprint
 from cnngrader.records.evidence import MAX_MODELS, Model
-from cnngrader.records.files import Handover
+from cnngrader.records.messages import KernelFiles
 
 
 @dataclass(eq=False)
 class Watched:
     model: Any
     record: Model
-    files: Handover
+    files: KernelFiles
     prints: list[Fingerprint] | None = None  # its kernels when last looked at
     input_shape: list[int] | None = None  # of the images that it was trained on
     pretrained: dict[str, str] = field(default_factory=dict)  # layer name: allowed weights

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from cnngrader.confined.leaving import clip
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.parsing import Statement
 

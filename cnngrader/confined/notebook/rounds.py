@@ -14,7 +14,7 @@ from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
-from cnngrader.confined.leaving import ROUNDS
+from cnngrader.confined.exporting import ROUNDS
 
 
 class LoopRewriter(ast.NodeTransformer):

@@ -8,7 +8,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
-from cnngrader.confined.leaving import clip
+from cnngrader.confined.exporting import clip
 from cnngrader.confined.notebook import cifar_files
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.datasets.images import Served

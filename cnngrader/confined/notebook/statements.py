@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.display import display
 
-from cnngrader.confined.leaving import clip, message_of
+from cnngrader.confined.exporting import clip, message_of
 from cnngrader.confined.notebook import failures
 from cnngrader.confined.notebook.colab import Rewriter
 from cnngrader.confined.notebook.journal import Journal, KernelEnded

@@ -14,7 +14,7 @@ from cnngrader.confined.notebook.models import ModelWatch
 from cnngrader.confined.notebook.numbers import NumberWatch
 from cnngrader.confined.notebook.statements import StatementRunner
 from cnngrader.records.evidence import MAX_EPOCHS, MAX_FITS, Estimate, Fit
-from cnngrader.records.slowness import let_it_run, too_slow
+from cnngrader.records.limits import let_it_run, too_slow
 
 QUICK_STEPS = 3
 WARM_UP_STEPS = 3  # which compile the step, and say nothing of its pace

@@ -36,6 +36,10 @@ def looks_trained(kernel: np.ndarray) -> bool:
     return bool(largest > LEAST_STRUCTURE * matrix.std() * np.sqrt(matrix.shape).sum())
 
 
+def sum_of_squares(kernels: list[Kernel]) -> float:
+    return sum(float(np.vdot(each.values, each.values)) for each in kernels if each.trainable)
+
+
 def _glimpse(kernels: list[Kernel]) -> np.ndarray:
     """An even sample of each kernel, which is enough to see how far they move."""
     arrays = [kernel.values.ravel() for kernel in kernels]
@@ -101,9 +105,13 @@ class WeightWatch:
             if is_new and looks_trained(kernel.values):
                 self.outside.add(mark)
         earlier, is_tainted = self.fits_behind(list(start)), not self.outside.isdisjoint(start)
-        squares = sum(float(np.vdot(k.values, k.values)) for k in kernels if k.trainable)
         self.running[id(model)] = _Running(
-            model, set(start), _glimpse(kernels), [*earlier, position], squares, is_tainted
+            model,
+            set(start),
+            _glimpse(kernels),
+            [*earlier, position],
+            sum_of_squares(kernels),
+            is_tainted,
         )
         record.continues = max(earlier, default=None)
         if base := [mark for mark in start if mark in self.pretrained]:

@@ -18,8 +18,8 @@ from cnngrader.confined.process.confinement import become_guest, confine
 from cnngrader.confined.process.driver import run_notebook
 from cnngrader.confined.process.kernel import forget_shell, prepare_shell
 from cnngrader.records.events import Reporter
-from cnngrader.records.files import ERROR_STREAM
 from cnngrader.records.limits import MAX_THREADS
+from cnngrader.records.messages import ERROR_STREAM
 from cnngrader.sandbox.access import Grants
 from cnngrader.sandbox.environment import THREAD_CAPS, homes
 from cnngrader.sandbox.processes import kill_job

@@ -15,8 +15,7 @@ from nbclient import NotebookClient
 from nbformat import NotebookNode
 
 from cnngrader.confined.process.kernel import ADDRESS, start_kernel
-from cnngrader.records.events import PROGRESS, Reporter
-from cnngrader.records.outputs import LEFT_OUT, MAX_IMAGE, SIGNATURES, shorten
+from cnngrader.records.events import LEFT_OUT, MAX_IMAGE, PROGRESS, SIGNATURES, Reporter, shorten
 
 DRAIN_SECONDS = 0.2
 

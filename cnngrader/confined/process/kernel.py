@@ -30,7 +30,7 @@ from ipykernel.kernelapp import IPKernelApp
 from jupyter_client.jsonutil import json_default
 from traitlets.config import Config
 
-from cnngrader.records.outputs import MAX_TEXT, as_shown, shorten
+from cnngrader.records.events import MAX_TEXT, as_shown, shorten
 
 ADDRESS = "inproc://kernel-{}"
 MAX_PENDING_WRITES = 50_000

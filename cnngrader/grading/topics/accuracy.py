@@ -10,7 +10,7 @@ from cnngrader.grading.topics.outputs import too_few_outputs
 from cnngrader.grading.topics.training import diverged, falling_rate, learning_rate_spent
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Examination
-from cnngrader.records.slowness import let_it_run, too_slow
+from cnngrader.records.limits import let_it_run, too_slow
 
 LEARNED = 0.55  # what counts as having learned, where the rubric has no target to go by
 TOLERANCE = 0.01  # by default: about what another seed changes

@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from cnngrader.records.outputs import shorten
+from cnngrader.records.events import shorten
 
 MAX_MESSAGE = 1_500
 _NATIVE_STACK = re.compile(r"(?m)^Detected at node .*\n(?:(?: .*)?\n)*")
