@@ -56,21 +56,14 @@ def students(folder: Path) -> None:
     cells = workloads.shapes().submissions[0]
     work = workloads.Workload("shapes", [[*cells, f"student = {n}"] for n in range(1000)], "")
     (folder / "class").mkdir()
-    paths = graders.write_notebooks(work, folder / "class")
+    graders.write_notebooks(work, folder / "class")
     timed("1,000 students", "cnngrader", "grade", "shapes", "class", "--out", "all", cwd=folder)
     (folder / "changed").mkdir()
     (folder / "changed" / "assignment.toml").write_text(
         'extends = "shapes"\ncriteria.valid.points = 1'
     )
     timed(
-        "new points for 300",
-        "cnngrader",
-        "grade",
-        "changed",
-        *paths[:300],
-        "--out",
-        "all",
-        cwd=folder,
+        "new points for all", "cnngrader", "grade", "changed", "class", "--out", "all", cwd=folder
     )
 
 

@@ -31,10 +31,6 @@ class Line(NamedTuple):
         scores = [row.score for row in self.rows if row and row.score is not None]
         return round(sum(scores), 2) if len(scores) == len(self.rows) else None
 
-    @property
-    def max_score(self) -> float:
-        return sum(row.max_score for row in self.rows if row)
-
 
 class Course:
     def __init__(self, books: Sequence[Gradebook]) -> None:

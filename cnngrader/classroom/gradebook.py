@@ -6,6 +6,7 @@ the full results is mirrored in memory, and `refresh` reads only what has change
 """
 
 import json
+import os
 import secrets
 import sqlite3
 import time
@@ -75,6 +76,7 @@ class Gradebook:
                     self._db.execute(statement)
                 self.put_fact("salt", secrets.token_hex(16))
                 self._db.execute("COMMIT")
+        self._file = folder.gradebook.stat()
         self.refresh()
 
     def close(self) -> None:
@@ -281,6 +283,12 @@ class Gradebook:
         if self._db.in_transaction:
             yield
             return
+        # SQLite would go on saving into a file that has been deleted.
+        path = self.folder.gradebook
+        if not (path.exists() and os.path.samestat(path.stat(), self._file)):
+            raise UserError(
+                f"{self.folder.path} has been moved or replaced. Start cnngrader again."
+            )
         written = self._db.total_changes
         try:
             with self._explained():

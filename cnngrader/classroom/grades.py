@@ -341,6 +341,8 @@ class Row:
         for _, topic, _ in clashes(self.decisions):
             self.concerns.append(Concern("clash", "Two markers, or two tabs, disagree.", topic))
         if self.overridden:
+            if not self.earned and any(each.score for each in self.outcome.criteria.values()):
+                self._flag("Your total of 0 stands, though this work earned points.", TOTAL)
             return
         for id in self.to_check:
             text = f"{CHANGED} for {id}. They still count: check them."

@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 
 from cnngrader.classroom.gradebook import Gradebook
 from cnngrader.classroom.grades import Concern, Kind, Row
-from cnngrader.classroom.model import CLASS, DISMISSED, Decision, Pair, Question
+from cnngrader.classroom.model import CLASS, DISMISSED, Pair, Question
 from cnngrader.common.phrases import points
 from cnngrader.submissions.names import digest
 
@@ -160,12 +160,11 @@ def pair_dismissal(book: Gradebook, pair: Pair) -> str:
 
 
 def open_pairs(book: Gradebook) -> list[Pair]:
-    dismissed: dict[str, Decision] = book.decisions[CLASS]
     return [
         pair
         for pair in book.record.pairs
         if book.row(pair.first).in_class and book.row(pair.second).in_class
-        if pair_dismissal(book, pair) not in dismissed
+        if pair_dismissal(book, pair) not in book.decisions[CLASS]
     ]
 
 

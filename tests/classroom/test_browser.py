@@ -73,8 +73,7 @@ def scores_become(class_, *expected):
 
 
 def test_a_question_is_marked_from_the_keyboard_and_survives_reload_and_back(tab, three):
-    tab.keys("a", "No formula")
-    tab.driver.find_element("name", "size").send_keys("2", Keys.ENTER)
+    tab.keys("a", "No formula", Keys.TAB, "2", Keys.ENTER)
     tab.shows(".item", "No formula")
     tab.keys("1", "c", "Show the sum.", Keys.ESCAPE, Keys.ENTER)
     tab.shows("#student", "bo")
@@ -153,7 +152,7 @@ def test_a_regrade_in_mid_marking_moves_no_mark_to_other_students_or_work(tab, t
     tab.driver.refresh()
     tab.shows("#answer", "A new answer.")
     assert tab.form == ["4", "For the second."]
-    tab.click("[name=confirm]")
+    tab.keys("y")
     scores_become(three, "", "26", "10", "")
     comments = {id: "For the" in three.report(id) for id in three.scores}
     assert comments == {"aaron": False, "ada": True, "bo": True, "cy": False}

@@ -115,6 +115,7 @@ def test_a_total_does_not_outlive_the_work_that_it_was_given_for(tmp_path):
     class_.mark("bo,total,0,Too late.")
     class_.grade()
     assert class_.scores["bo"] == "0"
+    assert "though this work earned points" in class_.grades["bo"]["message"]
     class_.mark()
     class_.grade()
     assert class_.scores["bo"] == "6"

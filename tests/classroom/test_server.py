@@ -1,5 +1,6 @@
 """The real command: who gets in, and what survives `kill -9`."""
 
+import shutil
 import socket
 import subprocess
 import sys
@@ -98,6 +99,14 @@ def test_a_report_that_cannot_be_written_loses_no_mark_and_is_made_up(three):
     with served(three.out):
         assert eventually(report.exists)
     assert "<b>13</b> of 20" in three.report("ada")
+
+
+def test_no_mark_is_acknowledged_once_the_folder_has_been_replaced(three, graded_once):
+    with served(three.out) as server:
+        session, save, fields = signed_in(server.link)
+        shutil.rmtree(three.out)
+        shutil.copytree(graded_once.out, three.out)
+        assert "moved or replaced" in session.post(save, fields | {"number": "3"}).json()["error"]
 
 
 def test_the_browser_is_opened_with_a_link_that_works_once(three, tmp_path):

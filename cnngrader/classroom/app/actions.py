@@ -37,6 +37,7 @@ from cnngrader.common.phrases import counted, points
 from cnngrader.common.text import one_line, printable
 
 actions = Blueprint("actions", __name__)
+MINUS = "-\N{MINUS SIGN}"
 MAX_NAME = 60
 MAX_ITEM = 500
 MAX_COMMENT = 20_000
@@ -166,7 +167,7 @@ def _decision(view: View, row: Row, topic: str) -> Decision:
 
 
 def _signed(text: str) -> float:
-    rest = text.lstrip("-\N{MINUS SIGN}")
+    rest = text.lstrip(MINUS)
     return number(rest, small=True) * (1 if rest == text else -1)
 
 
@@ -200,12 +201,13 @@ def item(slug: str, criterion: str) -> Response:
     new, id, takes_off = BLANK, form.get("id", type=int), True
     if "delete" not in form:
         try:
-            size = round(abs(_signed(form["size"].strip() or "0")), 4)
+            size = round(abs(_signed(form["size"].strip())), 4)
         except ValueError as error:
             raise UserError(f"The item's points: {error}.") from None
         if size > most or not (text := one_line(form["text"])[:MAX_ITEM]):
             raise UserError(f"An item needs words, and at most {points(most)} points.")
-        takes_off = form["effect"] == "take" or form["size"].strip().startswith("-")
+        sign = form["size"].strip()[:1]  # if one is typed, it overrides the menu
+        takes_off = sign in MINUS or (form["effect"] == "take" and sign != "+")
         new = Decision(-size if takes_off and size else size, text, out_of=most)
     if id is None:
         marking.add_item(view.book, view.marker, criterion, new, gives=not takes_off)

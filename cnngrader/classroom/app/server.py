@@ -179,7 +179,11 @@ class _Publisher(threading.Thread):
     def _publish(self, book: Gradebook, summarize: bool) -> str:
         """Returns what went wrong. One file that cannot be written holds up no other."""
         problem = ""
-        for id in sorted(book.unpublished(), key=lambda id: id == CLASS):
+        try:
+            behind = sorted(book.unpublished(), key=lambda id: id == CLASS)
+        except UserError as error:
+            return f"{error} "
+        for id in behind:
             with self._site.lock:  # requests go first
                 if self._stopping.is_set():
                     break
