@@ -63,7 +63,7 @@ def test_changing_an_item_rescores_everyone_who_has_it(app, marker, three):
 
 def test_items_that_give_points_count_up_from_zero_and_stay_within_the_question(marker):
     marker.answer("ada").add_item("Blank", "0").add_item("Kernel", "4", "give").add_item(
-        "All", "9", "give"
+        "All", "+9"
     )
     marker.add_item("Too long", "5")
     points = [marker.tick(*items).text("#points") for items in ([2], [2, 3], [4], [])]
