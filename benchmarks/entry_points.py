@@ -1,4 +1,4 @@
-"""Times every assignment through every door, and every other command. See docs/performance.md."""
+"""Times every assignment through every entry point, and every other command. See docs/performance.md."""
 
 import os
 import subprocess
@@ -44,7 +44,7 @@ def timed(folder: Path, *words: str | Path) -> float:
     return time.perf_counter() - started
 
 
-def doors(name: str, folder: Path) -> list[float]:
+def entry_points(name: str, folder: Path) -> list[float]:
     """Its solution in quick mode, and `cnngrader.check` on a model in memory."""
     solution = workloads.SOLUTIONS / f"{name}.ipynb"
     action = ["github", "--bundle=none", f"--root={solution.parent}", "--out=action"]
@@ -62,7 +62,7 @@ if __name__ == "__main__":
     with TemporaryDirectory() as temporary:
         print("| Assignment | pytest | `grade` | GitHub's step | `check` |")
         for name in sys.argv[1:] or shipped_names():
-            row = " | ".join(f"{each:.1f}" for each in doors(name, Path(temporary)))
+            row = " | ".join(f"{each:.1f}" for each in entry_points(name, Path(temporary)))
             print(f"| `{name}` | {row} |", flush=True)
         for command in [] if sys.argv[1:] else COMMANDS:
             print(
