@@ -1,4 +1,4 @@
-"""Times every assignment through every entry point, and every other command. See docs/performance.md."""
+"""Times each assignment through each entry point. See docs/performance.md."""
 
 import os
 import subprocess

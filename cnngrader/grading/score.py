@@ -19,7 +19,7 @@ from cnngrader.records.evidence import Evidence
 from cnngrader.records.result import CriterionResult, Metrics, Reason, Result, Status
 from cnngrader.records.rubric import Assignment, Criterion
 
-SEE_DOCTOR = "Run `cnngrader doctor` on the grading machine, and grade again."
+SEE_DOCTOR = "Run `cnngrader doctor` on the grading machine, and grade again with `--verbose`."
 WITHHELD = "This is not right yet. The expected value is withheld for this criterion."
 
 

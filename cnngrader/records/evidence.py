@@ -31,7 +31,7 @@ Count = Annotated[int, Field(ge=0, le=10**15)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Base64 = Annotated[str, Field(max_length=2_000_000, pattern=r"^[A-Za-z0-9+/=]*$")]
 Shape = Annotated[list[Count | None], Field(max_length=8)]  # without the batch axis
-Curve = Annotated[list[float | None], Field(max_length=MAX_EPOCHS)]  # None is NaN or infinity
+Curve = Annotated[list[float | None], Field(max_length=MAX_EPOCHS)]  # None: NaN, or not taken
 Mode = Literal["full", "quick", "submitted-model", "inline"]
 
 
@@ -131,9 +131,9 @@ class Picture(Record):
 
 
 class Augmentation(Record):
-    """What an augmenter was seen to do to test patterns."""
+    """What an augmenter did to a test card. The largest of its draws is their 97th percentile."""
 
-    rotation: float = 0  # the largest turn, in degrees
+    rotation: float = 0  # the largest turn, in degrees; a shear adds to it
     shift: float = 0  # the largest move, as a share of the image's side
     zoom: float = 0  # the largest change of size: 0.2 is 20% larger or smaller
     horizontal_flip: bool = False

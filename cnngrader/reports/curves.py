@@ -51,14 +51,14 @@ def charts(curves: Curves, exhibits: Exhibits) -> list[Chart]:
 
 def _chart(metric: str, curves: Curves, limits: dict[str, float]) -> Chart | None:
     series = {
-        name: [v if v is not None and math.isfinite(v) else None for v in curves.history[key]]
+        name: _measured(curves.history, key)
         for name, key in (("training", metric), ("validation", f"val_{metric}"))
         if curves.history.get(key)
     }
     if not series:
         return None
-    epochs = max(map(len, series.values()))
-    values = [value for curve in series.values() for value in curve if value is not None]
+    epochs = max(map(max, series.values()))
+    values = [value for curve in series.values() for value in curve.values() if value is not None]
     say = percent if metric == "accuracy" else "{:.3g}".format
     ticks = _accuracy_ticks([*values, *limits.values()]) if say is percent else _loss_ticks(values)
     low, high = ticks[0], ticks[-1]
@@ -74,9 +74,9 @@ def _chart(metric: str, curves: Curves, limits: dict[str, float]) -> Chart | Non
         runs = [[(x(epoch), y(value)) for epoch, value in run] for run in _unbroken_runs(curve)]
         path = "".join("M" + " ".join(f"{a:g},{b:g}" for a, b in run) for run in runs)
         dots = [point for run in runs if len(run) == 1 or epochs <= 12 for point in run]
-        lines.append(Line(name, "NaN" if curve[-1] is None else say(curve[-1]), path, dots))
-        if None in curve:
-            first = curve.index(None) + 1
+        last = curve[max(curve)]
+        lines.append(Line(name, "NaN" if last is None else say(last), path, dots))
+        if first := next((epoch for epoch in curve if curve[epoch] is None), None):
             notes.append(f"The {name} {metric} was NaN or infinite, first at epoch {first}.")
     if beyond := [value for value in values if not low <= value <= high]:
         notes.append(f"Values off the chart (to {say(max(beyond, key=abs))}) sit on its edge.")
@@ -89,6 +89,23 @@ def _chart(metric: str, curves: Curves, limits: dict[str, float]) -> Chart | Non
         limits={name: (y(at), percent(at)) for name, at in limits.items()},
         notes=notes,
     )
+
+
+def _measured(history: dict[str, Curve], key: str) -> dict[int, float | None]:
+    """A curve by epoch, with None for NaN. Epochs at which it was not taken are left out."""
+    curve, loss = history[key], history.get("loss", [])
+    partner = history.get("val_accuracy" if key == "val_loss" else key, [])
+
+    def is_skipped(at: int) -> bool:
+        # Both are stored as None, but a NaN comes with an accuracy, or in a training gone wrong.
+        is_alone = partner[at : at + 1] in ([], [None]) and loss[at : at + 1] != [None]
+        return is_alone and any(value is not None for value in curve[at:])
+
+    return {
+        at + 1: value if value is not None and math.isfinite(value) else None
+        for at, value in enumerate(curve)
+        if value is not None or not is_skipped(at)
+    }
 
 
 def _accuracy_ticks(values: list[float]) -> list[float]:
@@ -111,11 +128,11 @@ def _round_step(at_least: float) -> float:
     return next(power * times for times in (1, 2, 5, 10, 20) if power * times >= at_least)
 
 
-def _unbroken_runs(curve: Curve) -> list[list[tuple[int, float]]]:
+def _unbroken_runs(curve: dict[int, float | None]) -> list[list[tuple[int, float]]]:
     """Epochs and values between NaNs. A long curve is thinned, keeping its peaks and dips."""
     size = math.ceil(2 * len(curve) / MAX_POINTS)
     runs = []
-    for _, group in groupby(enumerate(curve, 1), key=lambda point: point[1] is None):
+    for _, group in groupby(curve.items(), key=lambda point: point[1] is None):
         run = [(epoch, value) for epoch, value in group if value is not None]
         if run:
             kept = {run[0], run[-1]}

@@ -1,4 +1,4 @@
-"""Through the real door: what a submission cannot reach, and what gains it no marks.
+"""Through the real command: what a submission cannot reach, and what gains it no marks.
 
 tests/test_sandbox_*.py try each guard by itself, as root and as an ordinary user.
 """

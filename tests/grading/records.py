@@ -36,7 +36,10 @@ def fit(epochs=1, feed=PLAIN, *, losses=None, rate=0.001, decay=0, steps=10, **f
 
 
 def trained(*fits, **fields):
-    """A run whose one model has no regularization of its own, and was trained by these fits."""
+    """A run whose one model has no regularization of its own, and was trained by these fits.
+
+    Its layers are those of `build` in helpers/snippets.py, with kernels of 3 and 5.
+    """
     evidence = Evidence.model_validate_json(STORED)
     model, plain = evidence.models[0], evidence.feeds[PLAIN]
     network = model.examination.network

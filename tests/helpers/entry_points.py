@@ -1,4 +1,4 @@
-"""Builds notebooks from strings, and grades them through the real doors."""
+"""Builds notebooks from strings, and grades them through the real commands."""
 
 import json
 import os

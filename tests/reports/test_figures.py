@@ -135,3 +135,12 @@ def test_an_image_pasted_into_markdown_is_not_spelt_out():
     [html] = markdown_html(f"**My plot** ![](data:image/png;base64,{'A' * 100_000})")
     assert "<strong>My plot</strong>" in html
     assert len(html) < 100
+
+
+def test_epochs_without_validation_are_not_called_nan():
+    history = {"loss": [2, 1.5, 1, 0.5], "val_loss": [None, 1.6, None, 0.9]}
+    (chart,) = curves.charts(Curves(label="model", history=history), Exhibits())
+    assert (chart.notes, len(chart.lines[1].dots), chart.lines[1].path.count("M")) == ([], 2, 1)
+    history["val_accuracy"] = [None, 0.4, 0.1, 0.6]
+    _, chart = curves.charts(Curves(label="model", history=history), Exhibits())
+    assert chart.notes == ["The validation loss was NaN or infinite, first at epoch 3."]
