@@ -24,6 +24,9 @@ MAX_EPOCHS = 5_000
 # Training that moves the weights less than this share of what the model's other training did, as
 # at a learning rate of zero, has not shaped the model.
 IDLE_TRAINING = 0.1
+# Two feeds are scaled alike if their gains and offsets agree to this share of the range, as the
+# statistics of two sets do. Without recipes, augmentation can widen one's spread this many times.
+SAME_SCALE, SAME_SPREAD = 0.1, 2.5
 
 Name = Annotated[str, Field(max_length=200)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -163,14 +166,13 @@ class Content(Record):
 
     def scaled_like(self, other: Self) -> bool:
         ours, theirs = self.preprocessing, other.preprocessing
-        if not ours or not theirs:  # leave room for what augmentation does to the spread
-            return max(self.deviation, other.deviation) <= 2.5 * min(
-                self.deviation, other.deviation
-            )
+        if not ours or not theirs:
+            narrower, wider = sorted([self.deviation, other.deviation])
+            return wider <= SAME_SPREAD * narrower
         span = 255 * abs(ours.gain)
         return (
-            abs(ours.gain - theirs.gain) <= 0.1 * abs(ours.gain)
-            and abs(ours.offset - theirs.offset) <= 0.1 * span
+            abs(ours.gain - theirs.gain) <= SAME_SCALE * abs(ours.gain)
+            and abs(ours.offset - theirs.offset) <= SAME_SCALE * span
             and ours.reversed_channels == theirs.reversed_channels
             and ours.mixed_channels == theirs.mixed_channels
         )

@@ -16,6 +16,7 @@ from cnngrader.records.evidence import Augmentation, Feed
 
 MOST_DRAWN = 8_000
 MOST_VALUES = 10**8
+SAME_PASS = 0.95  # of a second pass was in the first; a random flip leaves a half
 COMPARED = 512  # images of a second pass
 _STEADY = {"tensor-slice", "map", "cache", "shuffle", "batch", "prefetch", "take", "skip", "repeat"}
 
@@ -85,7 +86,7 @@ class PipelineTap(Tap):
         if random_maps:
             if self._varies and not any(map(private.map_is_seeded, random_maps)):
                 return False
-            # With nothing but an image and its label to go by, an unchanging map has no new seed.
+            # A map that is given only an image and its label gets no fresh seed from the pipeline.
             has_no_seed = all(
                 len(tf.nest.flatten(inputs.element_spec)) <= 2 for inputs, _ in self._random_maps()
             )
@@ -108,7 +109,7 @@ class PipelineTap(Tap):
             if (values := values + images.size) > LARGEST_EPOCH:
                 return False
         second = islice(chain.from_iterable(map(checksums, one_pass())), COMPARED)
-        return bool(np.mean([mark in first for mark in second]) > 0.95)
+        return bool(np.mean([mark in first for mark in second]) > SAME_PASS)
 
     def _random_maps(self) -> list[tuple[Any, Any]]:
         """Each with the stage before it."""

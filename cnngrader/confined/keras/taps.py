@@ -16,11 +16,12 @@ from cnngrader.confined.measure.samples import (
     split_batch,
     spread,
 )
-from cnngrader.confined.notebook.feeds import Images, Tap
+from cnngrader.confined.notebook.feeds import SAME_IMAGES, Images, Tap
 from cnngrader.confined.notebook.randomness import random_state_kept
 from cnngrader.records.evidence import Augmentation, Feed
 
 LARGEST_EPOCH = 2 * 10**8  # values: a larger one is not read to see whether it repeats
+EPOCHS_COMPARED = 6  # a loader that flips the whole set on one coin passes them all once in 64
 
 
 class PyDatasetTap(Tap):
@@ -65,7 +66,7 @@ class PyDatasetTap(Tap):
         epoch = set(draw(count))
 
         def in_epoch(marks: list[int]) -> bool:
-            return bool(np.mean([mark in epoch for mark in marks]) > 0.85)
+            return bool(np.mean([mark in epoch for mark in marks]) > SAME_IMAGES)
 
         def next_epoch() -> list[int]:
             self.source.on_epoch_end()
@@ -73,8 +74,8 @@ class PyDatasetTap(Tap):
             return draw(some)
 
         self._has_changed = not in_epoch(checksums(self.reservoir.sample()[0]))
-        # It may still augment the whole set between epochs, even on the toss of one coin.
-        return not self._has_changed and all(in_epoch(next_epoch()) for _ in range(6))
+        # It may still augment the whole set between epochs.
+        return not self._has_changed and all(in_epoch(next_epoch()) for _ in range(EPOCHS_COMPARED))
 
     def source_now(self) -> Images | None:
         """A hand-written loader usually keeps the array that it augments."""

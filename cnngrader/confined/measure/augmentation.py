@@ -17,6 +17,11 @@ DRAWS = 48
 PREVIEWS = 3
 VARIANTS = 5
 FEW_SHADES = 4  # no picture is left in so few, as when pixels from 0 to 1 are made whole numbers
+LARGEST = 0.97  # the quantile taken as the largest change, so that one misread draw is left out
+FLIPPED = 0.1  # of the draws: fewer flips than this are misread turns
+ALWAYS = 0.95
+LARGEST_DOT = 0.09  # in image sides: a dot that is wider has a reflected copy, or is noise
+LEAST_AREA = 0.05  # of the dots' triangle: below it they have run together
 _ANGLES = np.radians([90, 210, 330])
 _DOTS = 0.14 * np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)  # x and y, in image sides
 Augment = Callable[[np.ndarray], np.ndarray]
@@ -38,14 +43,14 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
     moves = np.array(
         [move for draw in draws if (move := _move(draw))] or [(0, 0, 0, False, False)], float
     )
-    # Flipping both ways is half a turn, and is that where no draw is flipped one way alone.
-    if (moves[:, 3] == moves[:, 4]).mean() > 0.95:
+    # Flipping both ways looks like half a turn. It is a turn if no draw is flipped one way alone.
+    if (moves[:, 3] == moves[:, 4]).mean() > ALWAYS:
         moves[:, 0] = np.where(moves[:, 3], 180 - moves[:, 0], moves[:, 0])
         moves[:, 3:] = 0
     change = variants.std(axis=1).mean() / (variants.std(axis=(2, 3, 4)).mean() + 1e-12)
     levels = np.median(draws, axis=(1, 2, 3)) - min(0, draws.min())
-    rotation, shift, zoom = np.quantile(moves[:, :3], 0.97, axis=0)
-    horizontal, vertical = moves[:, 3:].mean(axis=0) > 0.1
+    rotation, shift, zoom = np.quantile(moves[:, :3], LARGEST, axis=0)
+    horizontal, vertical = moves[:, 3:].mean(axis=0) > FLIPPED
     return Augmentation(
         rotation=round(rotation),
         shift=round(shift, 2),
@@ -101,12 +106,12 @@ def _move(draw: np.ndarray) -> tuple[float, float, float, bool, bool] | None:
     grid = _grid(draw.shape[:2])
     dots = np.einsum("yxc,yxd->cd", weights, grid)
     scatter = np.einsum("yxc,yxcd->c", weights, (grid[:, :, None] - dots) ** 2)
-    if scatter.max() > 0.09**2:  # a reflected copy of a dot, or noise
+    if scatter.max() > LARGEST_DOT**2:
         return None
     centre = dots.mean(axis=0)
     matrix = np.linalg.lstsq(_DOTS, dots - centre, rcond=None)[0].T
     determinant = np.linalg.det(matrix)
-    if abs(determinant) < 0.05:
+    if abs(determinant) < LEAST_AREA:
         return None
     # Of the flips that could explain it, take the one that leaves the smallest turn.
     flips = [(1, 1), (-1, -1)] if determinant > 0 else [(-1, 1), (1, -1)]

@@ -20,10 +20,25 @@ from cnngrader.records.messages import Reply, Task, read_task, send
 
 # What a map or loader that augments may also do to the scale, as a gain and an offset.
 RESCALINGS = [(1, 0), (1 / 255, 0), (1 / 127.5, -1), (1 / 255, -0.5), (2, -1), (255, 0)]
+# Shares of a sample that match served images exactly.
+SOME = 0.25  # enough to trust its recipe: a random flip leaves half as they were
+HALF = 0.5
+UNALTERED = 0.8  # below this its images count as changed; matching alone misses far fewer
+ALL = 0.99  # but for a few that are too plain to be told apart
+CLEARLY_MORE = 0.2
+# Correlations with the nearest served image, of which unrelated pictures reach neither.
+ALIKE, IDENTICAL = 0.99, 0.995
+# In pixel levels, of the level that a recipe turns into zero.
+NEAR_BLACK, NEAR_GREY = 2, 0.6  # as when scaling to 0..1 or -1..1, which takes off no mean
+EXACT_MEAN, NEAR_MEAN = 0.002, 1  # rounding; and how far a part of a set is from the whole
+# Augmentation itself can move a sample's mean and deviation by this much.
+MEAN_DRIFT, NARROWER, WIDER = 0.5, 0.7, 1.4
 
 
 @dataclass
 class Match:
+    """A sample, tied to the served images that it was made from."""
+
     sample: Sample
     recipe: Recipe | None
     rows: np.ndarray  # the served image behind each input, or -1
@@ -45,7 +60,8 @@ def read_feeds(scratch: Path) -> None:
     task = read_task(scratch)
     assert task.served
     reader = _Reader(Library(Served(task.served)), task, scratch)
-    # Plain feeds first: their recipes explain the served images in feeds that are mostly others.
+    # Validation and test feeds first. They are not augmented, so their recipes are easy to find,
+    # and can then be tried on the training feeds.
     order = sorted(
         range(len(task.seen.feeds)),
         key=lambda at: any(fit.training == at for fit in task.seen.fits),
@@ -69,12 +85,12 @@ class _Reader:
         source = Sample.load(self._files.source(index))
         origin = fed = self._match(source or sample, LOOKED_UP)
         if source:  # the images before augmentation, so a few of those after it will do
-            is_whole = origin.recipe and not origin.recipe.crop and origin.share > 0.5
+            is_whole = origin.recipe and not origin.recipe.crop and origin.share > HALF
             same_size = source.inputs.shape[1:] == sample.inputs.shape[1:]
             fed = self._match(sample, 256, may_be_cropped=not (is_whole and same_size))
-        if fed.share > origin.share + 0.2:
+        if fed.share > origin.share + CLEARLY_MORE:
             origin = fed
-        exact = fed.recipe is not None and fed.share >= 0.25
+        exact = fed.recipe is not None and fed.share >= SOME
         recipe = fed.recipe if exact else self._carried_over(origin, sample)
         if recipe:
             recipe.save(recipe_file(self._scratch, index))
@@ -94,7 +110,7 @@ class _Reader:
             deviation=sample.inputs.std(dtype="float64"),
             training_images=found[found < first_test].tolist(),
             test_images=(found[found >= first_test] - first_test).tolist(),
-            altered=bool(origin.recipe or self._recipes) and fed.share < 0.8,
+            altered=bool(origin.recipe or self._recipes) and fed.share < UNALTERED,
             classes_seen=0 if sample.labels is None else len(np.unique(sample.labels)),
         )
         content.mislabelled = self._mislabelled(labelled)
@@ -103,10 +119,11 @@ class _Reader:
             centre = self._centred_on(recipe)
             content.preprocessing.centred_on = "training" if centre == "all training" else centre
             content.preprocessing.centred_on_all_training = centre == "all training"
-        # A stream that we cannot see behind may be augmenting in any way at all.
+        # Unmatched images are variants or foreign ones. That is not asked of a generator whose
+        # source is unknown, since it may augment in ways that we could not recognize.
         if (
             origin.recipe
-            and origin.share < 0.99
+            and origin.share < ALL
             and (origin is not fed or feed.kind in ("arrays", "tf.data"))
         ):
             others = as_images(origin.sample.inputs[origin.rows < 0])
@@ -128,7 +145,7 @@ class _Reader:
         if images is None:
             return Match(sample, None, np.full(len(sample.inputs), -1))
         best, likeness = self._search(sample, images, self._library.whole, crop=False)
-        unexplained = best.share < 0.5 and np.median(likeness) < 0.99
+        unexplained = best.share < HALF and np.median(likeness) < ALIKE
         if may_be_cropped and unexplained and self._served.kind == "folder":
             cropped, _ = self._search(
                 sample, images, self._library.cropped(*images.shape[1:3]), crop=True
@@ -142,7 +159,7 @@ class _Reader:
         if recipe and reshapes and best.share < 0.999:
             rows, _ = self._library.through(recipe).nearest(images)
             best = self._verified(sample, recipe, rows)
-        if best.recipe and best.share >= 0.25:
+        if best.recipe and best.share >= SOME:
             self._recipes.append(best.recipe)
         return best
 
@@ -156,8 +173,8 @@ class _Reader:
         if recipe or known:
             return self._verified(sample, recipe or known[-1], rows), likeness
         # With preprocessing that we cannot follow, only all but perfect likeness names an image.
-        certain = np.median(likeness) > 0.995
-        return Match(sample, None, np.where(certain & (likeness > 0.995), rows, -1)), likeness
+        certain = np.median(likeness) > IDENTICAL
+        return Match(sample, None, np.where(certain & (likeness > IDENTICAL), rows, -1)), likeness
 
     def _verified(self, sample: Sample, recipe: Recipe, rows: np.ndarray) -> Match:
         same = errors(recipe.apply(self._served.images, rows), sample.inputs) < SAME
@@ -166,11 +183,12 @@ class _Reader:
     def _carried_over(self, origin: Match, fed: Sample) -> Recipe | None:
         """The recipe from before augmentation, with any usual rescaling that came with it."""
         before, after = origin.sample.inputs, fed.inputs
-        if origin.recipe is None or origin.share < 0.25 or before.shape[1:] != after.shape[1:]:
+        if origin.recipe is None or origin.share < SOME or before.shape[1:] != after.shape[1:]:
             return None
         for gain, offset in RESCALINGS:
             mean, deviation = before.mean() * gain + offset, before.std() * gain
-            if abs(after.mean() - mean) < 0.5 * deviation and 0.7 < after.std() / deviation < 1.4:
+            is_as_spread = NARROWER < after.std() / deviation < WIDER
+            if abs(after.mean() - mean) < MEAN_DRIFT * deviation and is_as_spread:
                 return origin.recipe.then(gain, offset)
         return None
 
@@ -190,7 +208,11 @@ class _Reader:
         self, recipe: Recipe
     ) -> Literal["training", "all training", "test", "other"] | None:
         zero = recipe.channel_means()
-        if recipe.per_image or np.abs(zero).max() < 2 or np.abs(zero - 127.5).max() < 0.6:
+        if (
+            recipe.per_image
+            or np.abs(zero).max() < NEAR_BLACK
+            or np.abs(zero - 127.5).max() < NEAR_GREY
+        ):
             return None
         thumbnails, cut = self._served.images.thumbnails, self._served.training_size
         if self._is_resized(recipe) or len(thumbnails) == cut:
@@ -205,8 +227,8 @@ class _Reader:
             training, test = training.mean(), test.mean()
         everything = np.average([training, test], axis=0, weights=[len(part) for part in parts])
         # The mean of a part of the training set is near these too, so only an exact match counts.
-        if min(np.abs(zero - mean).max() for mean in (test, everything)) < 0.002:
+        if min(np.abs(zero - mean).max() for mean in (test, everything)) < EXACT_MEAN:
             return "test"
-        if np.abs(zero - training).max() < 0.002:
+        if np.abs(zero - training).max() < EXACT_MEAN:
             return "all training"
-        return "training" if np.abs(zero - training).max() < 1 else "other"
+        return "training" if np.abs(zero - training).max() < NEAR_MEAN else "other"

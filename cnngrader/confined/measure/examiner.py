@@ -12,7 +12,7 @@ import numpy as np
 from cnngrader.confined.exporting import message_of
 from cnngrader.confined.framework import LoadedModel, framework
 from cnngrader.confined.measure.augmentation import measure_augmentation
-from cnngrader.confined.measure.contents import match_file
+from cnngrader.confined.measure.contents import HALF, match_file
 from cnngrader.confined.measure.reading import choices, find_reading, in_chunks, preparation
 from cnngrader.confined.measure.recipe import as_images
 from cnngrader.confined.measure.samples import TRAINING_SAMPLE, Sample, spread
@@ -24,6 +24,7 @@ from cnngrader.records.messages import PREPROCESS, Reading, Reply, Task, read_ta
 # Images that are measured: enough for a point or two of error.
 PLAIN_ROWS = {"arrays": 2_048, "folder": 512}  # photographs have to be decoded
 FEWEST_ROWS = 16  # with fewer matched, a feed is taken to hide its images
+CLEAR_CORRELATION = 0.8  # of colours before and after: below it, their order is left unknown
 UNCONFIRMED = (
     "We could not work out how you prepare images for your model, so its accuracy was not "
     "measured. Call `evaluate` on images that are not augmented, or define "
@@ -60,7 +61,7 @@ def predict_sealed(scratch: Path) -> None:
 def _was_in_training_mode(task: Task) -> bool:
     assert task.model
     shares = task.seen.training_shares(task.model)
-    return sum(share for fit, share in shares if not fit.training_mode) <= 0.5
+    return sum(share for fit, share in shares if not fit.training_mode) <= HALF
 
 
 def _as_trained(task: Task, model: LoadedModel) -> Network:
@@ -177,7 +178,7 @@ def _reverses_colours(given: np.ndarray, received: np.ndarray) -> bool | None:
     likeness = (
         np.corrcoef(redness)[0, 1] if len(given) >= 8 and np.std(redness, axis=1).all() else 0
     )
-    return bool(likeness < 0) if abs(likeness) > 0.8 else None
+    return bool(likeness < 0) if abs(likeness) > CLEAR_CORRELATION else None
 
 
 @dataclass(frozen=True)
@@ -218,11 +219,11 @@ def counted_rows(
         return Counted(sample.inputs[::step][kept], labels[kept], weights[::step][kept])
     # Behind an augmenter, only the share of wrong labels among its sources is known.
     known = match["rows"] >= 0
-    if not len(match["labels"]) or not known.any() or weights.min() < 0.5:
+    if not len(match["labels"]) or not known.any() or weights.min() < HALF:
         return Counted(sample.inputs, sample.labels, weights)
     right = np.mean(match["labels"][known] == truth[match["rows"][known]])
     own = 1 - content.foreign / content.sampled
-    return Counted(sample.inputs, sample.labels, weights, max(0.5, float(right * own)))
+    return Counted(sample.inputs, sample.labels, weights, max(HALF, float(right * own)))
 
 
 def training_accuracy(

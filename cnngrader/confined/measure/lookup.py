@@ -10,6 +10,7 @@ from cnngrader.confined.measure.recipe import Recipe, resize
 from cnngrader.datasets.images import SIDE, Served
 
 CHUNK = 2_048
+VARIANTS_FOUND = 0.25  # of those tried: lining up fails for many true variants
 ALIGNED = 0.9  # the correlation of a variant with its original, once the two are lined up
 
 
@@ -76,7 +77,7 @@ class Library:
             originals = self.served.images.thumbnails[[*by_outline, *by_colour]].astype("float32")
             noisy = _looks_alike(image, originals[0]) or _looks_alike(image[:, ::-1], originals[1])
             found += noisy or any(_lines_up(image, original) for original in originals)
-        return found >= len(tried) / 4
+        return found >= VARIANTS_FOUND * len(tried)
 
     @cached_property
     def _palettes(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from cnngrader.confined.framework import LoadedModel
-from cnngrader.confined.measure.contents import match_file, recipe_file
+from cnngrader.confined.measure.contents import HALF, match_file, recipe_file
 from cnngrader.confined.measure.lookup import Index
 from cnngrader.confined.measure.recipe import SAME, Recipe, Rows, as_images, errors
 from cnngrader.confined.measure.samples import Sample, to_array
@@ -16,6 +16,9 @@ from cnngrader.records.messages import PREPROCESS, Reading, Task
 
 Prepare = Callable[[ImageSet, Rows], np.ndarray]
 COMPARED = 128  # images on which our inputs must give the student's own predictions
+SAME_OUTPUTS = 0.02  # of their size: another batch size or half precision rounds this much
+SAME_PREDICTIONS = 0.1  # of their spread: what another JPEG decoder or resizer can change
+USUAL_LABEL = 0.3  # a label that has less of a class's images does not stand for that class
 AUGMENTED_LEAD = 0.08  # the most by which chance lets augmented images score above plain ones
 
 
@@ -45,9 +48,11 @@ def agree(ours: np.ndarray, theirs: np.ndarray, *, exact: bool = False) -> bool:
     """Whether two batches of outputs are the same, to within rounding or a JPEG decoder."""
     ours, theirs = np.nan_to_num(ours), np.nan_to_num(theirs)
     if exact:
-        return bool(np.allclose(ours, theirs, rtol=0.02, atol=0.02 * np.abs(theirs).max()))
+        return bool(
+            np.allclose(ours, theirs, rtol=SAME_OUTPUTS, atol=SAME_OUTPUTS * np.abs(theirs).max())
+        )
     spread = np.abs(theirs - theirs.mean(axis=0)).mean()
-    return bool(np.abs(ours - theirs).mean() <= 0.1 * spread + 1e-4)
+    return bool(np.abs(ours - theirs).mean() <= SAME_PREDICTIONS * spread + 1e-4)
 
 
 def choices(scores: np.ndarray, activation: str) -> np.ndarray:
@@ -77,7 +82,7 @@ def find_reading(task: Task, model: LoadedModel, served: Served) -> Reading | No
 
 
 def _feeds_by_trust(task: Task) -> list[int]:
-    """What the model was scored on comes first, but no side experiment displaces the real thing."""
+    """Those that the model was scored on come first, if they are scaled like its training feed."""
     assert task.model
     seen, model = task.seen, task.model
     fits = seen.fits_of(model)[::-1]
@@ -149,7 +154,7 @@ def _confirm_own(
     rows, _ = index.nearest(_pictured(inputs))
     ours = prepare(served.images, rows)
     same = errors(ours, inputs) < SAME
-    if same.mean() < 0.5 or not agree(model.predict(ours[same]), model.predict(inputs[same])):
+    if same.mean() < HALF or not agree(model.predict(ours[same]), model.predict(inputs[same])):
         return None
     return np.where(same, rows, -1), np.array([], int) if sample.labels is None else sample.labels[
         :512
@@ -176,7 +181,7 @@ def _label_order(pairs: list[tuple[np.ndarray, np.ndarray]], served: Served) -> 
             counts = np.zeros_like(votes)
             np.add.at(counts, (served.labels[rows[usable]], labels[usable]), 1)
             # Labels that do not follow the classes, as after a careless shuffle, say nothing.
-            clear = undecided & (counts.max(axis=1) > 0.3 * counts.sum(axis=1))
+            clear = undecided & (counts.max(axis=1) > USUAL_LABEL * counts.sum(axis=1))
             votes[clear] += counts[clear]
             undecided &= ~clear
     return [int(label) for label in linear_sum_assignment(votes, maximize=True)[1]]

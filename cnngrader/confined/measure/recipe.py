@@ -15,6 +15,8 @@ from cnngrader.records.evidence import Preprocessing
 # The error, relative to the images' own spread, below which two images are the same. JPEG decoders
 # differ by about a quarter of this.
 SAME = 0.08
+UNMIXED = 0.85  # of a channel comes from one colour, unless the colours were mixed
+RICHER_BY = 3  # a recipe with more terms must miss this many times less, or it only fits noise
 Rows = Sequence[int] | np.ndarray
 Resize = Callable[[np.ndarray, tuple[int, int]], np.ndarray]  # takes width, then height
 
@@ -108,7 +110,7 @@ class Recipe:
             self._channels == 3 and abs(linear[..., 0, 2]).mean() > abs(linear[..., 0, 0]).mean()
         )
         shares = np.abs(linear).max(axis=-2) / (np.abs(linear).sum(axis=-2) + 1e-30)
-        mixed = bool(shares.mean() < 0.85)
+        mixed = bool(shares.mean() < UNMIXED)
         steps = {
             "cropped": self.crop,
             f"resized to {self.size[0]}x{self.size[1]} ({self.method})": resized,
@@ -192,8 +194,9 @@ def infer(inputs: np.ndarray, served: ImageSet, rows: np.ndarray, *, crop: bool)
         others = [_fit_colours(replace(best, per_image=True), served, rows[:24], fed[:24])]
         if native and fed.shape[3] == 3 and len(rows) >= 32:
             others += _fit_pixels(base, served, rows, fed)
-        # A richer recipe must earn its place, or it is only fitting noise.
-        best = min([best, *others], key=lambda recipe: miss(recipe) * (1 if recipe is best else 3))
+        best = min(
+            [best, *others], key=lambda recipe: miss(recipe) * (1 if recipe is best else RICHER_BY)
+        )
     return best if miss(best) < SAME else None
 
 

@@ -15,11 +15,10 @@ from cnngrader.confined.measure.samples import (
     checksums,
     save_sample,
 )
-from cnngrader.confined.notebook.feeds import OTHER_SAMPLE, Tap
+from cnngrader.confined.notebook.feeds import OTHER_SAMPLE, SAME_IMAGES, Tap
 from cnngrader.confined.notebook.training import Probe
 from cnngrader.records.evidence import Evaluation, Feed
 
-SAME_IMAGES = 0.85  # the share in common from which two passes hold the same images
 MOST_COMPARED = 200_000  # images whose checksums are kept
 Figures = tuple[int, dict[str, float]]  # a batch's size, and its loss and accuracy
 

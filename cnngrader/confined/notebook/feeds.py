@@ -24,6 +24,7 @@ from cnngrader.records.evidence import MAX_FEEDS, Augmentation, Feed
 
 OTHER_SAMPLE = 1_024
 AUGMENTED_SAMPLE = 512
+SAME_IMAGES = 0.85  # of a pass was in the last one, allowing for a dropped last batch
 KEPT_FOR_TRAINING = 16  # feeds, whatever the number of evaluations
 Images = tuple[np.ndarray, np.ndarray | None]  # and their labels
 

@@ -17,7 +17,7 @@ from cnngrader.records.messages import PLAN, KernelFiles, Plan, Position
 
 
 class KernelEnded(BaseException):
-    """Raised in place of what ended an earlier try. Nothing could catch that, either."""
+    """Raised in place of what crashed an earlier try. `except` must not hide it."""
 
     def __init__(self, halt: Halt) -> None:
         super().__init__(halt.detail)

@@ -146,7 +146,7 @@ class StatementRunner:
         return code
 
     async def _within_limit(self, waiting: Awaitable[Any]) -> Any:
-        """Our alarm would go off in the kernel's own loop, and not in the statement."""
+        """While a statement awaits, SIGALRM would raise in the event loop, so time it out here."""
         limit = asyncio.timeout(self._journal.seconds_left)
         try:
             async with limit:
@@ -214,8 +214,8 @@ class StatementRunner:
             spoiled |= self.half_built(statement)
         for name, old in before.items():
             value = namespace.get(name, _UNSET)
-            # A loop that got as far as setting a variable has set it.
-            # A second, failed import of a name leaves the first one good.
+            # A variable that the statement did set before failing is kept. So is a name that an
+            # earlier import gave.
             if value is _UNSET or (value is old and not is_import):
                 spoiled.add(name)
         self._spoiled |= dict.fromkeys(spoiled, error)
