@@ -32,6 +32,7 @@ A $k \\times k$ kernel fits in $\\frac{{n - k}}{{s}} + 1$ places, as student {} 
 | 3 | 26 |
 """
 REPEATS = 20
+Request = Callable[[int], requests.Response]
 
 
 def grade(folder: Path, students: int) -> list[Path]:
@@ -75,13 +76,15 @@ class Marker:
             urljoin(self.link, form["action"]), fields | typed, allow_redirects=False
         )
 
-    def time(self, title: str, request: Callable[[int], requests.Response]) -> None:
-        wall, cpu = [], sum(self.server.cpu_times()[:2])
+    def time(self, title: str, request: Request, after: Request | None = None) -> None:
+        wall, cpu = [], 0.0
         for repeat in range(REPEATS):
-            started = time.perf_counter()
+            if after:
+                after(repeat)
+            started, used = time.perf_counter(), sum(self.server.cpu_times()[:2])
             request(repeat).raise_for_status()
             wall.append(1000 * (time.perf_counter() - started))
-        cpu = 1000 * (sum(self.server.cpu_times()[:2]) - cpu) / REPEATS
+            cpu += 1000 * (sum(self.server.cpu_times()[:2]) - used) / REPEATS
         median = statistics.median(wall)
         print(f"{title:<42}median {median:3.0f} ms, slowest {max(wall):3.0f}, CPU {cpu:3.0f}")
 
@@ -126,7 +129,8 @@ def measure(marker: Marker, students: int) -> None:
         return change(text="No formula", size=repeat / 4, effect="take")
 
     marker.time("Changing an item that everyone has", change_item)
-    marker.time("The same, and then an answer", lambda n: change_item(n) and marker.get(answer.url))
+    marker.time("The first answer after that", lambda _: marker.get(answer.url), change_item)
+    marker.time("The first overview after that", lambda _: marker.get(home), change_item)
     marker.time("An answer, while the reports follow", lambda _: marker.get(answer.url))
     marker.time("A save, meanwhile", lambda n: save(text=n, sequence=next(marker.sequence)))
     print(f"The reports had all followed after another {marker.wait_until_idle():.0f} s.")

@@ -59,7 +59,6 @@ def serve(course: Course, host: str, port: int | None, *, open_browser: bool) ->
         except UserError as error:  # the app is where a contradiction can be settled
             _say(f"{error}\nNothing was taken from that file.")
     course.lines()  # so that the first page need not wait for every row
-    gc.freeze()  # or a collection would now and then stall a page to look through all the rows
     site, token = Site(course), secrets.token_urlsafe(24)
     app = create_app(site, token, f"cnngrader-{port}")
     where = ipaddress.ip_address(address)
@@ -168,6 +167,7 @@ class _Publisher(threading.Thread):
         with ExitStack() as stack:
             folders = [book.folder for book in self._site.course.books]
             books = [stack.enter_context(closing(Gradebook(folder))) for folder in folders]
+            gc.freeze()  # or a collection would now and then stall a page to look through these
             while not self._stopping.wait(0.2):
                 now = time.monotonic()
                 is_quiet = now - self._site.last_request > QUIET_SECONDS
