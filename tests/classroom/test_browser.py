@@ -207,8 +207,9 @@ def test_an_answer_shows_maths_tables_and_pictures_and_stays_inert(tab, three):
     notebook(
         three.assignment / "starter.ipynb", "q1 = None", Markdown("## Why\n\nExplain $n-k+1$.")
     )
-    three.grade()
     page, address = tab.browser, tab.driver.current_url
+    page.open("about:blank")  # an untouched page would reload itself in the middle of the grading
+    three.grade()
     page.open(address)
     assert page.text(".wording .markdown").startswith("Explain")
     assert [page.count(each) for each in (".wording math", "#answer mfrac", "#answer td")] == [
