@@ -22,6 +22,8 @@ USUAL_PACKAGES = {
 PARTLY_SERVED = ("tensorflow_datasets.", "kagglehub.")  # the grader imitates a part of each
 # What a history or checkpoint of a few steps, instead of many epochs, can lead to.
 CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}
+# A cut loop also leaves lists short or empty, and skips what it would have set in later rounds.
+CUT_LOOP_SYMPTOMS = {"ValueError", "TypeError", "ZeroDivisionError", "UnboundLocalError"}
 HALT_ADVICE: dict[HaltKind, str] = {
     "time": "Look there for a loop that never ends, or do less work.",
     "memory": "Use float32 rather than float64, and avoid copies or enlargements of the whole set.",
@@ -105,7 +107,7 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
         return Ungraded("grader", f"{summary} It expects a GPU, and this machine has none.")
     needs_outside = error.needs_outside and not wording.line_for_error(error)
     lacks_checkpoint = needs_outside and re.search(wording.checkpoint_file, error.message)
-    if error.after_cut and (error.kind in CUT_SYMPTOMS or lacks_checkpoint):
+    if error.after_cut and (_may_come_of_a_cut(error, evidence) or lacks_checkpoint):
         return Ungraded("quick", f"{summary} That may only be because training was cut short.")
     if needs_outside and assignment.has_model:
         return Ungraded(
@@ -115,6 +117,14 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
         )
     advice = explain(error, evidence) or f"Fix {failed_line(error)}."
     return Missing(f"error {error.cell}:{error.line}", summary, advice)
+
+
+def _may_come_of_a_cut(error: Error, evidence: Evidence) -> bool:
+    if error.would_build or not any(fit.is_loop for fit in evidence.fits[: error.fits_before]):
+        return error.kind in CUT_SYMPTOMS
+    if error.kind == "NameError" and error.missing:
+        return any(cell <= error.cell for cell in _cells_defining(error.missing, evidence))
+    return error.kind in CUT_SYMPTOMS | CUT_LOOP_SYMPTOMS
 
 
 def _expects_a_gpu(error: Error) -> bool:
@@ -241,15 +251,21 @@ def failed_line(error: Error) -> str:
     return f"line {line} of code cell {cell}"
 
 
-def _undefined_name(error: Error, name: str, evidence: Evidence) -> str:
+def _cells_defining(name: str, evidence: Evidence) -> list[int]:
     word = re.escape(name)
     definition = re.compile(
         rf"^[\w ,()]*\b{word}\b[\w ,()]*=(?!=)|\b(def|class|import|as) {word}\b", re.M
     )
-    for cell in evidence.cells:
-        if cell.number and cell.number > error.cell and definition.search(cell.source):
+    return [
+        cell.number for cell in evidence.cells if cell.number and definition.search(cell.source)
+    ]
+
+
+def _undefined_name(error: Error, name: str, evidence: Evidence) -> str:
+    for cell in _cells_defining(name, evidence):
+        if cell > error.cell:
             return (
-                f"`{name}` is only defined later, in code cell {cell.number}. The notebook is run "
+                f"`{name}` is only defined later, in code cell {cell}. The notebook is run "
                 "once from top to bottom, so move that cell up."
             )
     if error.meant:

@@ -170,6 +170,7 @@ _KERAS_2_IDIOMS = {
     "predict_proba": "model.predict(images)",
     "workers": "model.fit(generator)  # without {0}=, which is set on a PyDataset",
     "steps": "{0}={1}  # a whole number, as from len(x_train) // batch_size",
+    "reset_states": "metric.reset_state()",
     "next": "next(generator)",
     "shape": "layer.{0}.shape",
     "save": 'model.save("{0}")',

@@ -99,6 +99,10 @@ class Work:
         examination = self.model.examination
         if examination.network is None:
             raise Ungraded("review", examination.problem or "Your model could not be examined.")
+        if self.model.unwatched_training and len(examination.network.input_shape) < 3:
+            raise Ungraded(
+                "review", "Your model takes no images, so it may be one part of several."
+            )
         return examination.network
 
     @property

@@ -54,6 +54,7 @@ IDIOMS = {
         assert model.predict_generator(flow).shape == (64, 10)
         assert model.predict_classes(x).shape == (64,)
         assert len(flow.next()[0]) == 32
+        keras.metrics.Mean().reset_states()
         assert model.layers[0].output_shape == (None, 15, 15, 8)
         """,
     ),

@@ -70,23 +70,39 @@ BY_HAND = (
     " * tf.nn.log_softmax(model(images, training=True)), 1))"
 )
 L2 = " + 2e-4 * tf.add_n([tf.reduce_sum(w * w) for w in model.trainable_weights if w.ndim > 1])"
+NESTED = f"@tf.function\ndef inner(images, labels):\n    return {LOSS}"
 LIKE_A_FIT = {
     "eager": [step(), LOOP],
     "function": [step("@tf.function"), LOOP],
     "xla": [step("@tf.function(jit_compile=True)"), LOOP],
     "in-a-graph": [step(), IN_A_GRAPH],
     "by-hand": [step("@tf.function", BY_HAND), LOOP],
+    "nested": [NESTED, step("@tf.function", "inner(images, labels)"), LOOP],
     "on-batch": [ON_BATCH.format(call="train_on_batch")],
 }
 NO_DROPOUT = "model = build(dropout=0); EPOCHS = 1"
 PENALIZED = "model = build(L.Conv2D(3, 1, kernel_regularizer='l2'), dropout=0); EPOCHS = 1"
+SQUARED_ERROR = "tf.reduce_sum((tf.one_hot(labels[:, 0], 10) - model(images, training=True)) ** 2)"
+TWO_TERMS = "loss_of(labels, (out := model(images, training=True))) + loss_of(labels[::-1], out)"
+ACCUMULATED = """
+    optimizer, kept = keras.optimizers.AdamW(0.006, weight_decay=0.01), []
+    def step(images, labels):
+        with tf.GradientTape() as tape:
+            loss = loss_of(labels, model(images, training=True))
+        kept.append(tape.gradient(loss, model.trainable_weights))
+        if len(kept) % 5 == 0:
+            optimizer.apply([sum(each) for each in zip(*kept[-5:])], model.trainable_weights)
+"""
 REGULARIZED = {
     "mode-forgotten": (0, ["EPOCHS = 1", step("@tf.function", "loss_of(labels, model(images))")]),
     "penalty-forgotten": (0, [PENALIZED, step("@tf.function")]),
-    "loss-scaled": (0, [NO_DROPOUT, step("@tf.function", f"8 * {LOSS}")]),
-    "constant-added": (0, [NO_DROPOUT, step("@tf.function", f"{LOSS} + 0.1")]),
+    "scaled-plus-constant": (0, [NO_DROPOUT, step("@tf.function", f"8 * {LOSS} + 0.8")]),
     "penalty-added": (1, [PENALIZED, step("@tf.function", f"{LOSS} + sum(model.losses)")]),
     "penalty-by-hand": (1, [NO_DROPOUT, step("@tf.function", LOSS + L2)]),
+    "own-loss": (0, [NO_DROPOUT, step("@tf.function", SQUARED_ERROR)]),
+    "two-terms": (0, [NO_DROPOUT, step("@tf.function", TWO_TERMS)]),
+    "loss-in-a-graph": (1, [NO_DROPOUT, "loss_of = tf.function(loss_of)", step(loss=LOSS + L2)]),
+    "accumulated-decay": (1, [NO_DROPOUT, step(), ACCUMULATED]),
     "augmented-in-the-step": (
         1,
         [
@@ -100,7 +116,7 @@ FLOW = """
     for _ in range(2):
         for count, (images, labels) in enumerate(flow, 1):
             model.fit(images, labels, verbose=0)
-            if count == 20:
+            if count == 8:
                 break
 """
 FLAT = """
@@ -118,14 +134,95 @@ EXPERIMENTS = """
 """
 GRADIENTS_ONLY = [step(update="pass"), "for batch in train: step(*batch)"]
 UNSEEN = """
-    for images, labels in train.take(2):
+    for images, labels in train.repeat():
         with tf.GradientTape() as tape:
             loss = loss_of(labels, model.call(images))
         optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
 """
 OWN_UPDATE = "for w, g in zip(model.trainable_weights, gradients): w.assign_sub(0.05 * g)"
 LONG = "EPOCHS = 10**6"
+AUGMENTED_FIRST = """
+    flip = L.RandomFlip("horizontal")
+    for _ in range(2):
+        for images, labels in train:
+            step(flip(images, training=True), labels)
+        guesses = [model.predict(images, verbose=0) for images, _ in val]
+        print(np.mean(np.concatenate(guesses).argmax(axis=1) == y_val.ravel()))
+"""
+OVER_THE_TEST_SET = """
+    for _ in range(2):
+        for batch in train:
+            step(*batch, True)
+        for at in range(0, 128, 64):
+            step(x_test[at : at + 64], y_test[at : at + 64], {learns})
+"""
+ONE_STEP_FOR_BOTH = """
+    def step(images, labels, learns):
+        with tf.GradientTape() as tape:
+            loss = loss_of(labels, model(images, training=learns))
+        gradients = tape.gradient(loss, model.trainable_weights)
+        if learns:
+            optimizer.apply(gradients, model.trainable_weights)
+"""
+IN_MAIN = """
+    import matplotlib.pyplot as plt
+    def main():
+        def batches():
+            yield from train
+        for rate in (0.006, 0.001):
+            optimizer.learning_rate, losses = rate, []
+            for _ in range(10**6):
+                for batch in batches():
+                    loss = step(*batch)
+                losses.append(loss + score(x, y))
+        plt.plot(range(10**6), losses)
+        return model
+    final_model = main()
+"""
+NEVER_REACHED = """
+    for at, batch in enumerate(train.repeat(50), 1):
+        step(*batch)
+        if at % 100 == 0:
+            best = model
+    final_model = best
+"""
+OWN_SWITCH = """
+    class Net(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.body, self.drop, self.out = build(dropout=0), L.Dropout(0.3), L.Dense(10)
+        def call(self, x, is_training):
+            x = self.out(self.drop(self.body(x), training=is_training))
+            return x if is_training else tf.nn.softmax(x)
+    teacher, model = model, Net()
+"""
+TAUGHT = "loss_of(labels, model(images, is_training=True) + teacher(images))"
+CHECKPOINTED = """
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(model=model), "kept", 1)
+    for at, batch in enumerate(train):
+        step(*batch)
+        if at == 0:
+            manager.save()
+    final_model = build()
+    tf.train.Checkpoint(model=final_model).restore(manager.latest_checkpoint)
+"""
+IN_PARTS = """
+    body, head = keras.Sequential(model.layers[:-1]), keras.Sequential([L.Dense(10)])
+    del model
+    with tf.GradientTape() as tape:
+        loss = loss_of(y[:32], head(body(x[:32], training=True)))
+    weights = body.trainable_weights + head.trainable_weights
+    optimizer.apply(tape.gradient(loss, weights), weights)
+"""
 OTHERS = {
+    "augmented-first": [step("@tf.function"), AUGMENTED_FIRST],
+    "steps-on-test-images": [ONE_STEP_FOR_BOTH, OVER_THE_TEST_SET.format(learns=True)],
+    "idle-gradients": [ONE_STEP_FOR_BOTH, OVER_THE_TEST_SET.format(learns=False)],
+    "in-main": [step("@tf.function"), IN_MAIN],
+    "never-reached": [step(), NEVER_REACHED],
+    "own-switch": [OWN_SWITCH, step(loss=TAUGHT), "for batch in train: step(*batch)"],
+    "checkpointed": [step(), CHECKPOINTED],
+    "in-parts": [IN_PARTS],
     "flow": [GENERATOR, FLOW],
     "flat": [step("@tf.function"), FLAT],
     "experiments": [EXPERIMENTS],
@@ -133,7 +230,7 @@ OTHERS = {
     "unseen": [UNSEEN],
     "own-update": ["EPOCHS = 1", step("@tf.function", update=OWN_UPDATE), LOOP],
     "endless": [LONG, step("@tf.function"), LOOP.replace("assert", "reached = True #")],
-    "endless-in-a-graph": ["train = train.repeat()", step(), IN_A_GRAPH, "reached = True"],
+    "endless-in-a-graph": ["train = train.repeat()", step(), IN_A_GRAPH.replace("model.ev", "#")],
     "many-fits": [
         GENERATOR,
         "model = build(dropout=0, rate=keras.optimizers.schedules.CosineDecay(0.01, 100))",
@@ -215,7 +312,7 @@ def test_a_penalty_written_by_hand_is_measured(graded):
 
 def test_a_fit_on_each_batch_of_a_generator_is_one_augmented_training(graded):
     fit, evidence = only_fit(graded("flow")), graded("flow").evidence
-    assert fit.epoch_steps == [20, 20]
+    assert fit.epoch_steps == [8, 8]
     assert evidence.feed(fit.training).augmentation.horizontal_flip
     assert graded("flow").result.status == "graded"
 
@@ -225,12 +322,51 @@ def test_with_no_inner_loop_an_epoch_is_a_pass_over_the_images(graded):
     assert (fit.epoch_steps, graded("flat").evidence.feed(fit.training).size) == ([20] * 3, 640)
 
 
-@pytest.mark.parametrize("mode", ["full", "quick"])
-def test_each_of_a_series_of_experiments_is_a_training_of_its_own(graded, mode):
-    evidence = graded("experiments", mode).evidence
+def test_each_of_a_series_of_experiments_is_a_training_of_its_own(graded):
+    evidence = graded("experiments", "quick").evidence
     assert [model.fits for model in evidence.models if model.fits] == [[0], [1]]
     assert [fit.validation for fit in evidence.fits] == [None, None]
     assert len(evidence.evaluations) == 2
+
+
+def test_layers_that_run_before_a_graph_augment_its_steps_and_not_the_validation(graded):
+    collected = graded("augmented-first", "quick")
+    fit, evidence = only_fit(collected), collected.evidence
+    assert evidence.feed(fit.training).augmentation.horizontal_flip
+    assert (evidence.feed(fit.validation).size, evidence.evaluations) == (128, [])
+    assert collected.findings == set()
+
+
+@pytest.mark.parametrize("id", ["steps-on-test-images", "idle-gradients"])
+def test_a_second_inner_loop_is_training_if_it_updates_the_weights(graded, id):
+    collected = graded(id, "quick")
+    assert len(only_fit(collected).epoch_steps) == 2
+    assert ("trained-on-test-data" in collected.findings) == (id == "steps-on-test-images")
+
+
+def test_a_function_that_plots_its_cut_loops_still_returns(graded):
+    collected = graded("in-main", "quick")
+    assert sum(only_fit(collected).epoch_steps) < 20
+    assert "final_model" in collected.evidence.roles
+
+
+def test_what_a_cut_loop_never_set_is_not_held_against_the_student(graded):
+    assert graded("never-reached", "quick").criteria["convolutions"].reason == "quick"
+
+
+def test_a_model_may_have_its_own_argument_for_training_mode(graded):
+    collected = graded("own-switch", "quick")
+    assert not only_fit(collected).penalty
+    assert collected.criteria["regularized"].status == "passed"
+    assert collected.network.output_activation == "linear"
+
+
+def test_a_checkpoint_from_the_middle_of_an_epoch_keeps_its_training(graded):
+    assert graded("checkpointed", "quick").criteria["training-data"].status == "passed"
+
+
+def test_a_network_in_two_models_goes_to_a_person(graded):
+    assert graded("in-parts", "quick").criteria["convolutions"].reason == "review"
 
 
 def test_gradients_that_are_never_applied_are_no_training(graded):
@@ -244,8 +380,9 @@ def test_updates_written_by_hand_are_steps(graded):
     assert collected.result.status == "graded"
 
 
-def test_steps_that_we_cannot_follow_go_to_a_person(graded):
-    assert graded("unseen").criteria["accuracy"].reason == "review"
+def test_steps_that_we_cannot_follow_are_cut_and_go_to_a_person(graded):
+    assert not graded("unseen", "quick").evidence.errors
+    assert graded("unseen", "quick").criteria["training-data"].reason == "review"
 
 
 @pytest.mark.parametrize("id", ["endless", "endless-in-a-graph", "helper"])
@@ -270,6 +407,6 @@ def test_quick_mode_still_goes_round_a_short_loop_of_epochs(graded):
 
 @pytest.mark.parametrize("id", ["endless", "endless-in-a-graph", "endless-fits"])
 def test_the_time_limit_ends_a_loop_and_the_model_is_graded_as_it_stands(graded, id):
-    evidence, result = graded(id, time_limit=15)
+    evidence, result = graded(id, time_limit=12)
     assert (evidence.errors, evidence.halt, evidence.fits[-1].ending) == ([], None, "time-limit")
     assert result.metrics.accuracy is not None

@@ -110,6 +110,16 @@ EVERY_KIND = """
     model.fit(tf.ones((2, 32, 32, 3)), tf.ones((2, 10)), verbose=0)
     print(f"[{model.count_params()}]")
 """
+GATED = BLOCK.format(base="L.Layer", result="ops.relu(x + self.gate * self.b(self.a(x)))").replace(
+    "def call", "    self.gate = self.add_weight((), 'zeros')\n        def call"
+)
+OWN_STEP = (
+    NET.format(decorator="", middle="x = ops.mean(x, (1, 2))")
+    + """
+    Net.train_step = lambda self, batch: {}
+    model.compile("adam")
+"""
+)
 CHANGED_LATER = NET.format(decorator="@tf.function", middle="x = ops.mean(x, (1, 2))").replace(
     "model(tf.zeros((1, 32, 32, 3)))", "model.out = L.Dense(7)"
 )
@@ -121,7 +131,8 @@ def graded(tmp_path_factory):
         id: NET.format(decorator="", middle=code) for id, (code, _) in MIDDLES.items()
     }
     cells |= {"own-kernels": OWN_KERNELS, "graph": FUNCTIONS_IN_A_GRAPH}
-    cells |= {"every-kind": EVERY_KIND, "changed-later": CHANGED_LATER}
+    cells |= {"every-kind": EVERY_KIND, "changed-later": CHANGED_LATER, "gated": GATED}
+    cells["own-step"] = OWN_STEP
     submissions = {id: [IMPORTS, code] for id, code in cells.items()}
     with Grader(tmp_path_factory.mktemp("tracing"), "regularized-cnn", submissions) as grader:
         yield grader
@@ -157,6 +168,14 @@ def test_what_acts_on_the_output_is_seen_and_nothing_else(graded, id):
     assert roles(graded(id)) == [*START, *MIDDLES[id][1], "dense"]
     has_dropout = graded(id).criteria["dropout"].status == "passed"
     assert has_dropout == ("dropout" in MIDDLES[id][1])
+
+
+def test_a_branch_behind_a_learned_factor_that_starts_at_zero_counts(graded):
+    assert roles(graded("gated")).count("convolution") == 5
+
+
+def test_a_loss_inside_a_train_step_goes_to_a_person(graded):
+    assert graded("own-step").criteria["loss"].reason == "review"
 
 
 def test_the_rate_of_functional_dropout_is_measured(graded):

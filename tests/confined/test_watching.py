@@ -49,14 +49,35 @@ SOURCES = """
         "flow": lambda: dict(x=ImageDataGenerator(rotation_range=20, fill_mode="wrap").flow(x, y)),
         "generator": lambda: dict(x=((x[i::4], y[i::4]) for i in range(4)), shuffle=False),
     }
+
+    def report(name):
+        digest = hashlib.sha1(b"".join(w.tobytes() for w in model.get_weights())).hexdigest()
+        print(f"[{name} {digest[:12]} {np.random.randint(10**6)} {random.randrange(10**6)}]")
+
+    for name, compiled in {"tape": lambda step: step, "traced_tape": tf.function}.items():
+        model = build()
+
+        @compiled
+        def step(images, labels):
+            with tf.GradientTape() as tape:
+                images = tf.image.random_brightness(images, 0.2)
+                loss = model.loss(labels, model(images, training=True))
+            weights = model.trainable_weights
+            model.optimizer.apply(tape.gradient(loss, weights), weights)
+
+        for _ in range(2):
+            for images, labels in plain.shuffle(64).batch(64):
+                step(flip(images), labels)
+            model(x_test[:64])
+        report(name)
+
     for name, source in sources.items():
         model, given = build(), source()
         for _ in range(2):
             # How far Keras reads ahead in a generator depends on timing, so each fit has its own.
             model.fit(**source() if name == "generator" else given, verbose=0)
             model.evaluate(x_test[:64], y_test[:64], verbose=0)
-        digest = hashlib.sha1(b"".join(w.tobytes() for w in model.get_weights())).hexdigest()
-        print(f"[{name} {digest[:12]} {np.random.randint(10**6)} {random.randrange(10**6)}]")
+        report(name)
 """
 
 
@@ -73,7 +94,9 @@ def printed(tmp_path_factory):
     ]
 
 
-@pytest.mark.parametrize("source", ["arrays", "pipeline", "tf_image", "flow", "generator"])
+@pytest.mark.parametrize(
+    "source", ["arrays", "pipeline", "tf_image", "flow", "generator", "tape", "traced_tape"]
+)
 def test_weights_and_random_numbers_are_the_same(printed, source):
     watched, alone = printed
     assert watched[source] == alone[source]

@@ -67,7 +67,7 @@ class AugmenterWatch:
         """Those called since this was last asked, in order, each with what it was given."""
         recent, self._recent = self._recent, {}
         for position, given in recent.items():
-            if given is None or isinstance(given, tuple) or _is_concrete(given):
+            if given is None or isinstance(given, tuple) or is_concrete(given):
                 self._tried.add(position)
         return [(self._made[at], given) for at, given in recent.items()]
 
@@ -114,7 +114,7 @@ class AugmenterWatch:
         return next((at for at, made in enumerate(self._made) if made is augmenter), None)
 
 
-def _is_concrete(images: Any) -> bool:
+def is_concrete(images: Any) -> bool:
     """False while a model is being built or a function traced."""
     name = type(images).__name__
     return not any(word in name for word in ("Symbolic", "Tracer", "KerasTensor"))

@@ -24,6 +24,7 @@ from cnngrader.confined.notebook.training import Probe, Training
 from cnngrader.records.evidence import Evaluation, Fit
 
 USUAL_BATCH = 128  # a loop's batch of up to this size is one, even if `fit` splits it
+LARGEST_BATCH = 512  # more images are a whole set, which is scored at once
 
 
 def bind(method: Callable[..., Any], model: Any, args: Any, kwargs: Any) -> Arguments | None:
@@ -239,6 +240,10 @@ class EvaluationWatch:
         if (arguments := bind(evaluate, model, args, kwargs)) is None:
             return evaluate(model, *args, **kwargs)
         compiled(self._probe, model)
+        if self._is_a_loops_batch(model, arguments):
+            return self._loops.batch_call(
+                model, arguments, lambda: evaluate(model, **arguments), is_step=False
+            )
         use = self._watch("evaluate", model, arguments)
         feed = use.feed if use else None
         if self._journal.was_cut and (_length(arguments["x"]) or IMAGES) >= IMAGES:
@@ -256,6 +261,10 @@ class EvaluationWatch:
     def _predict(self, predict: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
         if (arguments := bind(predict, model, args, kwargs)) is None:
             return predict(model, *args, **kwargs)
+        if self._is_a_loops_batch(model, arguments):
+            return self._loops.batch_call(
+                model, arguments, lambda: predict(model, **arguments), is_step=False
+            )
         use = self._watch("predict", model, arguments)
         feed = use.feed if use else None
         try:
@@ -266,6 +275,10 @@ class EvaluationWatch:
         finally:
             self._feeds.settle(feed)
             self._loops.loops.evaluated(model, use, {})
+
+    def _is_a_loops_batch(self, model: Any, arguments: Arguments) -> bool:
+        size = _length(arguments["x"]) or math.inf
+        return size <= LARGEST_BATCH and self._loops.loops.is_between_steps(model)
 
     def _watch(
         self, call: Literal["evaluate", "predict"], model: Any, arguments: Arguments

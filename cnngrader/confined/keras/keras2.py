@@ -1,4 +1,4 @@
-"""Runs Keras 2's common idioms with their old meaning. `records/keras2.py` has their advice."""
+"""Runs Keras 2's common idioms with their old meaning. `grading/frameworks.py` has their advice."""
 
 import inspect
 import math
@@ -48,6 +48,7 @@ class Keras2:
         self._add(keras.Model, "predict_proba", self._predict_proba)
         self._add(keras.Model, "predict_classes", self._predict_classes)
         self._add(keras.Optimizer, "lr", self._rate)
+        self._add(keras.Metric, "reset_states", self._reset_states)
         self._add(private.Flow, "next", self._next)
         for end in ("input", "output"):
             self._add(keras.Layer, f"{end}_shape", partial(self._shape, end))
@@ -166,6 +167,10 @@ class Keras2:
             return scores.argmax(-1) if scores.shape[-1] > 1 else (scores > 0.5).astype("int32")
 
         return predict
+
+    def _reset_states(self, metric: Any) -> Any:
+        self._journal.old_idiom("reset_states")
+        return metric.reset_state
 
     def _next(self, flow: Any) -> Any:
         self._journal.old_idiom("next")

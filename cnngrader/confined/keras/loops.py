@@ -1,17 +1,18 @@
 """Reports a hand-written Keras loop, batch by batch: with a GradientTape, or `train_on_batch`."""
 
 import inspect
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import keras
 import numpy as np
 
 from cnngrader.confined.keras import private
-from cnngrader.confined.keras.augmenters import AugmenterWatch
+from cnngrader.confined.keras.augmenters import AugmenterWatch, is_concrete
 from cnngrader.confined.keras.models import (
     KerasModelWatch,
     compiled,
@@ -54,11 +55,17 @@ class _Call:
     outputs: Any
     was_built: bool
     augmenters: list[Any]
+    in_training_mode: bool = True
     loss: str | None = None  # None until one of the framework's is seen
-    loss_values: Any = None  # what that gave
+    loss_values: list[Any] = field(default_factory=list)  # what that gave, and any further ones
     from_logits: bool = False
-    has_gradient: bool = False
+    gradient_in: Any = None  # the graph that took its gradient, which eager code has too
     optimizer: Any = None
+    if_applied: Callable[[], None] | None = None  # makes a step of a gradient that is in doubt
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.gradient_in is not None
 
 
 class KerasLoopWatch:
@@ -66,9 +73,11 @@ class KerasLoopWatch:
         self.loops = LoopWatch(probe, self._finished)
         self._probe, self._journal = probe, probe.journal
         self._models, self._augmenters = models, augmenters
-        self._reporter = Reporter(probe.journal, self.loops, self._after_function)
+        self._reporter = Reporter(probe.journal, self.loops, self._around_function)
         self.deaf = self._reporter.deaf
         self._last: _Call | None = None
+        # The augmenters that ran just before the running `tf.function`, and what each was given.
+        self._ahead: list[tuple[Any, Any]] = []
         self._stepped: dict[LoopTraining, _Call] = {}
         self._totals: dict[int, tuple[float, dict[str, float]]] = {}
         models.on_update = self._updates_by_hand
@@ -89,11 +98,8 @@ class KerasLoopWatch:
             setattr(tf.nn, own_name, wrapped(function, partial(self._loss_function, name, True)))
 
     def _call(self, call: Callable[..., Any], model: Any, /, *args: Any, **kwargs: Any) -> Any:
-        images = (
-            keras.tree.flatten(args[:1] or kwargs.get("inputs"))[0]
-            if self._reporter.listens
-            else None
-        )
+        given = (*args, *kwargs.values())[:1] if self._reporter.listens else ()
+        images = next(iter(keras.tree.flatten(given)), None)
         if (
             not hasattr(images, "dtype")
             or not private.has_values(images)
@@ -107,11 +113,16 @@ class KerasLoopWatch:
             outputs, inside = keras.tree.flatten(results)[0], self._augmenters.take_recent()
             if not private.has_values(outputs):
                 return results
+            layers = _applied(before)
+            switch, mode = _mode(model, args, kwargs)
+            if switch != "training":
+                self._probe.models.of(model).switch = switch
+            last = self._last
+            awaits_gradient = last and last.in_training_mode and not last.has_gradient
+            if last and awaits_gradient and last.model is not model and not mode:
+                return results  # a teacher, whose outputs go into the other's loss
             used = [each for each, _ in (*before, *inside)]
-            self._last = _Call(model, outputs, was_built, used)
-            layers = [(each, given) for each, given in before if isinstance(each, keras.Layer)]
-            flag = (*args[1:], kwargs.get("training"))[0]
-            mode = flag is not None and flag is not False  # a tensor is taken to be true
+            self._last = _Call(model, outputs, was_built, used, mode)
             report = partial(self._given, model, mode, [layer for layer, _ in layers])
             self._reporter.report(report, images, outputs, *(given for _, given in layers[:1]))
         return results
@@ -134,6 +145,8 @@ class KerasLoopWatch:
                     batch.stream, batch.original = stream, theirs
                     if labels is not None:
                         batch.label(labels)
+        if ahead := _applied(self._ahead):
+            layers, original = [*(each for each, _ in ahead), *layers], (to_array(ahead[0][1]),)
         if original and original[0].shape[:1] == images.shape[:1]:
             batch.original, batch.augment = original[0], partial(_through, layers)
         self.loops.given(model, batch)
@@ -180,9 +193,12 @@ class KerasLoopWatch:
         scores: Any,
         weights: Any = None,
     ) -> None:
-        if not (last := self._last) or last.loss or last.has_gradient:
+        if not (last := self._last) or last.has_gradient:
             return
-        last.loss, last.from_logits, last.loss_values = name, from_logits, value
+        last.loss_values.append(value)
+        if last.loss:  # a second term, as for mixed images or a second output
+            return
+        last.loss, last.from_logits = name, from_logits
 
         def report(value: Any, labels: Any, scores: Any, *weights: Any) -> None:
             if (batch := self.loops.batch) and batch.outputs is not None:
@@ -216,17 +232,16 @@ class KerasLoopWatch:
     ) -> Any:
         last = self._last if self._reporter.listens else None
         call = dict(zip(("target", "sources", "output_gradients"), args, strict=False)) | kwargs
-        if not last or last.has_gradient or not _trains(last.model, call.get("sources")):
+        # A function is traced twice at first, but an inner one that calls the model only once.
+        graph = tf.compat.v1.get_default_graph()
+        if not last or last.gradient_in is graph or not _trains(last.model, call.get("sources")):
             return gradient(tape, *args, **kwargs)
         # One more slope shows what the framework's loss counts for in the total, or where a loss
         # of the student's own pushes the outputs, and so its labels.
-        last.has_gradient, part = (
-            True,
-            last.outputs if last.loss_values is None else last.loss_values,
-        )
-        if not tf.is_tensor(part) or not part.dtype.is_floating:
+        last.gradient_in, parts = graph, last.loss_values or [last.outputs]
+        if not all(tf.is_tensor(part) and part.dtype.is_floating for part in parts):
             return gradient(tape, *args, **kwargs)
-        gradients, slope = gradient(tape, **call | {"sources": [call["sources"], part]})
+        gradients, slopes = gradient(tape, **call | {"sources": [call["sources"], parts]})
         with self._journal.watching("a gradient"):
             with tf.init_scope():
                 self.loops.training(
@@ -236,28 +251,34 @@ class KerasLoopWatch:
             if self._reporter.running:
                 self._reporter.running.models.append(last.model)
             total = tf.add_n([tf.reduce_sum(each) for each in tf.nest.flatten(call["target"])])
-            self._reporter.report(
-                partial(self._step, last), total, *([] if slope is None else [part, slope])
-            )
+            pairs = [pair for pair in zip(parts, slopes, strict=True) if pair[1] is not None]
+            self._reporter.report(partial(self._step, last), total, *chain(*pairs))
         return gradients
 
-    def _step(self, last: _Call, total: np.ndarray, *part_and_slope: np.ndarray) -> None:
+    def _step(self, last: _Call, total: np.ndarray, *parts: np.ndarray) -> None:
+        """`parts` are the loss's values, or else the outputs, each followed by its slope."""
         if not (batch := self.loops.batch) or batch.outputs is None:
             return
         training, term, scale = self.loops.training(last.model), None, 1.0
-        if part_and_slope and last.loss_values is not None:
-            values, slope = part_and_slope
-            term, scale = float(np.vdot(values, slope)), float(slope.sum())
-            if slope.shape == batch.images.shape[:1] and batch.weights is None:
-                batch.weights = slope
-        elif part_and_slope and (slope := part_and_slope[1]).ndim == 2:
+        if training.record.training_mode and not batch.in_training_mode and not last.optimizer:
+            # One function may serve for both, and take a gradient that validation has no use for.
+            last.if_applied = partial(self._step, last, total, *parts)
+            return
+        if parts and last.loss_values:
+            values, slopes = parts[::2], parts[1::2]
+            term = float(sum(map(np.vdot, values, slopes)))
+            scale = float(sum(slope.sum() for slope in slopes))
+            if [each.shape for each in slopes] == [
+                batch.images.shape[:1]
+            ] and batch.weights is None:
+                batch.weights = slopes[0]
+        elif parts and (slope := parts[1]).ndim == 2:
             if batch.labels is None:
                 batch.label(slope.argmin(axis=1) if slope.shape[1] > 1 else 1 * (slope[:, 0] < 0))
-            if term := batch.cross_entropy():
-                scale = len(slope) if total >= term * len(slope) * (1 - ROUNDING) else 1
-                term *= scale
+            term, scale = batch.cross_entropy(slope) or (None, 1.0)
         batch.figures.setdefault("loss", float(total) / (scale or 1))
-        self._stepped.setdefault(training, last)
+        self._augmenters.trained_in_loop([each for each, _ in self._ahead])
+        first = self._stepped.setdefault(training, last)
         if term and scale > 0 and np.isfinite(term + total):
             excess = (float(total) - term) / scale
             if not last.loss and not training.steps and abs(excess) <= ROUNDING * term / scale:
@@ -265,28 +286,45 @@ class KerasLoopWatch:
                 last.loss = f"{'' if is_one_hot else 'sparse_'}categorical_crossentropy"
                 last.from_logits = not are_probabilities(batch.outputs)
             training.add_excess(excess, term / scale)
-        self.loops.stepped()
+        self.loops.stepped(has_updated=first.optimizer is not None)
 
     def _apply(
         self, apply: Callable[..., Any], optimizer: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
-        if not self._reporter.listens:
+        if self._reporter.is_deaf:
             return apply(optimizer, *args, **kwargs)
         with self.deaf():
             outcome = apply(optimizer, *args, **kwargs)
-        self._models.changing(private.variables_of(optimizer))
-        if self._last and self._last.has_gradient:
-            self._last.optimizer = self._last.optimizer or optimizer
+        with self._journal.watching("an update"):
+            self._models.changing(variables := private.variables_of(optimizer))
+            # Gradients may be added up over several batches, or applied by another function.
+            for call in filter(None, (self._last, *self._stepped.values())):
+                if call.has_gradient and not call.optimizer and _trains(call.model, variables):
+                    call.optimizer = optimizer
+                    if call.if_applied:
+                        call.if_applied()
             self._describe_updates()
+            if any(isinstance(each, keras.Variable) and each.ndim > 1 for each in variables):
+                if self._reporter.running:
+                    self._reporter.running.updates = True
+                else:
+                    self.loops.updated()
         return outcome
 
     def _updates_by_hand(self) -> bool:
         """The student's code has assigned to a kernel. After a gradient, that is an update."""
         return bool(self._last and self._last.has_gradient and self._last.optimizer is None)
 
-    def _after_function(self) -> None:
-        self._last = None
-        self._describe_updates()
+    @contextmanager
+    def _around_function(self) -> Iterator[None]:
+        last, batch = self._last, self.loops.batch
+        self._last, self._ahead = None, self._augmenters.take_recent()
+        try:
+            yield
+        finally:
+            # A function that called no model may only have computed the last call's loss.
+            self._last, self._ahead = last if self.loops.batch is batch else None, []
+            self._describe_updates()
 
     def _describe_updates(self) -> None:
         if self._reporter.running is not None:  # its steps have yet to run
@@ -322,7 +360,7 @@ class KerasLoopWatch:
         with self.deaf():
             outcome = run()
         with self._journal.watching("a batch"):
-            layers = [(each, to_array(x)) for each, x in before if isinstance(each, keras.Layer)]
+            layers = [(each, to_array(x)) for each, x in _applied(before)]
             images, labels = split_batch((given["x"], given.get("y")))
             originals = (original for _, original in layers[:1])
             batch = self._given(
@@ -387,6 +425,15 @@ def figures_in(logs: dict[str, Any]) -> dict[str, float]:
     return figures
 
 
+def _mode(model: Any, args: Any, kwargs: Any) -> tuple[str, bool]:
+    """The argument that says whether the model trains, as `is_training` may, and what it says."""
+    parameters = inspect.signature(model.call).parameters
+    given = dict(zip(parameters, args, strict=False)) | kwargs
+    switch = next((name for name in list(given)[1:] if "train" in name), "training")
+    flag = given.get(switch, parameters[switch].default if switch in parameters else None)
+    return switch, flag is not None and flag is not False  # a tensor is taken to be true
+
+
 def _trains(model: Any, sources: Any) -> bool:
     """Whether the kernels among a gradient's sources are all the model's, and there are some."""
     own = {id(each) for weight in model.trainable_weights for each in (weight, weight.value)}
@@ -396,6 +443,16 @@ def _trains(model: Any, sources: Any) -> bool:
         if isinstance(each, keras.Variable | tf.Variable) and len(each.shape) > 1
     ]
     return bool(variables) and own.issuperset(map(id, variables))
+
+
+def _applied(recent: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """The random layers among these, without any that were only traced into a pipeline's map."""
+    is_tracing = ON_TENSORFLOW and tf.inside_function()
+    return [
+        (each, given)
+        for each, given in recent
+        if isinstance(each, keras.Layer) and (is_tracing or is_concrete(given))
+    ]
 
 
 def _through(layers: list[Any], images: np.ndarray) -> np.ndarray:

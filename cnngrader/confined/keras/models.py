@@ -25,6 +25,9 @@ from cnngrader.confined.notebook.training import Probe
 from cnngrader.confined.notebook.weights import fingerprint
 from cnngrader.records.evidence import Compilation, Fit
 
+if private.HAS_TENSORFLOW:
+    import tensorflow as tf
+
 LOAD_MODEL = Exported(keras.saving.load_model)
 MODEL_CODE = {"fit", "fit_generator", "compile", "Sequential", "Model", "Conv2D", "Dense"}
 RATES_TRIED = 40
@@ -77,7 +80,11 @@ class KerasModelWatch:
         for name in ("assign", "assign_add", "assign_sub"):
             wrap_method(keras.Variable, name, self._assign)
         wrap_method(keras.Optimizer, "stateless_apply", self._step_unseen)
+        if private.HAS_TENSORFLOW:
+            wrap_method((tf.train.Checkpoint, tf.train.CheckpointManager), "save", self._checkpoint)
+            wrap_method(tf.train.Checkpoint, "write", self._checkpoint)
         LOAD_MODEL.wrap(self._load_model)
+        probe.runner.after_cell.append(self.mark_unwatched_training)
         probe.runner.half_built = self._half_built
         probe.runner.after_failure.append(self._after_failure)
 
@@ -156,6 +163,12 @@ class KerasModelWatch:
         self._weights.exported(layer)
         return exported
 
+    def _checkpoint(self, write: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if tf.executing_eagerly():
+            with self._probe.journal.watching("a checkpoint"):
+                self._weights.witness()
+        return write(*args, **kwargs)
+
     def _import(self, load: Callable[..., Any], layer: Any, *args: Any, **kwargs: Any) -> Any:
         outcome = load(layer, *args, **kwargs)
         self._weights.loaded(layer, [*args, *kwargs.values()][0])
@@ -169,7 +182,10 @@ class KerasModelWatch:
 
 def describe_compilation(model: Any) -> Compilation:
     loss = model.loss[0] if isinstance(model.loss, list | tuple) and model.loss else model.loss
-    name, from_logits = ("none", False) if model.loss is None else describe_loss(loss)
+    own_steps = ("train_step", "compute_loss")  # either may compute a loss that `compile` never saw
+    is_own = any(getattr(type(model), name) is not getattr(keras.Model, name) for name in own_steps)
+    unnamed = "custom" if is_own else "none"
+    name, from_logits = (unnamed, False) if model.loss is None else describe_loss(loss)
     return describe_optimizer(model.optimizer, name, from_logits=from_logits)
 
 

@@ -53,7 +53,7 @@ def trace(
         style=style if has_graph(model) else "subclassed",
         input_shape=list(images[0].shape[1:]),
         output_shape=list(last.shape[1:]),
-        output_activation=_output_activation(model, layers, images[0].shape[1:]),
+        output_activation=_output_activation(model, layers, images[0].shape[1:], training),
         layers=layers,
     )
     return network, [step.layer for step in steps]
@@ -73,6 +73,19 @@ def state_kept(layer: Any) -> Iterator[None]:
     finally:
         for variable, value in state:
             variable.assign(value)
+
+
+@contextmanager
+def _gates_open(layer: Any) -> Iterator[None]:
+    """A learned factor that starts at zero hides its branch only until the first step."""
+    shut = [each for each in getattr(layer, "trainable_weights", []) if not each.numpy().any()]
+    try:
+        for weight in shut:
+            weight.assign(np.full(weight.shape, 0.5))
+        yield
+    finally:
+        for weight in shut:
+            weight.assign(np.zeros(weight.shape))
 
 
 def _is_keras(method: Any) -> bool:
@@ -165,7 +178,7 @@ class _Walk:
 
         args, kwargs = keras.tree.map_structure(concrete, arguments)
         mode = {} if training is None else {"training": training}
-        with state_kept(operation), np.errstate(all="ignore"):
+        with state_kept(operation), _gates_open(operation), np.errstate(all="ignore"):
             with listener.listening():
                 results = operation(*args, **kwargs | (mode if is_layer else {}))
             flow.scope = operation
@@ -273,7 +286,7 @@ def _described(steps: list[Step], pretrained: dict[str, str]) -> Iterator[Layer]
         )
 
 
-def _output_activation(model: Any, layers: list[Layer], shape: Any) -> str:
+def _output_activation(model: Any, layers: list[Layer], shape: Any, training: bool) -> str:
     if not layers:
         return "linear"
     layer = layers[-1]
@@ -292,7 +305,8 @@ def _output_activation(model: Any, layers: list[Layer], shape: Any) -> str:
         return layer.activation
     inputs = np.random.default_rng(0).normal(size=(16, *(side or ANY_SIDE for side in shape)))
     with state_kept(model):
-        outputs = _arrays(model(inputs.astype("float32")))[0]
+        # The loss sees training mode, and a model may keep its softmax for predictions.
+        outputs = _arrays(model(inputs.astype("float32"), training=training))[0]
     if outputs.min() >= 0 and outputs.shape[-1] > 1 and np.allclose(outputs.sum(-1), 1, atol=1e-2):
         return "softmax"
     return layer.activation

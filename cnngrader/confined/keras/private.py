@@ -112,6 +112,11 @@ def is_in_graph_loop() -> bool:
     return False
 
 
+def is_in_inner_graph() -> bool:
+    """Whether the graph that is being traced is a part of another."""
+    return bool(tf.compat.v1.get_default_graph().outer_graph.building_function)
+
+
 def is_compiled_by_xla() -> bool:
     """Whether the graph that is being traced is."""
     return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))

@@ -7,7 +7,7 @@ graph which makes the same report at every call.
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -34,15 +34,22 @@ class _Traced:
 
     models: list[Any] = field(default_factory=list)  # those that it trains
     has_loop: bool = False
+    updates: bool = False  # an optimizer changes kernels in it
+    turn: Any = None  # a variable that keeps its reports in order
     stream: Any = None  # the data set that it loops over, unless that is an argument
     stashes: list[tuple[Callable[..., None], Any, list[Any]]] = field(default_factory=list)
 
 
 class Reporter:
-    def __init__(self, journal: Journal, loops: LoopWatch, after_call: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        loops: LoopWatch,
+        around_call: Callable[[], AbstractContextManager[None]],
+    ) -> None:
         self.drawn: tuple[Any, Any] = None, None  # the last stream that was read, and its batch
         self.running: _Traced | None = None  # the student's `tf.function`
-        self._journal, self._loops, self._after_call = journal, loops, after_call
+        self._journal, self._loops, self._around_call = journal, loops, around_call
         self._thread, self._deaf = threading.get_ident(), 0
         self._functions: WeakKeyDictionary[Any, _Traced] = WeakKeyDictionary()
         self._graph_loop: Loop | None = None
@@ -64,6 +71,10 @@ class Reporter:
             yield
         finally:
             self._deaf -= 1
+
+    @property
+    def is_deaf(self) -> bool:
+        return self._deaf > 0
 
     @property
     def listens(self) -> bool:
@@ -123,9 +134,14 @@ class Reporter:
                     self.drawn = stream, None
             if traced.has_loop:
                 self._begin_graph_loop()
+        with self._around_call(), self._running(traced):
+            return call(function, *args, **kwargs)
+
+    @contextmanager
+    def _running(self, traced: _Traced) -> Iterator[None]:
         self.running = traced
         try:
-            return call(function, *args, **kwargs)
+            yield
         finally:
             with self._journal.watching("a `tf.function`"):
                 for report, is_new, values in traced.stashes:
@@ -133,9 +149,10 @@ class Reporter:
                         is_new.assign(False)
                         report(*(value.numpy() for value in values))
             self.running = None
+            if traced.updates:
+                self._loops.updated()
             if self.drawn[1] is None:
                 self.drawn = None, None
-            self._after_call()
             if self._graph_loop:
                 loop, self._graph_loop = self._graph_loop, None
                 self._flag().assign(True)
@@ -161,11 +178,19 @@ class Reporter:
                 report(*map(np.array, arrays))  # copies, as TensorFlow reuses its buffers
             return not self._loops.is_stopping
 
-        goes_on = tf.numpy_function(call, tensors, tf.bool)
+        # Only a variable that both use puts an inner function's reports before the outer one's.
+        if self.running.turn is None and private.is_in_inner_graph():
+            with tf.init_scope(), tf.device("CPU"):
+                self.running.turn = private.graph_variable(True)
+        turn = self.running.turn
+        with tf.control_dependencies([] if turn is None else [turn.read_value()]):
+            goes_on = tf.reshape(tf.numpy_function(call, tensors, tf.bool), [])
+        if turn is not None:
+            turn.assign(goes_on)
         if private.is_in_graph_loop():
             self.running.has_loop = True
             self._begin_graph_loop()
-            self._flag().assign(tf.reshape(goes_on, []))
+            self._flag().assign(goes_on)
 
     def _stash(self, traced: _Traced, report: Callable[..., Any], tensors: tuple[Any, ...]) -> None:
         """XLA cannot call Python, so the values wait in variables until the function returns."""

@@ -41,13 +41,14 @@ def save(watched: Watched, *, with_weights: bool) -> None:
     saved = {
         "input_shape": watched.input_shape or built_on(model),
         "pretrained": watched.pretrained,
+        "switch": watched.switch,
     }
     if has_own_code(model):
         files.own_code(serial).write_bytes(ModelPickler.dumps(model, files.folder.parent))
         if with_weights and watched.input_shape:
             inputs = np.random.default_rng(0).random((4, *watched.input_shape), "float32")
             with state_kept(model):
-                outputs = _first(model(inputs, training=False))
+                outputs = _first(_switched(model, watched.switch)(inputs, training=False))
             np.savez(files.own_outputs(serial), inputs=inputs, outputs=outputs)
     else:
         # Losses, optimizers and schedules may be the student's code, and predicting needs none.
@@ -98,18 +99,19 @@ class LoadedKerasModel:
         self._layers: list[Any] = []
         random.seed(0)  # a random layer takes its seed from here when it is made
         if task.own_code:
-            self._model = pickle.loads(files.own_code(serial).read_bytes())
+            model = pickle.loads(files.own_code(serial).read_bytes())
         else:
-            self._model = _from_config(saved["model"], task)
+            model = _from_config(saved["model"], task)
+        self._model = _switched(model, saved["switch"])
         if not has_graph(self._model):
             with state_kept(self._model):
                 self._model(np.zeros((1, *self._shape), "float32"))
         elif not self._model.built:
             self._model.build((None, *self._shape))
         if task.file and task.own_code:  # the file cannot carry the student's code, only weights
-            self._model.load_weights(task.file)
+            model.load_weights(task.file)
         elif not task.file and files.weights(serial).exists():
-            self._model.load_weights(files.weights(serial))
+            model.load_weights(files.weights(serial))
         elif not task.file and files.own_outputs(serial).exists():
             with np.load(files.own_outputs(serial)) as own, state_kept(self._model):
                 ours = _first(self._model(own["inputs"], training=False))
@@ -182,6 +184,21 @@ def _first(outputs: Any) -> np.ndarray:
 
 class _Reached(BaseException):
     """Carries a layer's input out of the model, past Keras' own handling of errors."""
+
+
+def _switched(model: Any, switch: str | None) -> Any:
+    return _Switched(model, switch) if switch else model
+
+
+class _Switched(keras.Model):
+    """Takes Keras' `training`, for a model that has an argument of its own for that."""
+
+    def __init__(self, model: Any, switch: str) -> None:
+        super().__init__(name="switched")
+        self.model, self.switch, self.built = model, switch, True
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        return self.model(inputs, training=False, **{self.switch: bool(training)})
 
 
 class _InMode(keras.Model):

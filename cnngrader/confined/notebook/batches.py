@@ -19,6 +19,8 @@ from cnngrader.confined.notebook.feeds import OTHER_SAMPLE, SAME_IMAGES, Tap
 from cnngrader.confined.notebook.training import Probe
 from cnngrader.records.evidence import Evaluation, Feed
 
+STRAY_SHARE = 0.05  # of a pass: a few batches lose their stream when the loop also peeks at them
+SAME_SLOPE = 0.01  # the share by which half precision, or clipped probabilities, can change one
 MOST_COMPARED = 200_000  # images whose checksums are kept
 Figures = tuple[int, dict[str, float]]  # a batch's size, and its loss and accuracy
 
@@ -43,14 +45,21 @@ class Batch:
             scores = choices(self.outputs, "linear" if self.outputs.min() < 0 else "sigmoid")
             self.figures["accuracy"] = float(np.mean(scores.argmax(axis=1) == _classes(labels)))
 
-    def cross_entropy(self) -> float | None:
+    def cross_entropy(self, slope: np.ndarray) -> tuple[float, float] | None:
+        """A loss's term and its factor, if its slope at the outputs is that of a cross-entropy."""
         scores, labels = self.outputs, self.labels
         if scores is None or labels is None or scores.ndim != 2 or scores.shape[1] < 2:
             return None
-        logs = (
-            np.log(scores + 1e-12) if are_probabilities(scores) else special.log_softmax(scores, 1)
-        )
-        return float(-logs[np.arange(len(logs)), _classes(labels) % logs.shape[1]].mean())
+        truth = np.eye(scores.shape[1])[_classes(labels) % scores.shape[1]] / len(scores)
+        if are_probabilities(scores):
+            logs, expected = np.log(scores + 1e-12), -truth / (scores + 1e-12)
+        else:
+            logs = special.log_softmax(scores, 1)
+            expected = np.exp(logs) / len(scores) - truth
+        factor = float(np.vdot(slope, expected) / np.vdot(expected, expected))
+        if np.linalg.norm(slope - factor * expected) > SAME_SLOPE * np.linalg.norm(slope):
+            return None
+        return -factor * float(np.vdot(truth, logs)), factor
 
 
 def _classes(labels: np.ndarray) -> np.ndarray:
@@ -67,13 +76,15 @@ class Pass:
         self.marks: set[int] = set()
         self._sample, self._originals = Reservoir(wanted), Reservoir(wanted)
         self._is_plain = True  # the model got just what the stream gave
+        self._strays = 0  # images that did not come from the stream of the first
 
     def add(self, batch: Batch) -> None:
         self.size += len(batch.images)
-        if _form(batch) != _form(self.first):  # they could not be stacked
+        self._strays += len(batch.images) * (batch.stream is not self.first.stream)
+        if _form(batch)[:2] != _form(self.first)[:2]:  # they could not be stacked
             return
         self._sample.offer((batch.images, batch.labels, batch.weights))
-        if batch.original is not None:
+        if batch.original is not None and _form(batch) == _form(self.first):
             self._originals.offer((batch.original, batch.labels))
         self._is_plain &= batch.original is not None and np.array_equal(
             batch.original, batch.images
@@ -86,14 +97,16 @@ class Pass:
 
     def record(self, probe: Probe, *, training: bool, whole: bool, repeats: bool) -> int | None:
         """Without `whole`, the pass was cut short, and does not show the size of its feed."""
-        stream, wanted = self.first.stream, TRAINING_SAMPLE if training else OTHER_SAMPLE
+        is_mixed = self._strays > STRAY_SHARE * self.size  # so no one source speaks for it
+        stream = None if is_mixed else self.first.stream
+        wanted = TRAINING_SAMPLE if training else OTHER_SAMPLE
         tap = Tap(None, wanted) if stream is None else probe.feeds.tap(stream, wanted)
         # Batches that come again unchanged are as good as an array, whatever gave them.
         feed = Feed(kind="arrays" if repeats else "batches") if stream is None else tap.describe()
         tap.reservoir, tap.may_redraw = self._sample, self._is_plain
         feed.size, feed.repeats = self.size if whole else feed.size, repeats and stream is not None
         index = probe.feeds.adopt(tap, feed, training=training)
-        if index is not None and len(self._originals) and not self._is_plain:
+        if index is not None and len(self._originals) and not (self._is_plain or is_mixed):
             originals, source = self._originals.sample(), probe.journal.files.source(index)
             if not source.exists():
                 save_sample(source, *originals)

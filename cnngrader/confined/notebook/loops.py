@@ -1,10 +1,11 @@
 """Turns the batches of a hand-written loop into the record that a framework's own loop leaves.
 
-A framework reports each batch that a model is given. Those that lead to a gradient are steps. The
-innermost loop around them is an epoch. Batches that the model is only scored on are validation if
-it then trains on, and otherwise an evaluation.
+A framework reports each batch that a model is given. Those that lead to a gradient are steps. A
+round of the loop around their own loop is an epoch. Batches that the model is only scored on are
+validation if it then trains on, and otherwise an evaluation.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
@@ -34,6 +35,10 @@ FEWEST_SCORED = 16  # fewer images are a demonstration, not a measurement
 # Cut short, a loop of epochs still goes round, for the sake of the curves that it draws afterwards,
 # until its model has been given this many images.
 QUICK_IMAGES = 4_096
+# A cut loop's validation is cut too, unless it has at most this many images. Its predictions may be
+# compared with all of its labels.
+WHOLE_VALIDATION = 5_120
+MOST_ACCUMULATED = 32  # gradients that a cut loop may add up before its first update
 ROUNDING = 1e-4  # a loss that exceeds its labels' term by less than this share holds no penalty
 RESOLUTION = 2e-6  # of a loss of the usual size, in single precision
 
@@ -56,8 +61,7 @@ class LoopTraining(Training):
         super().__init__(probe, model, record)
         self.is_described = self.is_stopping = False
         self.images_since_cut = 0
-        self.loops: list[Loop] = []  # around its first step, the outermost first
-        self.batch_loop: Loop | None = None  # around its last step
+        self.loops: list[Loop] = []  # around its last step, the outermost first
         self.rounds: Counter[Loop] = Counter()  # of each of `loops`, those that have ended
         self.looks: list[Look] = []  # since its last step
         self.first_pass: Pass | None = None
@@ -69,6 +73,10 @@ class LoopTraining(Training):
         self._second_pass: set[int] = set()
         self._validation: Look | None = None
         self._validated: dict[int, dict[str, float]] = {}  # by the number of steps before it
+
+    @property
+    def batch_loop(self) -> Loop | None:
+        return self.loops[-1] if self.loops else None
 
     @property
     def epoch_loop(self) -> Loop | None:
@@ -96,16 +104,16 @@ class LoopTraining(Training):
         should_change = before and factor * abs(after - before) > 20 * RESOLUTION
         return 0 if should_change and abs(last - first) < RESOLUTION else factor
 
-    def add_step(self, batch: Batch, loops: list[Loop]) -> None:
-        record = self.record
+    def add_step(self, batch: Batch, loops: list[Loop], *, has_updated: bool) -> None:
+        record, self.loops = self.record, list(loops)
         if not self.first_pass:
-            self.first_pass, self.loops = Pass(batch, TRAINING_SAMPLE), list(loops)
+            self.first_pass = Pass(batch, TRAINING_SAMPLE)
             self._per_epoch = (length(loops[-1].items) if loops else None) or length(batch.stream)
             record.batch_size = len(batch.images)
             record.epochs_asked = (length(self.epoch_loop.items) if self.epoch_loop else 1) or 1
         elif self.looks:
             self._validate(self.looks)
-        self.looks, self.batch_loop = [], loops[-1] if loops else None
+        self.looks = []
         if not self._epoch_ends:
             self.first_pass.add(batch)
         elif len(self._epoch_ends) == 1 and len(self._second_pass) < TRAINING_SAMPLE:
@@ -114,14 +122,14 @@ class LoopTraining(Training):
         record.training_mode |= batch.in_training_mode
         may_stop_early = bool(self.epoch_loop and self.epoch_loop.may_end_early)
         goes_on = self.step(self._per_epoch, 1 if may_stop_early else record.epochs_asked)
-        self.is_stopping |= not goes_on or (record.ending == "quick" and self.steps >= QUICK_STEPS)
+        enough = QUICK_STEPS if has_updated else MOST_ACCUMULATED
+        self.is_stopping |= not goes_on or (record.ending == "quick" and self.steps >= enough)
         self.images_since_cut += len(batch.images) * self.is_stopping
 
     def end_epoch(self) -> None:
         start = self._epoch_ends[-1] if self._epoch_ends else 0
         if self.steps > start:
             self._epoch_ends.append(self.steps)
-            self._probe.models.weights.witness()
             epoch, figures = len(self._epoch_ends), _mean(self._figures[start:])
             self.announce(epoch, max(epoch, self.record.epochs_asked), figures)
 
@@ -216,17 +224,30 @@ class LoopWatch:
             self.trainings[id(model)].start(has_weights=has_weights)
         return self.trainings[id(model)]
 
+    def is_between_steps(self, model: Any) -> bool:
+        """Whether the model is in training, and the innermost loop is not one that trains it."""
+        training, running = self.trainings.get(id(model)), self.rounds.running
+        return bool(training and running and running[-1] not in training.loops)
+
     def given(self, model: Any, batch: Batch) -> None:
         self._settle()
         self._model, self.batch = model, batch
         for loop in self.rounds.running:
             loop.goes_on, loop.at_end = self._goes_on, self._end
 
-    def stepped(self) -> None:
-        """The last batch led to a gradient."""
+    def stepped(self, *, has_updated: bool = True) -> None:
+        """The last batch led to a gradient, which may only have been put aside so far."""
         if batch := self.batch:
             self.batch = None
-            self.training(self._model).add_step(batch, self.rounds.running)
+            self.training(self._model).add_step(batch, self.rounds.running, has_updated=has_updated)
+
+    def updated(self) -> None:
+        """Kernels were updated. If the steps could not be followed, quick mode still ends them."""
+        journal, trainings = self._probe.journal, self.trainings.values()
+        if journal.plan.quick and not any(training.steps for training in trainings):
+            journal.was_cut = True
+            for loop in self.rounds.running[-2:]:  # of epochs and of batches
+                loop.is_ended = True
 
     def evaluated(self, model: Any, use: Evaluation | None, figures: dict[str, float]) -> None:
         """The framework's own evaluation has run, and may turn out to be a loop's validation."""
@@ -249,7 +270,7 @@ class LoopWatch:
             return
         self.batch, training = None, self.trainings.get(id(model))
         loop = ended or next(reversed(self.rounds.running), None)
-        trains = any(loop in (*each.loops, each.batch_loop) for each in self.trainings.values())
+        trains = any(loop in each.loops for each in self.trainings.values())
         looks = training.looks if training else self._looks
         if (
             not loop
@@ -265,7 +286,11 @@ class LoopWatch:
         look.figures.append((len(batch.images), batch.figures))
         if training and training.is_stopping:
             training.images_since_cut += len(batch.images)
-            look.is_whole = trains or not look.is_within_epoch
+            batches = length(loop and loop.items) or length(batch.stream) or math.inf
+            is_small = batches * len(batch.images) <= WHOLE_VALIDATION
+            look.is_whole = (
+                trains or not look.is_within_epoch or (is_small and training.record.was_cut)
+            )
 
     def _new_look(self, model: Any, loop: object) -> Look:
         journal, training = self._probe.journal, self.trainings.get(id(model))
@@ -275,6 +300,9 @@ class LoopWatch:
     def _goes_on(self, loop: Loop) -> bool:
         with self._probe.journal.watching("a loop"):
             self._settle()
+            for training in self.trainings.values():
+                if loop is training.epoch_loop:
+                    training.end_epoch()
         verdicts = []
         for training in self.trainings.values():
             if loop is training.batch_loop:
@@ -294,6 +322,8 @@ class LoopWatch:
             self._settle(loop)
             for training in list(self.trainings.values()):
                 if loop is training.batch_loop:
+                    self._probe.models.weights.witness()
+                if loop is (training.epoch_loop or training.batch_loop):
                     training.end_epoch()
                 if loop.has_failed and loop in training.loops and not training.is_stopping:
                     training.record.ending = "error"

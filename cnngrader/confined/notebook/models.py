@@ -20,6 +20,7 @@ class Watched:
     prints: list[Fingerprint] | None = None  # its kernels when last looked at
     input_shape: list[int] | None = None  # of the images that it was trained on
     pretrained: dict[str, str] = field(default_factory=dict)  # layer name: allowed weights
+    switch: str | None = None  # an argument of the student's own that sets its training mode
     saved_as: object = None
 
 

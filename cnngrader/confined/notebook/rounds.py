@@ -20,10 +20,9 @@ from cnngrader.confined.exporting import ROUNDS
 class LoopRewriter(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         """A generator's loop makes batches, and a compiler would not know our function."""
-        yields = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node))
         names = (ast.unparse(decorator).partition("(")[0] for decorator in node.decorator_list)
         is_compiled = any(name.endswith("jit") for name in names)
-        return node if yields or is_compiled else self.generic_visit(node)
+        return node if _yields(node) or is_compiled else self.generic_visit(node)
 
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
@@ -46,6 +45,11 @@ class LoopRewriter(ast.NodeTransformer):
             ast.Tuple([], ast.Store()), _followed(forever, node), [leave, *node.body], []
         )
         return ast.copy_location(loop, node)
+
+
+def _yields(node: ast.AST) -> bool:
+    own = (part for part in ast.iter_child_nodes(node) if not isinstance(part, ast.FunctionDef))
+    return isinstance(node, ast.Yield | ast.YieldFrom) or any(map(_yields, own))
 
 
 def _followed(items: ast.expr, loop: ast.AST) -> ast.expr:
@@ -77,6 +81,7 @@ class Loop:
     may_end_early: bool
     has_failed: bool = False  # an exception ended it
     # A watcher sets these once the loop has done something of interest.
+    is_ended: bool = False
     goes_on: Callable[["Loop"], bool] | None = None
     at_end: Callable[["Loop"], None] | None = None
 
@@ -104,7 +109,7 @@ class Rounds:
         try:
             for item in items:
                 yield item
-                if loop.goes_on and not loop.goes_on(loop):
+                if loop.is_ended or (loop.goes_on and not loop.goes_on(loop)):
                     return
         except BaseException:
             loop.has_failed = not loop.may_end_early

@@ -55,11 +55,31 @@ def _watch_models(journal: Journal, runner: StatementRunner, namespace: dict[str
     assert journal.plan.framework
     models = ModelWatch(journal, namespace, framework(journal.plan.framework))
     probe = Probe(journal, runner, namespace, models, FeedWatch(journal), NumberWatch(journal))
+    runner.after_cell.append(models.survey)  # first, so that the framework knows all models
     models.framework.watch(probe)
+    _forgive_short_curves(journal)
     runner.before_statement.append(probe.numbers.count_literals)
     runner.after_statement += [models.after_statement, probe.numbers.look_at_files]
-    runner.after_cell.append(models.survey)
     return probe
+
+
+def _forgive_short_curves(journal: Journal) -> None:
+    """Training that we ended early leaves fewer points than a plot against its epochs expects."""
+
+    def draw(method: Callable[..., Any], axes: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            return method(*args, **kwargs)
+        except ValueError:
+            fits = journal.seen.fits
+            if not any(fit.ending == "time-limit" or (fit.is_loop and fit.was_cut) for fit in fits):
+                raise
+            return method([], [])
+
+    def wrap(pyplot: Any) -> None:
+        for name in ("plot", "scatter", "bar", "fill_between"):
+            wrapt.wrap_function_wrapper(pyplot.Axes, name, draw)
+
+    wrapt.register_post_import_hook(wrap, "matplotlib.pyplot")
 
 
 def _note_drawn_images(journal: Journal) -> None:
