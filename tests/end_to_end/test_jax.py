@@ -11,24 +11,24 @@ NET = """
     class Net(keras.Model):
         def __init__(self, width):
             super().__init__()
-            self.a, self.b = L.Conv2D(width, 5, strides=2), L.Conv2D(width, 3, padding="same")
+            self.a, self.b = L.Conv2D(width, 3), L.Conv2D(width, 5, padding="same")
             self.norm = L.BatchNormalization(momentum=0.8)
             self.drop, self.out = L.Dropout(0.2), L.Dense(10)
 
         def call(self, x):
             x = ops.max_pool(ops.relu(self.norm(self.a(x))), 2, 2)
-            x = ops.max(x + self.b(x), axis=(1, 2))
+            x = ops.max(ops.relu(x + self.b(x)), axis=(1, 2))
             {dropout}
             return ops.softmax(self.out(x))
 
-    model = Net(12)
-    model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["acc"])
+    model = Net(16)
+    model.compile(keras.optimizers.Adam(0.006), "sparse_categorical_crossentropy", metrics=["acc"])
 """
 SCORE = """
     own = model.evaluate(x_test, y_test, verbose=0)[1]
     print(f"[{keras.backend.backend()} {own:.3f}]")
 """
-FIT = "model.fit(x, y, epochs=4, verbose=0)"
+FIT = "model.fit(x, y, epochs=6, verbose=0)"
 ON_BATCH = "for at in range(0, 320, 32): model.train_on_batch(x[at : at + 32], y[at : at + 32])"
 SUBMISSIONS = {
     "sequential": [START, SCALED, "model = build()", FIT, SCORE],
@@ -54,6 +54,6 @@ def test_sealed_accuracy_is_near_the_notebooks_own(graded, id):
 
 def test_the_forward_pass_is_traced(graded):
     assert graded["subclassed"].statuses["regularized"] == "passed"
-    assert graded["discarded"].statuses["regularized"] == "failed"
+    assert graded["discarded"].criteria["regularized"]["found"] == "only batch normalization"
     for step in ("net/pooling", "net/merge", "net/activation"):
         assert step in graded["subclassed"].report
