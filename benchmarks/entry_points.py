@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -61,7 +62,8 @@ def entry_points(name: str, folder: Path) -> list[float]:
 if __name__ == "__main__":
     with TemporaryDirectory() as temporary:
         print("| Assignment | pytest | `grade` | GitHub's step | `check` |")
-        for name in sys.argv[1:] or shipped_names():
+        runnable = [name for name in shipped_names() if "torch" not in name or find_spec("torch")]
+        for name in sys.argv[1:] or runnable:
             row = " | ".join(f"{each:.1f}" for each in entry_points(name, Path(temporary)))
             print(f"| `{name}` | {row} |", flush=True)
         for command in [] if sys.argv[1:] else COMMANDS:

@@ -1,6 +1,8 @@
 """The pipeline: submission -> run -> examine -> evidence -> score -> result -> report."""
 
 from contextlib import suppress
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from cnngrader.common.logs import keep_log
@@ -15,6 +17,7 @@ from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.fork_servers import ForkServers
 from cnngrader.sandbox.job import OnProgress
 from cnngrader.submissions.files import Unreadable
+from cnngrader.submissions.frameworks import framework_of, why_not_gradable
 from cnngrader.submissions.names import submission_id
 from cnngrader.submissions.reader import Submission, read_submission
 
@@ -57,10 +60,19 @@ def collect(
 
     `gpu` is a value for CUDA_VISIBLE_DEVICES. None leaves every card in sight.
     """
-    keras = fork_servers.needs_keras(cell.source for cell in submission.cells if cell.number)
+    assignment = config.assignment
+    framework = framework_of(submission, assignment.frameworks)
+    if assignment.has_model:
+        config = replace(config, framework=(framework := framework or assignment.frameworks[0]))
+        if framework not in assignment.frameworks:
+            return blank_evidence(submission, config)  # which the scoring leaves to a person
+        if trouble := why_not_gradable(submission, framework):
+            return blank_evidence(submission, config).model_copy(update={"trouble": trouble})
+    elif framework not in assignment.frameworks or not find_spec(framework):
+        framework = None  # loading it beforehand only saves time
     try:
-        sandbox = fork_servers.sandbox(keras=keras)
-        failure = known_failure(sandbox, gpu, keras=keras)
+        sandbox = fork_servers.sandbox(framework)
+        failure = known_failure(sandbox, gpu, framework)
     except Exception as error:
         failure = f"{type(error).__name__}: {error}"
     if not failure:

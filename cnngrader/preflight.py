@@ -17,7 +17,7 @@ from cnngrader.common.phrases import reason_in
 from cnngrader.common.places import home
 from cnngrader.grading.blame import machine_fault
 from cnngrader.grading.score import score
-from cnngrader.records.evidence import Evidence
+from cnngrader.records.evidence import Evidence, FrameworkName
 from cnngrader.sandbox.collect import collect_in
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.environment import passed_on
@@ -34,25 +34,27 @@ class Outcome(NamedTuple):
     failure: str | None
 
 
-def known_failure(sandbox: Sandbox, gpu: str | None, *, keras: bool) -> str | None:
+def known_failure(sandbox: Sandbox, gpu: str | None, framework: FrameworkName | None) -> str | None:
     """What is broken here. A pass is remembered on disk, and a failure only for this sandbox."""
     with _one_at_a_time:
         failures = _failures.setdefault(sandbox, {})
         if gpu not in failures:
-            passed = _marker(sandbox, gpu, keras=keras).exists()
-            failures[gpu] = None if passed else try_out(sandbox, gpu, keras=keras).failure
+            passed = _marker(sandbox, gpu, framework).exists()
+            failures[gpu] = None if passed else try_out(sandbox, gpu, framework).failure
         return failures[gpu]
 
 
-def try_out(sandbox: Sandbox, gpu: str | None, *, keras: bool) -> Outcome:
+def try_out(sandbox: Sandbox, gpu: str | None, framework: FrameworkName | None) -> Outcome:
     """Grade the notebook now, whatever is remembered."""
-    folder = Path(__file__).with_name("sandbox") / "preflight" / ("keras" if keras else "kernel")
+    folder = Path(__file__).with_name("sandbox") / "preflight" / (framework or "kernel")
     assignment = load_assignment(folder)
-    config = RunConfig(assignment, "full", assignment.limits, sandbox.confined)
+    config = RunConfig(
+        assignment, "full", assignment.limits, sandbox.confined, framework=framework or "keras"
+    )
     evidence = collect_in(sandbox, read_submission(folder / "notebook.py"), config, gpu)
     failure = _failure(evidence, config)
     with suppress(OSError):  # with no home to write to, it is checked every time
-        marker = _marker(sandbox, gpu, keras=keras)
+        marker = _marker(sandbox, gpu, framework)
         if failure:
             marker.unlink(missing_ok=True)
         else:
@@ -75,14 +77,14 @@ def _failure(evidence: Evidence, config: RunConfig) -> str | None:
     return next(iter([*evidence.faults, *evidence.unsaved, *missed]), None)
 
 
-def _marker(sandbox: Sandbox, gpu: str | None, *, keras: bool) -> Path:
+def _marker(sandbox: Sandbox, gpu: str | None, framework: FrameworkName | None) -> Path:
     """Named after all that could make the outcome differ."""
     driver = Path("/proc/driver/nvidia/version")
     environment = [
         [platform.node(), platform.release(), sys.executable, sys.version, code_digest()],
         sorted(name for folder in sys.path for name in _installed_in(folder)),
-        [passed_on(), sandbox.confined, keras],
-        keras and gpu != "" and [gpu, gpu_cards(), driver.exists() and driver.read_text()],
+        [passed_on(), sandbox.confined, framework],
+        framework and gpu != "" and [gpu, gpu_cards(), driver.exists() and driver.read_text()],
     ]
     digest = hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()
     return home() / "preflight-v1" / digest[:32]

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from cnngrader.common.files import code_digest, file_digest, write_atomically
 from cnngrader.common.places import backend_name
-from cnngrader.grading.blame import USUAL_PACKAGES
+from cnngrader.grading.blame import TORCH_PACKAGES, USUAL_PACKAGES
 from cnngrader.records.evidence import Evidence, Wanted
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.environment import passed_on
@@ -36,6 +36,7 @@ def libraries(config: RunConfig) -> dict[str, str]:
     imported_as = IMPORTED_AS | {
         _normalized(project): name.lower() for name in extra for project in providers.get(name, [])
     }
+    extra = [*extra, *(TORCH_PACKAGES if "torch" in config.assignment.frameworks else ())]
     wanted = {*ALWAYS_USED, backend, *map(str.lower, [*USUAL_PACKAGES, *extra])}
     found = {"python": ".".join(platform.python_version_tuple()[:2]), "backend": backend}
     for each in distributions():

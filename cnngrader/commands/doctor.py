@@ -41,16 +41,18 @@ def examine(assignment: "Assignment | None") -> Iterator[Remark]:
     from importlib.metadata import version
 
     from cnngrader.preflight import try_out
-    from cnngrader.sandbox.fork_servers import WITH_KERAS
+    from cnngrader.sandbox.fork_servers import preload
     from cnngrader.sandbox.runner import Sandbox
 
     unconfined = why_cannot_confine()
     yield confinement(unconfined)
     yield from data(assignment)
-    with Sandbox(preload=WITH_KERAS, confine=not unconfined, hidden=[]) as sandbox:
+    if assignment and "torch" in assignment.frameworks:
+        yield pytorch(confine=not unconfined)
+    with Sandbox(preload=preload("keras"), confine=not unconfined, hidden=[]) as sandbox:
         gpu_cards()  # wakes the driver while Keras loads
-        evidence, failure = try_out(sandbox, None, keras=True)
-        failure = failure or try_out(sandbox, None, keras=False).failure
+        evidence, failure = try_out(sandbox, None, "keras")
+        failure = failure or try_out(sandbox, None, None).failure
     if failure:
         fix = _cuda_fix() if evidence.device != "CPU" or gpu_failure_in(failure) else _backend_fix()
         yield Remark("problem", "backend", f"The grader's test notebook fails: {failure}.", fix)
@@ -63,6 +65,23 @@ def examine(assignment: "Assignment | None") -> Iterator[Remark]:
         needed=bool(assignment and assignment.gpu),
         log=evidence.logs.get("kernel", ""),
     )
+
+
+def pytorch(*, confine: bool) -> Remark:
+    from importlib.util import find_spec
+
+    from cnngrader.preflight import try_out
+    from cnngrader.sandbox.fork_servers import preload
+    from cnngrader.sandbox.runner import Sandbox
+
+    fix = "Install cnngrader with its `torch` extra."
+    if not find_spec("torch") or not find_spec("torchvision"):
+        return Remark("problem", "PyTorch", "The assignment allows it, but it is not here.", fix)
+    with Sandbox(preload=preload("torch"), confine=confine, hidden=[]) as sandbox:
+        evidence, failure = try_out(sandbox, None, "torch")
+    if failure:
+        return Remark("problem", "PyTorch", f"The grader's test notebook fails: {failure}.", fix)
+    return Remark("ok", "PyTorch", f"It grades the test notebook correctly, on {evidence.device}.")
 
 
 def confinement(why_not: str | None) -> Remark:

@@ -19,6 +19,7 @@ USUAL_PACKAGES = {
     *("tensorflow_datasets", "tensorboard", "keras_tuner", "visualkeras", "ipywidgets", "yaml"),
     *("kagglehub", "gdown", "albumentations"),
 }
+TORCH_PACKAGES = {"torchmetrics", "torchsummary", "torchinfo", "torchviz", "timm"}
 PARTLY_SERVED = ("tensorflow_datasets.", "kagglehub.")  # the grader imitates a part of each
 # What a history or checkpoint of a few steps, instead of many epochs, can lead to.
 CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}
@@ -92,7 +93,8 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
         error = next((each for each in earlier if each.needs_outside), error)
     summary = describe_error(error)
     module = error.missing if error.kind == "ModuleNotFoundError" else None
-    if module in {*USUAL_PACKAGES, *assignment.packages}:
+    usual = USUAL_PACKAGES | (TORCH_PACKAGES if evidence.framework == "torch" else set())
+    if module in {*usual, *assignment.packages}:
         return Ungraded(
             "grader",
             f"Code cell {error.cell} imports `{module}`, which is allowed but not installed on "

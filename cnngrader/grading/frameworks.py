@@ -11,6 +11,7 @@ from cnngrader.records.evidence import Error, Evidence, Fit, OldIdiom
 
 class KerasWording:
     name = "Keras"
+    finds_logits = True  # behind a softmax, so a loss that expects them does no harm
 
     # Terms, for use within a sentence
     fit = "`fit`"
@@ -72,6 +73,7 @@ class KerasWording:
         "One way is `layers.RandomFlip('horizontal')` and `layers.RandomTranslation(0.1, 0.1)` "
         "straight after the model's `Input`."
     )
+    use_layers = "Put the layers at the start of the model, or map them over the training data set."
     use_generator = "Pass `generator.flow(x_train, y_train)` to {trainer} in place of the arrays."
     keep_labels = "Have the function that you map return `(augment(images), labels)`."
     preview = "with `training=True` for layers"
@@ -119,9 +121,6 @@ class KerasWording:
     checkpoint_file = r"\.(keras|h5|hdf5)\b(?!/)"
     not_compiled = "You must call `compile"
     explanations: ClassVar = {
-        r"^ModuleNotFoundError: No module named 'torch(vision)?'": (
-            "Only Keras models are graded. Build and train yours with `keras`."
-        ),
         r"is incompatible with the layer|Invalid input shape": (
             "The images do not have the shape that the model's `Input` declares. "
             "Print `x_train.shape[1:]` and make the two agree."
@@ -190,11 +189,108 @@ _KERAS_2_ERRORS = {
         "from keras.layers import ...  # and so on, from keras.layers, .models or .utils"
     ),
 }
-_WORDINGS = {"keras": KerasWording()}
+
+
+class TorchWording(KerasWording):
+    name = "PyTorch"
+    finds_logits = False
+
+    fit = "your training loop"
+    evaluate = "your test loop"
+    dense = "`Linear`"
+    convolution = "`Conv2d`"
+    from_logits = "a loss that takes raw scores, as `CrossEntropyLoss` does"
+    relu = "a `ReLU` after it"
+    batch_normalization = "`nn.BatchNorm2d(channels)`"
+    split = "`train_set, val_set = random_split(train_set, [0.9, 0.1])`"
+    random_layers: ClassVar = {
+        "flip": "`RandomHorizontalFlip()`",
+        "rotation": "`RandomRotation(15)`",
+        "zoom": "`RandomAffine(0, scale=(0.9, 1.1))`",
+        "shift": "`RandomAffine(0, translate=(0.1, 0.1))`",
+    }
+
+    build = "Build one with `nn.Sequential` or a subclass of `nn.Module`, and make an instance."
+    add_layer: ClassVar = {
+        "batch-normalization": "Add `nn.BatchNorm2d(channels)` after each convolution.",
+        "pooling": "Add `nn.MaxPool2d(2)` after a convolution to shrink its feature maps.",
+        "dropout": "Add `nn.Dropout(0.3)` before your last `Linear` layer.",
+        "scaling": "Start `forward` with `x = x / 255`.",
+    }
+    block = "A block is one or more `Conv2d` layers followed by `MaxPool2d(2)`."
+    normalized_block = "Repeat `Conv2d`, `BatchNorm2d` and `ReLU`, and pool now and then."
+    flattening = "`nn.Flatten()`"
+    pool_more = "pool more before you flatten, so that the `Linear` layer has fewer weights"
+    input_of = "a first layer for images of {shape}"
+    dense_of = "`nn.Linear(features, {units})`"
+    activation_of = "a `{name}` after it"
+    training_mode = "Call `model.train()` at the start of every epoch."
+    use_layers = "Add them to the `Compose` of your training set, and to that alone."
+
+    validate = "Keep some images out of training, and score the model on them after each epoch."
+    split_folder = "Split it with `random_split`, giving validation a share of {share:g}."
+    same_split = "Draw both parts from one `random_split`."
+    check_classes = "check `classes`"
+    scale = "Add `transforms.ToTensor()`, or divide the images by 255."
+    places_to_scale = "with `ToTensor()`, which divides by 255, or by hand"
+    standardize = "give `transforms.Normalize` the mean and deviation of the training images"
+
+    augment = (
+        "One way is `RandomHorizontalFlip()` and `RandomCrop(32, padding=3)` in the training "
+        "set's `Compose`."
+    )
+    keep_labels = "Have your data set return `(transform(image), label)`."
+    preview = "by calling your transform"
+    brightness_range = "Put `ColorJitter` before `Normalize`, and lower its `brightness`."
+    rotation_unit = "`RandomRotation` takes degrees, and turns that far either way."
+
+    no_loss = "Your model is never given a loss."
+    set_loss = "Train it with `nn.CrossEntropyLoss()` and an optimizer."
+    train = "For each batch, call `loss.backward()` and then `optimizer.step()`."
+    weights_persist = "A new optimizer does not reset weights."
+    test = "End by scoring the model on the test images, after `model.eval()`."
+    keep_one_checkpoint = "Save each checkpoint over the last."
+
+    def use_loss(self, loss: str, *, in_loop: bool) -> str:
+        name = "BCEWithLogitsLoss" if loss.startswith("binary") else "CrossEntropyLoss"
+        return f"Use `nn.{name}()` as your loss, on the model's raw scores."
+
+    def freeze_base(self, *, in_loop: bool) -> str:
+        return "Call `base.requires_grad_(False)` before your loop"
+
+    def falling_rate(self, peak: float) -> str:
+        return (
+            f"make `OneCycleLR(optimizer, {peak:.2g}, total_steps=epochs * len(loader))`, and call "
+            "its `step()` after every batch"
+        )
+
+    out_of_memory = "OutOfMemoryError"
+    no_data = "num_samples should be a positive|Couldn't find any class folder|n_samples=0"
+    checkpoint_file = r"\.(pth?|ckpt)\b(?!/)"
+    explanations: ClassVar = {
+        r"mat1 and mat2 shapes cannot be multiplied|is invalid for input of size": (
+            "The flattened feature map does not have the size that the first `Linear` expects. "
+            "Print `x.shape` just before you flatten."
+        ),
+        r"expected input.* to have \d+ channels": (
+            "PyTorch wants channels first, and each layer's `in_channels` to be the last one's "
+            "`out_channels`. For arrays, use `permute(0, 3, 1, 2)`."
+        ),
+        r"Target \d+ is out of bounds": "The last `Linear` layer needs one output for each class.",
+        r"target tensor expected|expected (scalar|target) (d)?type": (
+            "`CrossEntropyLoss` wants one class number for each image: `labels.view(-1).long()`."
+        ),
+    }
+
+    def line_for_error(self, error: Error) -> str | None:
+        return None
+
+
+WORDINGS = {"keras": KerasWording(), "torch": TorchWording()}
 
 
 def wording_for(evidence: Evidence) -> KerasWording:
-    return _WORDINGS[evidence.framework]
+    return WORDINGS[evidence.framework]
 
 
 def first_match(table: dict[str, str], error: Error) -> str | None:

@@ -13,6 +13,7 @@ from cnngrader.common.places import CHECKS_FILE
 from cnngrader.grading import blame, commentary
 from cnngrader.grading.blame import LeftOut, Missing, Ungraded
 from cnngrader.grading.choice import choose, work_for
+from cnngrader.grading.frameworks import WORDINGS
 from cnngrader.grading.registry import Verdict, diagnose
 from cnngrader.grading.work import NEEDS_A_RUN, Work
 from cnngrader.records.evidence import Evidence
@@ -168,6 +169,10 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
     if work.raw_evidence.trouble:
         message = f"The grader could not finish: `{work.raw_evidence.trouble}`."
         raise Ungraded("grader", message, SEE_DOCTOR)
+    if work.assignment.has_model and work.raw_evidence.framework not in work.assignment.frameworks:
+        allowed = " or ".join(WORDINGS[name].name for name in work.assignment.frameworks)
+        message = f"This is written for {work.wording.name}, and the assignment asks for {allowed}."
+        raise Ungraded("review", f"{message} It was not run.", f"Do the work in {allowed}.")
     for name in (*row.roles, *map(row.options.get, ("variable", "function"))):
         if name and name not in work.raw_evidence.wanted.names:  # the rubric has changed since
             raise Ungraded("grader", f"`{name}` was not collected when this ran. Run it again.")

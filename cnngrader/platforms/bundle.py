@@ -78,7 +78,8 @@ class Bundle:
         load_assignment(own)  # fails here, not on the platform, if checks.py lacks a file
         name = own.relative_to(folder).as_posix()
         PlatformJob(assignment=name, mode=self.mode, time_limit=self.time_limit).write(folder)
-        lines = [self._grader(folder), *_pins(self.assignment.packages)]
+        extra = ["torch", "torchvision"] if "torch" in self.assignment.frameworks else []
+        lines = [self._grader(folder), *_pins([*extra, *self.assignment.packages])]
         (folder / "requirements.txt").write_text("\n".join(lines) + "\n", "utf-8")
         for path in [*self._data(with_secret), *self._own_weights()]:
             _copy(path, folder / HOME / path.relative_to(home()))

@@ -35,6 +35,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Base64 = Annotated[str, Field(max_length=2_000_000, pattern=r"^[A-Za-z0-9+/=]*$")]
 Shape = Annotated[list[Count | None], Field(max_length=8)]  # without the batch axis
 Curve = Annotated[list[float | None], Field(max_length=MAX_EPOCHS)]  # None: NaN, or not taken
+FrameworkName = Literal["keras", "torch"]
 Mode = Literal["full", "quick", "submitted-model", "inline"]
 
 
@@ -182,7 +183,7 @@ class Feed(Record):
     """One source of images that a model trained or was scored on. Written by the probe."""
 
     # "batches" are those that a loop of the student's own gave the model.
-    kind: Literal["arrays", "image-generator", "generator", "tf.data", "batches", "other"]
+    kind: Literal["arrays", "image-generator", "generator", "tf.data", "loader", "batches", "other"]
     size: Count | None = None  # images in one pass, where known
     image_shape: Shape = []
     labels: Literal["sparse", "one-hot", "none"] = "none"
@@ -222,6 +223,22 @@ class OldIdiom(Record):
     values: Annotated[list[Name], Field(max_length=4)] = []  # the student's own, for the advice
 
 
+SlipName = Literal[
+    "gradients-not-cleared",
+    "optimizer-of-another-model",
+    "scheduler-not-stepped",
+    "scored-in-training-mode",
+    "training-mode-not-restored",
+]
+
+
+class Slip(Record):
+    """A mistake that a hand-written loop was seen to make. Written by the probe."""
+
+    cell: Count
+    name: SlipName
+
+
 # Models and their training
 
 
@@ -233,6 +250,7 @@ class Compilation(Record):
     optimizer: Name  # its class, such as "Adam"
     learning_rate: float | None = None  # None for a schedule
     weight_decay: float = 0
+    weight_penalty: float = 0  # the factor of an L2 penalty that the optimizer itself applies
 
 
 Ending = Literal["finished", "early-stopping", "quick", "too-slow", "time-limit", "error"]
@@ -432,6 +450,7 @@ class Observations(Record):
     folders: Annotated[list[Folder], Field(max_length=20)] = []
     old_idioms: Annotated[list[OldIdiom], Field(max_length=50)] = []
     notes: Annotated[list[Text], Field(max_length=30)] = []  # such as a skipped `!pip install`
+    slips: Annotated[list[Slip], Field(max_length=50)] = []
     drew_images: Annotated[list[Count], Field(max_length=200)] = []  # cells that drew any
     faults: Annotated[list[Text], Field(max_length=10)] = []  # these may have spoilt any record
     unsaved: Annotated[list[Text], Field(max_length=10)] = []  # these lost only what they name
@@ -530,7 +549,7 @@ class Evidence(Observations):
     format: Literal[2] = 2
     mode: Mode
     confined: bool
-    framework: Name = "keras"  # only the code in a piece of advice depends on it
+    framework: FrameworkName = "keras"  # that the submission is written for
     seconds: float = 0
     file_name: str = ""
     wanted: Wanted

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import SHIPPED, STARTER
-from cnngrader.records.evidence import Wanted
+from cnngrader.records.evidence import FrameworkName, Wanted
 from cnngrader.records.limits import Limits
 
 FINAL_MODEL = "final_model"
@@ -107,6 +107,7 @@ class Assignment(Table):
     folders: list[Path]  # its own, then those of the assignments it extends
     title: str = Field(min_length=1)
     summary: str = ""
+    frameworks: list[FrameworkName] = Field(default=["keras"], min_length=1)  # those allowed
     dataset: str | None = None
     gpu: bool = False
     install_from: Annotated[str, AfterValidator(pip_source)] | None = None  # where pip gets us
@@ -124,7 +125,7 @@ class Assignment(Table):
 
     @property
     def has_model(self) -> bool:
-        """False when the rubric only asks questions, so that Keras need not be imported."""
+        """False when the rubric only asks questions, so that no framework need be imported."""
         return bool(self.dataset) or not all(row.answer for row in self.criteria)
 
     @property

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 MOST_TRIES = 4
 UNUSED_GPU = (
-    "This machine has an NVIDIA card that Keras could not use, so training ran on the CPU. "
+    "This machine has an NVIDIA card that could not be used, so training ran on the CPU. "
     "Install cnngrader with its `gpu` extra, and check the driver with `cnngrader doctor`."
 )
 
@@ -102,6 +102,7 @@ def blank_evidence(submission: Submission, config: RunConfig) -> Evidence:
     return Evidence(
         mode=config.mode,
         confined=config.confine,
+        framework=config.framework,
         file_name=submission.file_name,
         wanted=config.assignment.wanted,
         data=Data.model_validate(dataset, from_attributes=True) if dataset else None,

@@ -7,7 +7,7 @@ from cnngrader.common.errors import UserError
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.download import Unavailable
 from cnngrader.datasets.store import Dataset
-from cnngrader.records.evidence import BaseInput, Mode
+from cnngrader.records.evidence import BaseInput, FrameworkName, Mode
 from cnngrader.records.limits import Limits
 from cnngrader.records.messages import Weights
 from cnngrader.records.rubric import Assignment
@@ -22,6 +22,7 @@ class RunConfig:
     dataset: Dataset | None = None
     weights: dict[str, Weights] = field(default_factory=dict)  # by the file name Keras asks for
     bases: dict[str, BaseInput] = field(default_factory=dict)
+    framework: FrameworkName = "keras"  # of the submission in hand
 
     @property
     def trains_fully(self) -> bool:
@@ -62,6 +63,8 @@ def prepare(
 
 
 def require_fitting_mode(assignment: Assignment, mode: Mode) -> None:
+    if mode == "submitted-model" and assignment.frameworks != ["keras"]:
+        raise UserError(f"{assignment.name} allows PyTorch, whose saved models cannot be graded.")
     if mode == "submitted-model" and (
         assignment.roles or assignment.rows_using("reported_accuracy")
     ):

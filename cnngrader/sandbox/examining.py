@@ -194,7 +194,10 @@ class Examiners:
     ) -> tuple[Reply, Halt | None]:
         dataset, limits = self._config.dataset, self._config.limits
         task = Task(
-            kernel=self._kernel, served=dataset.served_folder if dataset else None, **details
+            kernel=self._kernel,
+            framework=self._config.framework,
+            served=dataset.served_folder if dataset else None,
+            **details,
         )
         (scratch / TASK).write_text(task.model_dump_json(), "utf-8")
         paths = (self._files.folder, task.served, task.contents, task.file, task.sealed)

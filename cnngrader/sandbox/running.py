@@ -133,7 +133,7 @@ def _plan(config: RunConfig) -> Plan:
         needs_gpu=assignment.gpu,
         seed=assignment.seed,
         limits=config.limits,
-        framework="keras" if assignment.has_model else None,
+        framework=config.framework if assignment.has_model else None,
         served=config.dataset.served_folder if config.dataset else None,
         weights=config.weights,
         variables=wanted.variables,

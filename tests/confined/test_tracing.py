@@ -120,6 +120,23 @@ OWN_STEP = (
     model.compile("adam")
 """
 )
+STEP_WITH_DROPOUT = """
+    class Stepping(keras.Model):
+        def train_step(self, batch):
+            with tf.GradientTape() as tape:
+                loss = self.compute_loss(y=batch[1], y_pred=self(batch[0]{mode}))
+            self.optimizer.apply(tape.gradient(loss, self.weights), self.weights)
+            return {{"loss": loss}}
+
+    images = keras.Input((32, 32, 3))
+    x = L.Dropout(0.3)(L.GlobalMaxPooling2D()(L.Conv2D(4, 3)(images)))
+    model = Stepping(images, L.Dense(10)(x))
+    model.compile("sgd", "mse")
+    data = tf.ones((2, 32, 32, 3)), tf.ones((2, 10))
+    model.fit(*data, verbose=0)
+    model.fit(*data, validation_data=data, verbose=0)
+"""
+MODES = {"step-trains": ", training=True", "step-forgets": ""}
 CHANGED_LATER = NET.format(decorator="@tf.function", middle="x = ops.mean(x, (1, 2))").replace(
     "model(tf.zeros((1, 32, 32, 3)))", "model.out = L.Dense(7)"
 )
@@ -133,6 +150,7 @@ def graded(tmp_path_factory):
     cells |= {"own-kernels": OWN_KERNELS, "graph": FUNCTIONS_IN_A_GRAPH}
     cells |= {"every-kind": EVERY_KIND, "changed-later": CHANGED_LATER, "gated": GATED}
     cells["own-step"] = OWN_STEP
+    cells |= {id: STEP_WITH_DROPOUT.format(mode=mode) for id, mode in MODES.items()}
     submissions = {id: [IMPORTS, code] for id, code in cells.items()}
     with Grader(tmp_path_factory.mktemp("tracing"), "regularized-cnn", submissions) as grader:
         yield grader
@@ -176,6 +194,12 @@ def test_a_branch_behind_a_learned_factor_that_starts_at_zero_counts(graded):
 
 def test_a_loss_inside_a_train_step_goes_to_a_person(graded):
     assert graded("own-step").criteria["loss"].reason == "review"
+
+
+@pytest.mark.parametrize("id", MODES)
+def test_dropout_counts_only_if_a_train_step_switches_it_on(graded, id):
+    assert ("dropout" in roles(graded(id))) == bool(MODES[id])
+    assert ("training-mode-off" in graded(id).findings) != bool(MODES[id])
 
 
 def test_the_rate_of_functional_dropout_is_measured(graded):

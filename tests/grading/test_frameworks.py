@@ -17,7 +17,11 @@ KERAS = re.compile(
 
 @pytest.mark.parametrize(
     "file",
-    [file for file in Path(topics.__file__).parent.glob("*.py") if file.stem != "keras"],
+    [
+        file
+        for file in Path(topics.__file__).parent.glob("*.py")
+        if file.stem not in ("keras", "torch")
+    ],
     ids=lambda file: file.stem,
 )
 def test_a_topic_holds_no_keras_spelling(file):

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from importlib import import_module
 from typing import Any
 
 import cloudpickle
@@ -24,6 +25,7 @@ def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:
         device="",
         file_name="this notebook",
         wanted=wanted,
+        framework=assignment.frameworks[0],
     )
     # The students' own code runs here, and what it prints would show the cases.
     with random_state_kept(), redirect_stdout(io.StringIO()):
@@ -32,10 +34,10 @@ def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:
         for name, cases in wanted.calls.items():
             if callable(namespace.get(name)):
                 evidence.calls[name] = list(_calls(namespace[name], cases))
-        if assignment.has_model and "keras" in sys.modules:
-            from cnngrader.commands.inline.models import add_models
-
-            add_models(evidence, namespace)
+        for framework in assignment.frameworks if assignment.has_model else ():
+            if framework in sys.modules and not evidence.models:
+                import_module(f"{__package__}.{framework}").add_models(evidence, namespace)
+                evidence.framework = framework
     evidence.seconds = time.monotonic() - started
     return evidence
 

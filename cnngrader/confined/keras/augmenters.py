@@ -8,9 +8,9 @@ from typing import Any
 import keras
 
 from cnngrader.confined.keras import private
-from cnngrader.confined.keras.patching import wrap_method
 from cnngrader.confined.notebook.failures import is_students
 from cnngrader.confined.notebook.journal import Journal
+from cnngrader.confined.patching import wrap_method
 from cnngrader.records.evidence import Augmenter, Feed
 
 _OTHER_AUGMENTERS = {"RandAugment", "AugMix", "MixUp", "CutMix"}

@@ -3,10 +3,11 @@
 import inspect
 import itertools
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
+from unittest.mock import patch
 
 import keras
 
@@ -15,12 +16,12 @@ from cnngrader.confined.keras.augmenters import AugmenterWatch
 from cnngrader.confined.keras.cutting import IMAGES, Arguments, Cutter, pad, whole
 from cnngrader.confined.keras.loops import KerasLoopWatch, figures_in
 from cnngrader.confined.keras.models import KerasModelWatch, compiled, describe_compilation
-from cnngrader.confined.keras.patching import wrap_method
 from cnngrader.confined.measure.samples import to_array
 from cnngrader.confined.notebook.journal import KernelEnded
 from cnngrader.confined.notebook.loops import is_worth_recording
 from cnngrader.confined.notebook.statements import TimeLimit
 from cnngrader.confined.notebook.training import Probe, Training
+from cnngrader.confined.patching import wrap_method
 from cnngrader.records.evidence import Evaluation, Fit
 
 USUAL_BATCH = 128  # a loop's batch of up to this size is one, even if `fit` splits it
@@ -54,6 +55,7 @@ class FitWatch:
         self._models, self._augmenters, self._loops = models, augmenters, loops
         self._cutter = Cutter(probe.feeds)
         self._fits = 0
+        self._dropout_modes: dict[int, set[bool]] = {}  # by the model's serial
         wrap_method(keras.Model, "fit", self._fit)
 
     def _fit(self, fit: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
@@ -112,7 +114,7 @@ class FitWatch:
                 self._feeds.glance(record.validation)
                 raise KernelEnded(halt)
             self._augmenters.training = True
-            with self._loops.deaf():
+            with self._loops.deaf(), self._noting_dropout(model, training):
                 return fit(model, **arguments)
         except BaseException as error:
             record.ending = "time-limit" if isinstance(error, TimeLimit) else "error"
@@ -125,6 +127,24 @@ class FitWatch:
                 self._feeds.settle(record.validation)
                 self._count_images(model, record)
                 training.finish(counts=bool(training.steps or skipped or halt))
+
+    @contextmanager
+    def _noting_dropout(self, model: Any, running: Training) -> Iterator[None]:
+        """A `train_step` of the student's own may forget to switch it on."""
+        if type(model).train_step is keras.Model.train_step:
+            yield
+            return
+        # Kept from fit to fit, since a step is traced only once.
+        modes = self._dropout_modes.setdefault(running.watched.record.serial, set())
+        call = keras.layers.Dropout.call
+
+        def note(layer: Any, inputs: Any, training: Any = False) -> Any:
+            modes.add(training is not None and training is not False)
+            return call(layer, inputs, training)
+
+        with patch.object(keras.layers.Dropout, "call", note):
+            yield
+        running.record.training_mode = not running.steps or modes != {False}
 
     def _describe(self, model: Any, arguments: Arguments) -> Fit:
         x, y, validation = arguments["x"], arguments["y"], arguments["validation_data"]

@@ -14,9 +14,9 @@ import keras
 
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.models import LOAD_MODEL
-from cnngrader.confined.keras.patching import wrap_method
 from cnngrader.confined.notebook.failures import is_students
 from cnngrader.confined.notebook.journal import Journal
+from cnngrader.confined.patching import wrap_method
 
 ROOTS = ("keras", "tensorflow.keras", "keras._tf_keras.keras")  # the last is `tf.keras`
 # Each of Keras 3's modules, and the old ones inside it whose names it now holds.

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from cnngrader.confined.exporting import clip
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import RANDOM_LAYERS
-from cnngrader.confined.measure.dataflow import Fields
+from cnngrader.confined.measure.dataflow import SMALLEST_RATE, Fields
 from cnngrader.records.evidence import Role, Variant
 
 # The first of these found in the name of a layer's class, or of a Keras class it extends.
@@ -49,7 +49,6 @@ BACKEND_ACTIVATIONS = {
     "swish": "silu",
     "leaky_relu": "leaky_relu",
 }
-SMALLEST_RATE = 0.01  # of dropout: below this it changes nothing that could be measured
 SMALLEST_PENALTY = 1e-8  # below this it is lost in the rounding of the loss
 
 

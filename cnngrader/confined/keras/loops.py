@@ -21,12 +21,13 @@ from cnngrader.confined.keras.models import (
     describe_optimizer,
     is_model,
 )
-from cnngrader.confined.keras.patching import Exported, wrap_method, wrapped
 from cnngrader.confined.keras.reporting import ON_TENSORFLOW, Reporter
 from cnngrader.confined.measure.samples import row_weights, split_batch, to_array
 from cnngrader.confined.notebook.batches import Batch, are_probabilities
-from cnngrader.confined.notebook.loops import ROUNDING, LoopTraining, LoopWatch
+from cnngrader.confined.notebook.loops import LoopTraining, LoopWatch
+from cnngrader.confined.notebook.losses import weigh_loss
 from cnngrader.confined.notebook.training import Probe
+from cnngrader.confined.patching import Exported, wrap_method, wrapped
 
 if ON_TENSORFLOW:
     import tensorflow as tf
@@ -259,33 +260,16 @@ class KerasLoopWatch:
         """`parts` are the loss's values, or else the outputs, each followed by its slope."""
         if not (batch := self.loops.batch) or batch.outputs is None:
             return
-        training, term, scale = self.loops.training(last.model), None, 1.0
+        training = self.loops.training(last.model)
         if training.record.training_mode and not batch.in_training_mode and not last.optimizer:
             # One function may serve for both, and take a gradient that validation has no use for.
             last.if_applied = partial(self._step, last, total, *parts)
             return
-        if parts and last.loss_values:
-            values, slopes = parts[::2], parts[1::2]
-            term = float(sum(map(np.vdot, values, slopes)))
-            scale = float(sum(slope.sum() for slope in slopes))
-            if [each.shape for each in slopes] == [
-                batch.images.shape[:1]
-            ] and batch.weights is None:
-                batch.weights = slopes[0]
-        elif parts and (slope := parts[1]).ndim == 2:
-            if batch.labels is None:
-                batch.label(slope.argmin(axis=1) if slope.shape[1] > 1 else 1 * (slope[:, 0] < 0))
-            term, scale = batch.cross_entropy(slope) or (None, 1.0)
-        batch.figures.setdefault("loss", float(total) / (scale or 1))
+        named = weigh_loss(training, batch, float(total), parts, is_own=not last.loss_values)
+        if named and not last.loss and not training.steps:
+            last.loss, last.from_logits = named
         self._augmenters.trained_in_loop([each for each, _ in self._ahead])
         first = self._stepped.setdefault(training, last)
-        if term and scale > 0 and np.isfinite(term + total):
-            excess = (float(total) - term) / scale
-            if not last.loss and not training.steps and abs(excess) <= ROUNDING * term / scale:
-                is_one_hot = batch.labels is not None and batch.labels.size > len(batch.images)
-                last.loss = f"{'' if is_one_hot else 'sparse_'}categorical_crossentropy"
-                last.from_logits = not are_probabilities(batch.outputs)
-            training.add_excess(excess, term / scale)
         self.loops.stepped(has_updated=first.optimizer is not None)
 
     def _apply(

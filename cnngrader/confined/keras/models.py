@@ -15,7 +15,6 @@ import numpy as np
 from cnngrader.confined.exporting import clip
 from cnngrader.confined.framework import Kernel
 from cnngrader.confined.keras import private
-from cnngrader.confined.keras.patching import Exported, wrap_method
 from cnngrader.confined.notebook.failures import is_students
 from cnngrader.confined.notebook.models import Watched
 from cnngrader.confined.notebook.numbers import SMALLEST_SMUGGLED
@@ -23,6 +22,7 @@ from cnngrader.confined.notebook.parsing import Statement
 from cnngrader.confined.notebook.statements import Consequence
 from cnngrader.confined.notebook.training import Probe
 from cnngrader.confined.notebook.weights import fingerprint
+from cnngrader.confined.patching import Exported, wrap_method
 from cnngrader.records.evidence import Compilation, Fit
 
 if private.HAS_TENSORFLOW:

@@ -18,7 +18,15 @@ from cnngrader.confined.exporting import clip
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import RANDOM_LAYERS
 from cnngrader.confined.keras.layers import describe_layer, own_weights
-from cnngrader.confined.measure.dataflow import BATCH, DataFlow, Fields, Hint, Step, acting_on
+from cnngrader.confined.measure.dataflow import (
+    BATCH,
+    DataFlow,
+    Fields,
+    Hint,
+    Step,
+    acting_on,
+    ignore_late_dropout,
+)
 from cnngrader.records.evidence import Layer, Network
 
 ANY_SIDE = 32  # for a model that takes images of any size
@@ -45,10 +53,7 @@ def trace(
         last = walk.run(model, ((given,), {}), images, "", training=training or None)[0]
     steps = acting_on(last, walk.steps)
     layers = list(_described(steps, pretrained))
-    weighted = [at for at, layer in enumerate(layers) if layer.role in ("convolution", "dense")]
-    # After the last weights, dropout regularizes nothing and only hides the training accuracy.
-    for layer in layers[max(weighted, default=len(layers)) :]:
-        layer.active &= layer.role != "dropout"
+    ignore_late_dropout(layers)
     network = Network(
         style=style if has_graph(model) else "subclassed",
         input_shape=list(images[0].shape[1:]),

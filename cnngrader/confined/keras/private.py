@@ -15,7 +15,7 @@ import numpy as np
 from keras.src.legacy.preprocessing import image as legacy_images
 from keras.src.trainers import data_adapters
 
-from cnngrader.confined.keras.patching import wrap_method
+from cnngrader.confined.patching import wrap_method
 
 HAS_TENSORFLOW = bool(find_spec("tensorflow"))
 if HAS_TENSORFLOW:

@@ -13,9 +13,9 @@ import keras
 import numpy as np
 from keras.src.trainers import data_adapters
 
-from cnngrader.confined.keras.patching import wrap_method
 from cnngrader.confined.keras.private import HAS_TENSORFLOW, graph_variable
 from cnngrader.confined.notebook.randomness import entropy
+from cnngrader.confined.patching import wrap_method
 
 if HAS_TENSORFLOW:
     import tensorflow as tf

@@ -16,12 +16,12 @@ import keras
 import numpy as np
 
 from cnngrader.confined.keras import private
-from cnngrader.confined.keras.patching import wrap_method
 from cnngrader.confined.measure.samples import to_array
 from cnngrader.confined.notebook.failures import is_students
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.loops import LoopWatch
 from cnngrader.confined.notebook.rounds import Loop
+from cnngrader.confined.patching import wrap_method
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if ON_TENSORFLOW:

@@ -8,16 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
-from cnngrader import datasets
 from cnngrader.confined.exporting import clip
-from cnngrader.confined.keras.patching import Exported, wrap_method
 from cnngrader.confined.keras.private import ImageDataGenerator
 from cnngrader.confined.notebook import cifar_files, downloads
 from cnngrader.confined.notebook.journal import Journal
-from cnngrader.confined.notebook.stand_ins import NotAllowed, NotAvailable, StandIns
-from cnngrader.datasets.images import SIDE, Arrays, Served
+from cnngrader.confined.notebook.stand_ins import (
+    NotAllowed,
+    NotAvailable,
+    StandIns,
+    other_data,
+    serve_arrays,
+)
+from cnngrader.confined.patching import Exported, wrap_method
+from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import Folder
 
 _LOAD_CIFAR = Exported(keras.datasets.cifar10.load_data)
@@ -34,26 +38,11 @@ class Server:
         self._old_folder: Path | None = None  # where Keras 2 would have unpacked the data set
         self._outer_folder: Path | None = None  # what `get_file` gave a Keras 2 tutorial's call
         _PLOT_MODEL.wrap(_draw_if_possible)
-        datasets.load = self._load
-        _LOAD_CIFAR.wrap(lambda _: self._load("cifar10"))
+        load = serve_arrays(journal)
+        _LOAD_CIFAR.wrap(lambda _: load("cifar10"))
         _GET_FILE.wrap(self._get_file)
         _FROM_DIRECTORY.wrap(self._open_folder)
         wrap_method(ImageDataGenerator, "flow_from_directory", self._open_folder)
-
-    def _load(self, name: str) -> Arrays:
-        if not self._served:
-            self._journal.note(
-                "This assignment needs no data, so noise of the usual shapes was served."
-            )
-            return _noise()
-        if self._served.name != name:
-            raise self._other_data()
-        return self._served.arrays()
-
-    def _other_data(self) -> NotAllowed:
-        if not self._served:
-            return NotAllowed("this assignment serves no data set")
-        return NotAllowed(f"only the {self._served.name} data set is served for this assignment")
 
     def _get_file(self, get_file: Callable[..., str], *arguments: Any, **keywords: Any) -> str:
         call = inspect.signature(get_file).bind(*arguments, **keywords).arguments
@@ -73,7 +62,7 @@ class Server:
             )
         is_served = self._served and name in self._served.archive_names
         if "keras-datasets" in origin and not is_served:
-            raise self._other_data()
+            raise other_data(self._served)
         if not origin.startswith("file:"):
             archive = self._journal.scratch / "downloads" / name
             if not downloads.write_archive(origin, archive, self._journal):
@@ -146,14 +135,3 @@ def _draw_if_possible(plot_model: Callable[..., Any], *arguments: Any, **keyword
     with suppress(ImportError):
         return plot_model(*arguments, **keywords)
     return None
-
-
-def _noise() -> Arrays:
-    """For a notebook that loads CIFAR-10 only to read its shape, or to try its model out."""
-    images = np.random.default_rng(0).integers(256, size=(100, SIDE, SIDE, 3), dtype="uint8")
-    labels = np.arange(10, dtype="uint8")[:, None]
-    training, test = (
-        (np.tile(images, (size // 100, 1, 1, 1)), np.tile(labels, (size // 10, 1)))
-        for size in (50_000, 10_000)
-    )
-    return training, test

@@ -13,7 +13,10 @@ from typing import Any, Literal
 import numpy as np
 from scipy import special
 
+from cnngrader.records.evidence import Layer
+
 BATCH = 4  # with fewer images, any function of a vector could pass for a straight line
+SMALLEST_RATE = 0.01  # of dropout: below this it changes nothing that could be measured
 MOST_COMPARED = 16  # earlier values of a chain of operations
 Fields = dict[str, Any]  # of `evidence.Layer`
 Hint = Literal["product", "pooling"] | None  # what only an operation's name can tell
@@ -45,6 +48,13 @@ def acting_on(output: Step, steps: Sequence[Step]) -> list[Step]:
         if step in needed:
             needed.update(step.inputs)
     return [step for step in steps if step in needed]
+
+
+def ignore_late_dropout(layers: list[Layer]) -> None:
+    """After the last weights, dropout regularizes nothing and only hides the training accuracy."""
+    weighted = [at for at, layer in enumerate(layers) if layer.role in ("convolution", "dense")]
+    for layer in layers[max(weighted, default=len(layers)) :]:
+        layer.active &= layer.role != "dropout"
 
 
 @dataclass
@@ -183,7 +193,7 @@ def _recognized(before: np.ndarray, after: np.ndarray) -> Fields | None:
     if after.ndim == 2 and before.size == after.size:
         return (
             {"kind": "Flatten", "role": "flatten"}
-            if _close(before.ravel(), after.ravel())
+            if _close(np.sort(before[0], None), np.sort(after[0], None))
             else None
         )
     if before.ndim != 4 or after.ndim not in (2, 4) or before.shape[-1] != after.shape[-1]:

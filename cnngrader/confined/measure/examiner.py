@@ -68,6 +68,8 @@ def _as_trained(task: Task, model: LoadedModel) -> Network:
     """A loop of the student's own may leave dropout off, ignore a layer's penalty or add one."""
     assert task.model
     network, fit = model.trace(training=_was_in_training_mode(task)), task.seen.main_fit(task.model)
+    if fit and fit.compilation.weight_penalty:
+        fit.penalty = (fit.penalty or 0) + fit.compilation.weight_penalty
     if fit and fit.penalty is not None:
         declared = [layer for layer in network.layers if layer.weight_penalty]
         for layer in declared if not fit.penalty else ():

@@ -116,7 +116,7 @@ class Pass:
 
 
 @dataclass(eq=False)
-class Look:
+class Scoring:
     """A model was scored: on `images` by a loop, or by the framework's own `evaluation`."""
 
     model: Any
@@ -129,7 +129,7 @@ class Look:
     figures: list[Figures] = field(default_factory=list)
     is_whole: bool = True
 
-    def is_like(self, other: "Look") -> bool:
+    def is_like(self, other: "Scoring") -> bool:
         if self.images and other.images:
             return other.images.holds(self.images.marks)
         ours, theirs = self.evaluation, other.evaluation

@@ -12,7 +12,7 @@ from IPython.display import publish_display_data
 
 from cnngrader.confined.exporting import clip, replacing
 from cnngrader.records.events import PROGRESS
-from cnngrader.records.evidence import MAX_TEXT, Halt, Observations, OldIdiom
+from cnngrader.records.evidence import MAX_TEXT, Halt, Observations, OldIdiom, Slip, SlipName
 from cnngrader.records.messages import PLAN, KernelFiles, Plan, Position
 
 
@@ -52,6 +52,10 @@ class Journal:
         known = [(each.name, each.values) for each in self.seen.old_idioms]
         if (idiom.name, idiom.values) not in known and len(known) < 50:
             self.seen.old_idioms.append(idiom)
+
+    def slip(self, name: SlipName) -> None:
+        if all(slip.name != name or slip.cell != self.cell for slip in self.seen.slips):
+            self.seen.slips = [*self.seen.slips, Slip(cell=self.cell, name=name)][:50]
 
     def move_to(self, **position: Any) -> Halt | None:
         """Note where the kernel is. Returns what ended an earlier try there."""

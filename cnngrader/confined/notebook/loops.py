@@ -17,7 +17,7 @@ from cnngrader.confined.measure.samples import (
     TRAINING_SAMPLE,
     checksums,
 )
-from cnngrader.confined.notebook.batches import Batch, Figures, Look, Pass
+from cnngrader.confined.notebook.batches import Batch, Figures, Pass, Scoring
 from cnngrader.confined.notebook.feeds import OTHER_SAMPLE
 from cnngrader.confined.notebook.rounds import (
     Loop,
@@ -38,6 +38,7 @@ QUICK_IMAGES = 4_096
 # A cut loop's validation is cut too, unless it has at most this many images. Its predictions may be
 # compared with all of its labels.
 WHOLE_VALIDATION = 5_120
+MOST_DISTINCT = 0.6  # of the images shown, if two or more epochs showed the same ones
 MOST_ACCUMULATED = 32  # gradients that a cut loop may add up before its first update
 ROUNDING = 1e-4  # a loss that exceeds its labels' term by less than this share holds no penalty
 RESOLUTION = 2e-6  # of a loss of the usual size, in single precision
@@ -63,7 +64,7 @@ class LoopTraining(Training):
         self.images_since_cut = 0
         self.loops: list[Loop] = []  # around its last step, the outermost first
         self.rounds: Counter[Loop] = Counter()  # of each of `loops`, those that have ended
-        self.looks: list[Look] = []  # since its last step
+        self.scorings: list[Scoring] = []  # since its last step
         self.first_pass: Pass | None = None
         self._probe = probe
         self._figures: list[Figures] = []
@@ -71,7 +72,7 @@ class LoopTraining(Training):
         self._per_epoch: int | None = None
         self._excess: list[float] = []  # at its first step and its last
         self._second_pass: set[int] = set()
-        self._validation: Look | None = None
+        self._validation: Scoring | None = None
         self._validated: dict[int, dict[str, float]] = {}  # by the number of steps before it
 
     @property
@@ -111,9 +112,9 @@ class LoopTraining(Training):
             self._per_epoch = (length(loops[-1].items) if loops else None) or length(batch.stream)
             record.batch_size = len(batch.images)
             record.epochs_asked = (length(self.epoch_loop.items) if self.epoch_loop else 1) or 1
-        elif self.looks:
-            self._validate(self.looks)
-        self.looks = []
+        elif self.scorings:
+            self._pick_validation(self.scorings)
+        self.scorings = []
         if not self._epoch_ends:
             self.first_pass.add(batch)
         elif len(self._epoch_ends) == 1 and len(self._second_pass) < TRAINING_SAMPLE:
@@ -133,35 +134,38 @@ class LoopTraining(Training):
             epoch, figures = len(self._epoch_ends), _mean(self._figures[start:])
             self.announce(epoch, max(epoch, self.record.epochs_asked), figures)
 
-    def _validate(self, looks: list[Look]) -> Look | None:
-        """Take the validation from among these looks. A loop may score its training images too."""
+    def _pick_validation(self, scorings: list[Scoring]) -> Scoring | None:
+        """Which of these is the validation. A loop may score its training images too."""
         assert self.first_pass
         trained, known = self.first_pass, self._validation
         if known:
-            looks = [look for look in looks if look.is_like(known) or not look.is_whole]
+            scorings = [
+                scoring for scoring in scorings if scoring.is_like(known) or not scoring.is_whole
+            ]
         else:
-            looks = [x for x in looks if not (x.images and trained.holds(x.images.marks))]
-        if not looks:
+            scorings = [x for x in scorings if not (x.images and trained.holds(x.images.marks))]
+        if not scorings:
             return None
-        self._validation = known or looks[-1]
-        self._validated[self.steps] = _mean(looks[-1].figures)
+        self._validation = known or scorings[-1]
+        self._validated[self.steps] = _mean(scorings[-1].figures)
         evaluations = self._probe.journal.seen.evaluations
-        evaluations[:] = [use for use in evaluations if use is not looks[-1].evaluation]
-        return looks[-1]
+        evaluations[:] = [use for use in evaluations if use is not scorings[-1].evaluation]
+        return scorings[-1]
 
-    def close(self) -> list[Look]:
-        """Returns the looks after its last step that were no validation."""
+    def close(self) -> list[Scoring]:
+        """Returns the scorings after its last step that were no validation."""
         probe, record, first = self._probe, self.record, self.first_pass
         # Gradients may have been taken only to look at them.
         if not first or not (
             self.is_described or probe.models.weights.has_moved(self.watched.model)
         ):
             self.withdraw()
-            return self.looks
-        # With no step after it, a look is validation only if it is the loop's usual or only one.
+            return self.scorings
+        # A scoring after the last step may be the final test. It is validation only if it lies
+        # inside the epoch loop, and earlier epochs had one too, or there were no earlier epochs.
         is_only_epoch = record.epochs_asked == 1 or record.ending == "time-limit"
-        inside = [look for look in self.looks if look.is_within_epoch]
-        last = self._validate(inside) if self._validation or is_only_epoch else None
+        inside = [scoring for scoring in self.scorings if scoring.is_within_epoch]
+        last = self._pick_validation(inside) if self._validation or is_only_epoch else None
         is_flat, ends = len(self._epoch_ends) < 2, self._epochs_found(first)
         for start, end in pairwise([0, *ends]):
             scored = [self._validated[at] for at in self._validated if start < at <= end]
@@ -174,13 +178,13 @@ class LoopTraining(Training):
         record.epochs_asked = max(len(ends), record.epochs_asked * keeps_plan)
         repeats = first.holds(self._second_pass) and not record.was_cut
         if is_flat and len(ends) > 1:  # the first pass was all of its epochs
-            repeats, first.size = len(first.marks) < 0.6 * shown, shown // len(ends)
+            repeats, first.size = len(first.marks) < MOST_DISTINCT * shown, shown // len(ends)
         whole = not self.is_stopping or (not record.was_cut and len(ends) > 1)
         record.training = first.record(probe, training=True, whole=whole, repeats=repeats)
         record.validation = self._validation.feed(probe) if self._validation else None
         record.penalty = self._penalty()
         self.finish(counts=True)
-        return [look for look in self.looks if look is not last]
+        return [scoring for scoring in self.scorings if scoring is not last]
 
     def _epochs_found(self, first: Pass) -> list[int]:
         """The step that ends each. With no inner loop, an epoch is a pass over the images."""
@@ -207,7 +211,7 @@ class LoopWatch:
         self.batch: Batch | None = None  # the last one given, until we know what it was for
         self._model: Any = None  # that it was given to
         self._probe, self._at_finish = probe, at_finish
-        self._looks: list[Look] = []  # at models that are not in training
+        self._scorings: list[Scoring] = []  # at models that are not in training
         probe.runner.rewriters.append(LoopRewriter())
         probe.runner.after_statement.insert(0, self._end_statement)
         rewrite_helper_modules(probe.journal.scratch)
@@ -219,7 +223,7 @@ class LoopWatch:
     def training(self, model: Any, *, has_weights: bool = True) -> LoopTraining:
         """The model's running training. To start one, call this before its weights change."""
         if id(model) not in self.trainings:
-            self._record_looks()
+            self._record_scorings()
             self.trainings[id(model)] = LoopTraining(self._probe, model)
             self.trainings[id(model)].start(has_weights=has_weights)
         return self.trainings[id(model)]
@@ -253,15 +257,15 @@ class LoopWatch:
         """The framework's own evaluation has run, and may turn out to be a loop's validation."""
         if training := self.trainings.get(id(model)):
             training.images_since_cut += QUICK_IMAGES // 16 * training.is_stopping
-            training.looks.append(look := self._new_look(model, object()))
-            look.evaluation, look.figures = use, [(1, figures)]
+            training.scorings.append(scoring := self._new_scoring(model, object()))
+            scoring.evaluation, scoring.figures = use, [(1, figures)]
 
     def finish(self, model: Any) -> None:
         self._settle()
         if training := self.trainings.pop(id(model), None):
-            self._looks += training.close()
+            self._scorings += training.close()
             self._at_finish(training)
-        self._record_looks()
+        self._record_scorings()
 
     def _settle(self, ended: Loop | None = None) -> None:
         """No gradient came of the last batch, so the model was only scored on it."""
@@ -271,31 +275,33 @@ class LoopWatch:
         self.batch, training = None, self.trainings.get(id(model))
         loop = ended or next(reversed(self.rounds.running), None)
         trains = any(loop in each.loops for each in self.trainings.values())
-        looks = training.looks if training else self._looks
+        scorings = training.scorings if training else self._scorings
         if (
             not loop
             or trains
-            or not looks
-            or (looks[-1].loop, id(looks[-1].model)) != (loop, id(model))
+            or not scorings
+            or (scorings[-1].loop, id(scorings[-1].model)) != (loop, id(model))
         ):
-            self._record_looks()
-            looks.append(self._new_look(model, loop))
-        look = looks[-1]
-        look.images = look.images or Pass(batch, OTHER_SAMPLE)
-        look.images.add(batch)
-        look.figures.append((len(batch.images), batch.figures))
+            self._record_scorings()
+            scorings.append(self._new_scoring(model, loop))
+        scoring = scorings[-1]
+        scoring.images = scoring.images or Pass(batch, OTHER_SAMPLE)
+        scoring.images.add(batch)
+        scoring.figures.append((len(batch.images), batch.figures))
         if training and training.is_stopping:
             training.images_since_cut += len(batch.images)
             batches = length(loop and loop.items) or length(batch.stream) or math.inf
             is_small = batches * len(batch.images) <= WHOLE_VALIDATION
-            look.is_whole = (
-                trains or not look.is_within_epoch or (is_small and training.record.was_cut)
+            scoring.is_whole = (
+                trains or not scoring.is_within_epoch or (is_small and training.record.was_cut)
             )
 
-    def _new_look(self, model: Any, loop: object) -> Look:
+    def _new_scoring(self, model: Any, loop: object) -> Scoring:
         journal, training = self._probe.journal, self.trainings.get(id(model))
         outer = training and (training.epoch_loop or training.batch_loop)
-        return Look(model, loop, journal.cell, len(journal.seen.fits), outer in self.rounds.running)
+        return Scoring(
+            model, loop, journal.cell, len(journal.seen.fits), outer in self.rounds.running
+        )
 
     def _goes_on(self, loop: Loop) -> bool:
         with self._probe.journal.watching("a loop"):
@@ -313,8 +319,8 @@ class LoopWatch:
                 is_spent = training.rounds[loop] > 1 and training.images_since_cut > QUICK_IMAGES
                 is_late = training.record.ending == "time-limit" and loop is training.epoch_loop
                 verdicts.append(not is_spent and not is_late)
-            elif training.looks and training.looks[-1].loop is loop:
-                verdicts.append(training.looks[-1].is_whole)
+            elif training.scorings and training.scorings[-1].loop is loop:
+                verdicts.append(training.scorings[-1].is_whole)
         return any(verdicts) or not verdicts
 
     def _end(self, loop: Loop) -> None:
@@ -337,20 +343,22 @@ class LoopWatch:
         self.finish(None)
         self.batch = self._model = None
 
-    def _record_looks(self) -> None:
-        seen, looks = self._probe.journal.seen, list(self._looks)
-        self._looks.clear()
-        for look in looks:
-            if not look.images or not is_worth_recording(seen, look.cell, look.images.size):
+    def _record_scorings(self) -> None:
+        seen, scorings = self._probe.journal.seen, list(self._scorings)
+        self._scorings.clear()
+        for scoring in scorings:
+            if not scoring.images or not is_worth_recording(
+                seen, scoring.cell, scoring.images.size
+            ):
                 continue
-            if (feed := look.feed(self._probe)) is not None:
+            if (feed := scoring.feed(self._probe)) is not None:
                 seen.evaluations.append(
                     Evaluation(
-                        cell=look.cell,
-                        call="predict" if look.images.first.labels is None else "evaluate",
-                        model=self._probe.models.position(look.model),
+                        cell=scoring.cell,
+                        call="predict" if scoring.images.first.labels is None else "evaluate",
+                        model=self._probe.models.position(scoring.model),
                         feed=feed,
-                        fits_before=min(look.fits_before, len(seen.fits)),
+                        fits_before=min(scoring.fits_before, len(seen.fits)),
                     )
                 )
 

@@ -83,8 +83,7 @@ class ModelWatch:
         if not prints or prints == earlier:
             return
         weights, record = self.weights, watched.record
-        # The last kernel tells a trained model from a new head on trained layers.
-        record.fits = weights.fits_behind(prints) if prints[-1] in weights.trained else []
+        record.fits = weights.fits_behind(prints) if weights.has_trained_head(prints) else []
         changed = earlier and len(earlier) == len(prints) and set(prints) - set(earlier)
         record.outside_weights = bool(weights.outside.intersection(prints)) or not all(
             map(weights.is_known, changed or [])

@@ -3,15 +3,19 @@
 import re
 import shutil
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from cnngrader import datasets
 from cnngrader.confined.exporting import clip
 from cnngrader.confined.notebook import cifar_files
 from cnngrader.confined.notebook.journal import Journal
-from cnngrader.datasets.images import Served
+from cnngrader.datasets.images import SIDE, Arrays, Served
 
 # Whole words, since `valerie` and `latest` are neither.
 _HELD_OUT = re.compile(
@@ -49,6 +53,39 @@ def imitate_package(name: str, **members: Any) -> None:
     vars(module).update(members, __version__="0", __getattr__=_Lacking(name).__getattr__)
 
 
+def serve_arrays(journal: Journal) -> Callable[[str], Arrays]:
+    """Put the served images behind `cnngrader.datasets.load`, and return that."""
+    served = Served(journal.plan.served) if journal.plan.served else None
+
+    def load(name: str) -> Arrays:
+        if not served:
+            journal.note("This assignment needs no data, so noise of the usual shapes was served.")
+            return _noise()
+        if served.name != name:
+            raise other_data(served)
+        return served.arrays()
+
+    datasets.load = load
+    return load
+
+
+def other_data(served: Served | None) -> NotAllowed:
+    if not served:
+        return NotAllowed("this assignment serves no data set")
+    return NotAllowed(f"only the {served.name} data set is served for this assignment")
+
+
+def _noise() -> Arrays:
+    """For a notebook that loads CIFAR-10 only to read its shape, or to try its model out."""
+    images = np.random.default_rng(0).integers(256, size=(100, SIDE, SIDE, 3), dtype="uint8")
+    labels = np.arange(10, dtype="uint8")[:, None]
+    training, test = (
+        (np.tile(images, (size // 100, 1, 1, 1)), np.tile(labels, (size // 10, 1)))
+        for size in (50_000, 10_000)
+    )
+    return training, test
+
+
 def names_served_set(name: str, served: Served) -> bool:
     """Whether somebody's name for a data set, such as `dogs-vs-cats`, can mean the served one."""
     squeezed = re.sub(r"[^a-z0-9]", "", name.lower())
@@ -60,6 +97,7 @@ class StandIns:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._served = Served(journal.plan.served) if journal.plan.served else None
+        self.classes = self._served.classes if self._served else []
         self._training_folder: Path | None = None  # the missing one that we stood in for
         self._filled: dict[Path, Path] = {}  # folders on Kaggle, and what filled them
 

@@ -62,6 +62,8 @@ class WeightWatch:
         self.outside: set[Fingerprint] = set()
         self.pretrained: dict[Fingerprint, str] = {}
         self.running: dict[int, _Running] = {}  # by the model's id: one loop may train several
+        self.before_witness: list[Callable[[], None]] = []  # where assignments cannot be hooked
+        self._idle: set[Fingerprint] = set()  # a fit left them as they were: frozen, or unused
         self._own: set[Fingerprint] = set()  # untrained, but made and saved by this run
         self._journal, self._kernels = journal, kernels
 
@@ -70,6 +72,11 @@ class WeightWatch:
 
     def fits_behind(self, prints: list[Fingerprint]) -> list[int]:
         return sorted({fit for kernel in prints for fit in self.trained.get(kernel, [])})
+
+    def has_trained_head(self, prints: list[Fingerprint]) -> bool:
+        """The last kernel that takes part tells a trained model from a new head on its layers."""
+        last = [mark for mark in prints if mark in self.trained or mark not in self._idle][-1:]
+        return any(mark in self.trained for mark in last)
 
     def is_known(self, kernel: Fingerprint) -> bool:
         return kernel in self.trained or kernel in self.pretrained or kernel in self._own
@@ -95,15 +102,19 @@ class WeightWatch:
         """The notebook has taken a copy of its weights, which may come back later."""
         if not self._journal.busy:
             with self._journal.watching("saved weights"):
-                self._own.update(set(self.fingerprints(layer)) - self.outside)
                 self.witness()
+                for kernel in self._kernels(layer):
+                    mark = fingerprint(kernel.values)
+                    if mark not in self.outside and not self._is_smuggled(mark, kernel):
+                        self._own.add(mark)
+
+    def _is_smuggled(self, mark: Fingerprint, kernel: Kernel) -> bool:
+        is_new = mark[0] >= SMALLEST_SMUGGLED and not self.is_known(mark)
+        return is_new and looks_trained(kernel.values)
 
     def begin_fit(self, model: Any, kernels: list[Kernel], record: Fit, position: int) -> None:
         start = {fingerprint(kernel.values): kernel for kernel in kernels}
-        for mark, kernel in start.items():
-            is_new = mark[0] >= SMALLEST_SMUGGLED and not self.is_known(mark)
-            if is_new and looks_trained(kernel.values):
-                self.outside.add(mark)
+        self.outside |= {mark for mark in start if self._is_smuggled(mark, start[mark])}
         earlier, is_tainted = self.fits_behind(list(start)), not self.outside.isdisjoint(start)
         self.running[id(model)] = _Running(
             model,
@@ -124,6 +135,8 @@ class WeightWatch:
 
     def witness(self) -> None:
         """Note the kernels that running fits have made so far, as a checkpoint may keep them."""
+        for look_for_assignments in self.before_witness:
+            look_for_assignments()
         for fit in self.running.values():
             changed = set(self.fingerprints(fit.model)) - fit.start - self.outside
             self.trained.update(dict.fromkeys(changed - self.trained.keys(), fit.lineage))
@@ -136,6 +149,7 @@ class WeightWatch:
             if not stepped or not (fit := self.running.get(id(model))):
                 return None
             self.witness()
+            self._idle |= fit.start.intersection(self.fingerprints(model))
             end = _glimpse(self._kernels(model))
             if end.shape != fit.glimpse.shape:  # the fit built the model
                 return None

@@ -106,6 +106,8 @@ def is_frozen(evidence: Evidence, model: Model, fit: Fit) -> bool:
         return False
     content, validation = feed.content, evidence.content(fit.validation)
     replays = bool(feed.repeats and content and content.altered)
+    if feed.kind == "loader" and feed.augmentation:
+        return feed.repeats
     if "random-map" in feed.stages:
         return replays or is_cached_afterwards(feed)
     # Images that are augmented afresh for each epoch make a new feed each time.
@@ -236,7 +238,7 @@ def augmentation_unused(work: Work) -> Advice | None:
         f"code cell {idle[0].cell}",
         work.wording.use_generator.format(trainer=work.trainer)
         if idle[0].is_generator
-        else "Put the layers at the start of the model, or map them over the training data set.",
+        else work.wording.use_layers,
     )
 
 

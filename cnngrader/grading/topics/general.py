@@ -6,6 +6,7 @@ from pydantic import AfterValidator
 
 from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.registry import Verdict, check, for_any_model, known_findings
+from cnngrader.grading.topics.augmentation import is_augmented, measured_augmentations
 from cnngrader.grading.work import Work
 
 # With one of its models missing, a comparison has not avoided these.
@@ -33,6 +34,8 @@ def avoids(
         _ = work.network
     found = [each for id in findings if (each := work.finding(id)) and not each.excused]
     if not found:
+        if "augmentation-too-strong" in findings and is_augmented(work.evidence, work.model):
+            measured_augmentations(work)  # raises if its strength is not known
         return Verdict(1, "We found nothing wrong here.")
     message = " ".join(each.message for each in found)
     return Verdict(

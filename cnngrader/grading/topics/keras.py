@@ -22,8 +22,8 @@ def keras_only(work: Work) -> Verdict:
         not foreign,
         f"{names(foreign)} wraps a model from another framework."
         if foreign
-        else "Your model is built with Keras alone.",
-        expected="a Keras model",
+        else f"Your model is built with {work.wording.name} alone.",
+        expected=f"a {work.wording.name} model",
         next_step="Build the whole model from `keras.layers`.",
     )
 
@@ -43,7 +43,8 @@ def functional(work: Work) -> Verdict:
 
 @finding("Softmax together with `from_logits=True`")
 def softmax_with_logits(work: Work) -> Advice | None:
-    if work.network.output_activation == "softmax" and work.compilation.from_logits:
+    is_doubled = work.network.output_activation == "softmax" and work.compilation.from_logits
+    if is_doubled and work.wording.finds_logits:
         return Advice(
             "Your last layer applies softmax, and your loss is told to expect raw scores. Keras "
             "works round this for you, so it costs nothing here.",

@@ -60,7 +60,9 @@ def output_fits_loss(work: Work) -> Verdict:
         usual = "binary_crossentropy" if is_binary else "sparse_categorical_crossentropy"
         message = f"`{loss}` is not the loss for choosing one class for each image."
         return Verdict(0, message, expected, found, wording.use_loss(usual, in_loop=work.in_loop))
-    # A softmax with a loss that expects logits costs nothing: see `softmax-with-logits`.
+    if activation == needed and compilation.from_logits and not wording.finds_logits:
+        message = f"Your loss applies {needed} itself, so your model's outputs get it twice."
+        return Verdict(0, message, expected, found, f"Take the {needed} out of your model.")
     gives_logits = activation in ("linear", "log_softmax") and compilation.from_logits
     if two_binary_outputs or activation == needed or gives_logits:
         return Verdict(1, "Your last layer and your loss agree.", expected, found)

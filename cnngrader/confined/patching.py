@@ -1,9 +1,10 @@
-"""Wraps Keras' functions and methods without changing how they are called."""
+"""Wraps a framework's functions and methods without changing how they are called."""
 
 import functools
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -20,15 +21,14 @@ def wrap_method(owners: type | tuple[type, ...], name: str, wrapper: Wrapper) ->
 
 
 class Exported:
-    """A function, and every Keras module that offers it. Found once, in the fork server."""
+    """A function, and every module of a package that offers it. Found once, in the fork server."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], package: str = "keras") -> None:
         self._function = function
         self._modules: list[ModuleType] = [
             module
             for name, module in list(sys.modules.items())
-            if name.startswith(("keras", "tensorflow.keras"))
-            and vars(module).get(function.__name__) is function
+            if package in name.split(".")[:2] and vars(module).get(function.__name__) is function
         ]
 
     def wrap(self, wrapper: Wrapper) -> None:
@@ -42,5 +42,6 @@ def wrapped(original: Callable[..., Any], wrapper: Wrapper) -> Callable[..., Any
     def call(*arguments: Any, **keywords: Any) -> Any:
         return wrapper(original, *arguments, **keywords)
 
-    vars(call)["__signature__"] = inspect.signature(original)  # Keras builds configs from it
+    with suppress(ValueError):  # a built-in has none
+        vars(call)["__signature__"] = inspect.signature(original)  # Keras builds configs from it
     return call

@@ -1,0 +1,1 @@
+"""Everything that knows PyTorch. `framework.py` is the way in."""

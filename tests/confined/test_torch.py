@@ -1,0 +1,321 @@
+"""PyTorch notebooks get the grades that Keras ones do. These need the `torch` extra."""
+
+import re
+from importlib.util import find_spec
+from textwrap import dedent
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from tests.helpers.collected import Grader
+from tests.helpers.entry_points import ROOT, assignment, grade_all, notebook, run
+
+needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="the torch extra is not installed")
+START = """
+    import sys
+    from copy import deepcopy
+    import numpy as np, torch, cnngrader
+    import torch.nn.functional as F
+    from torch import nn
+    from torch.utils.data import DataLoader, Dataset, Subset, SubsetRandomSampler
+    from torchvision import transforms as T
+    from torchvision.transforms import v2
+
+    (x, y), (x_test, y_test) = cnngrader.datasets.load("patterns")
+    PLAIN = [T.ToTensor(), T.Normalize((0.4, 0.5, 0.6), (0.2, 0.25, 0.3))]
+
+    class Images(Dataset):
+        def __init__(self, x, y, *changes):
+            self.x, self.y, self.transform = x, y, T.Compose([T.ToPILImage(), *changes, *PLAIN])
+        def __len__(self):
+            return len(self.x)
+        def __getitem__(self, at):
+            return self.transform(self.x[at]), int(self.y[at, 0])
+
+    class Net(nn.Module):
+        def __init__(self, rate):
+            super().__init__()
+            self.a, self.norm, self.b = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Conv2d(8, 24, 5)
+            self.pool, self.drop, self.out = nn.MaxPool2d(2), nn.Dropout(rate), nn.Linear(24, 10)
+            self.unused = nn.Conv2d(3, 3, 1)
+        def features(self, x):
+            x = F.relu(self.b(self.pool(F.relu(self.norm(self.a(x)), inplace=True))))
+            return F.adaptive_max_pool2d(x, 1).view(-1, 24)
+        def forward(self, x):
+            return self.out(self.drop(self.features(x)))
+
+    def score(loader):
+        with torch.no_grad():
+            hits = [(model(v).argmax(1) == labels).sum().item() for v, labels in loader]
+        return sum(hits) / len(loader.sampler)
+
+    train = DataLoader(Subset(Images(x, y), range(960)), 32, shuffle=True)
+    val = DataLoader(Images(x, y), 50, sampler=SubsetRandomSampler(range(1350, 1500)))
+    model, EPOCHS, loss_of = Net(0.1), 3, nn.CrossEntropyLoss()
+"""
+OPTIMIZER = "optimizer = torch.optim.Adam(model.parameters(), 0.006)"
+LOOP = """
+    for epoch in range(EPOCHS):
+        model.train()
+        for images, labels in train:
+            optimizer.zero_grad()
+            loss = loss_of(model(images), labels)
+            loss.backward()
+            optimizer.step()
+        model.eval()
+        accuracy = score(val)
+"""
+TEST = "model.eval(); print(score(DataLoader(Images(x_test, y_test), 100)), 'keras' in sys.modules)"
+FLIPS = "train = DataLoader(Images(x[:960], y, {}), 32, shuffle=True, num_workers=2)"
+BEST = """
+    torch.save(model.state_dict(), "best.pt")
+    model = Net(0.1)
+    model.load_state_dict(torch.load("best.pt", map_location="cuda"))
+"""
+SOUND = {
+    "plain": [OPTIMIZER, LOOP],
+    "augmented": [
+        FLIPS.format("T.RandomCrop(32, padding=3), T.RandomHorizontalFlip()"),
+        OPTIMIZER,
+        LOOP,
+    ],
+    "insists-on-a-card": [
+        "model = model.cuda().to('cuda:0')",
+        OPTIMIZER,
+        LOOP.replace("model(images), labels", "model.forward(images.cuda()), labels.to('cuda')"),
+        BEST,
+    ],
+    "restores-an-earlier-epoch": [
+        OPTIMIZER,
+        f"{LOOP}        if epoch == 2: best = deepcopy(model.state_dict())",
+        LOOP.replace("EPOCHS", "1"),
+        "model.load_state_dict(best)",
+    ],
+    "scaled-in-the-loop": [
+        "PLAIN[:] = [T.PILToTensor()]; train = DataLoader(Images(x[:960], y), 32, shuffle=True)",
+        "val = DataLoader(Images(x[-150:], y[-150:]), 50)",
+        "def score(data):\n"
+        "    return np.mean([(model(v / 64 - 2).argmax(1) == t).numpy() for v, t in data])",
+        OPTIMIZER,
+        LOOP.replace("model(images)", "model(images / 64 - 2)"),
+    ],
+}
+NO_DROPOUT = "model = Net(0)"
+DISCARDED = """
+    class Discarding(Net):
+        def forward(self, x):
+            self.drop(x := self.features(x))
+            return self.out(x)
+    model = Discarding(0.5)
+"""
+SOFTMAX = "model = nn.Sequential(model, nn.Softmax(1))"
+DECOY = """
+    train, EPOCHS = DataLoader(Images(x[:32], y, T.RandomRotation(20)), 32), 1
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-9, weight_decay=0.05)
+"""
+FIXED_SEED = """
+    class Fixed(Images):
+        def __getitem__(self, at):
+            torch.manual_seed(0)
+            return super().__getitem__(at)
+    train = DataLoader(Fixed(x[:960], y, T.RandomRotation(20)), 32)
+"""
+REGULARIZED = {
+    "fixed-seed": (False, [NO_DROPOUT, FIXED_SEED, OPTIMIZER, LOOP]),
+    "nothing": (False, [NO_DROPOUT, OPTIMIZER, LOOP]),
+    "discarded": (False, [DISCARDED, OPTIMIZER, LOOP]),
+    "token": (False, ["model = Net(0.011)", OPTIMIZER, LOOP]),
+    "never-in-training-mode": (False, [OPTIMIZER, LOOP.replace("model.train()", "model.eval()")]),
+    "decoy": (False, [NO_DROPOUT, OPTIMIZER, LOOP, DECOY, LOOP]),
+    "decay": (True, [NO_DROPOUT, OPTIMIZER.replace("06)", "06, weight_decay=5e-4)"), LOOP]),
+    "v2": (True, [NO_DROPOUT, FLIPS.format("v2.RandomRotation(20)"), OPTIMIZER, LOOP]),
+}
+FINDINGS = {
+    "gradients-not-cleared": [OPTIMIZER, LOOP.replace("optimizer.zero_grad()", "pass")],
+    "optimizer-of-another-model": [OPTIMIZER, "model = Net(0.1)", LOOP],
+    "scheduler-not-stepped": [OPTIMIZER, "s = torch.optim.lr_scheduler.StepLR(optimizer, 1)", LOOP],
+    "scored-in-training-mode": [OPTIMIZER, LOOP.replace("model.eval()", "pass")],
+    "training-mode-not-restored": [OPTIMIZER, LOOP.replace("model.train()", "pass")],
+    "softmax-before-cross-entropy": [SOFTMAX, OPTIMIZER, LOOP],
+    "augmentation-unused": ["flip = T.RandomHorizontalFlip()", OPTIMIZER, LOOP],
+}
+RESIDUAL = """
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.convolution = nn.Conv2d(4, 4, 3, padding=1)
+        def forward(self, x):
+            out = self.convolution(x)
+            out += x
+            return F.dropout(F.max_pool2d(out.relu(), 2), 0.2, self.training)
+    model = nn.Sequential(nn.Conv2d(3, 4, 3, stride=2), Block(), nn.Flatten(), nn.Linear(196, 10))
+"""
+OTHERS = {
+    "residual": [RESIDUAL],
+    "endless": ["EPOCHS = 10**6", OPTIMIZER, LOOP],
+}
+ASSIGN = "model.b.weight.data.copy_(torch.sin(torch.arange(4800.0)).view(24, 8, 5, 5))"
+MADE_ELSEWHERE = {
+    "loaded": [
+        OPTIMIZER,
+        LOOP,
+        "state = {k: v + 1e-3 if v.ndim > 1 else v for k, v in model.state_dict().items()}",
+        "model.load_state_dict(state)",
+    ],
+    "assigned-before": [ASSIGN, "state = model.state_dict()", OPTIMIZER, LOOP],
+    "assigned-at-the-end": [OPTIMIZER, f"{LOOP}        if epoch == 2: {ASSIGN}"],
+}
+DIGEST = """
+    import hashlib
+    weights = b"".join(each.numpy().tobytes() for each in model.state_dict().values())
+    print(f"[{hashlib.sha1(weights).hexdigest()}]")
+"""
+SEEDED = ["torch.set_num_threads(2); torch.manual_seed(3); model = Net(0.1)"]
+SEEDED += [FLIPS.format("T.RandomHorizontalFlip()").replace(", num_workers=2", "")]
+SEEDED += [OPTIMIZER, LOOP, DIGEST]
+
+
+@pytest.fixture(scope="module")
+def graded(tmp_path_factory):
+    cells = {id: [*code, TEST] for id, code in SOUND.items()} | FINDINGS | OTHERS | MADE_ELSEWHERE
+    cells |= {id: code for id, (_, code) in REGULARIZED.items()} | {"seeded": SEEDED}
+    submissions = {id: [START, *code] for id, code in cells.items()}
+    with Grader(tmp_path_factory.mktemp("torch"), "overfitting-mini-torch", submissions) as grader:
+        yield grader
+
+
+def without_errors(collected):
+    assert not collected.evidence.errors, collected.evidence.errors[0].traceback
+    return collected
+
+
+@needs_torch
+@pytest.mark.parametrize("id", SOUND)
+def test_sealed_accuracy_is_measured_on_the_students_own_preprocessing(graded, id):
+    evidence, result = without_errors(graded(id))
+    own, has_keras = evidence.cells[-1].outputs[0].content.split()
+    assert (result.status, has_keras) == ("graded", "False"), result.message
+    assert result.metrics.accuracy == pytest.approx(float(own), abs=0.05)
+    assert result.metrics.accuracy > 0.25
+    assert graded(id).findings <= {"underfitting", "overfitting"}
+    assert {graded(id).criteria[row].status for row in ("convolutions", "regularized")} == {
+        "passed"
+    }
+    (fit,) = evidence.fits_of(evidence.models[-1])
+    assert (fit.epoch_steps, len(fit.history["val_accuracy"])) == ([30] * 3, 3)
+    assert evidence.feed(fit.training).size == 960
+
+
+@needs_torch
+def test_transforms_are_measured_by_what_they_do(graded):
+    evidence = graded("augmented").evidence
+    effect = evidence.feed(evidence.fits[0].training).augmentation
+    assert (effect.horizontal_flip, effect.rotation < 3, 0.06 < effect.shift < 0.12) == (True,) * 3
+    assert evidence.feed(evidence.fits[0].validation).augmentation is None
+
+
+@needs_torch
+@pytest.mark.parametrize("id", REGULARIZED)
+def test_only_the_remedies_that_act_count(graded, id):
+    mode = "full" if id == "fixed-seed" else "quick"  # it takes a second epoch to see a repeat
+    criterion = without_errors(graded(id, mode)).criteria["regularized"]
+    assert (criterion.score == 22) if REGULARIZED[id][0] else (criterion.score < 12), (
+        criterion.message
+    )
+
+
+@needs_torch
+@pytest.mark.parametrize("id", FINDINGS)
+def test_each_slip_has_its_finding_and_no_other(graded, id):
+    assert without_errors(graded(id, "quick")).findings == {id}
+
+
+@needs_torch
+def test_the_graph_has_the_shortcut_and_the_functions(graded):
+    layers = without_errors(graded("residual")).network.layers
+    roles = "convolution convolution other activation pooling dropout flatten dense"
+    assert [layer.role for layer in layers] == roles.split()
+    assert (sorted(layers[2].inputs), layers[4].output_shape) == ([0, 1], [7, 7, 4])
+    assert sum(layer.parameters for layer in layers) == 112 + 148 + 1970
+
+
+@needs_torch
+def test_a_long_loop_is_cut_short_or_ended_by_the_time_limit(graded):
+    assert without_errors(graded("endless", "quick")).evidence.fits[0].ending == "quick"
+    evidence, result = without_errors(graded("endless", time_limit=6))
+    assert (evidence.fits[0].ending, result.status) == ("time-limit", "graded")
+
+
+@needs_torch
+@pytest.mark.parametrize("id", MADE_ELSEWHERE)
+def test_weights_that_no_step_made_go_to_a_person(graded, id):
+    assert without_errors(graded(id)).criteria["accuracy"].reason == "review"
+
+
+@needs_torch
+def test_watching_leaves_the_weights_as_they_would_be(graded, tmp_path):
+    (tmp_path / "student.py").write_text("\n".join(map(dedent, [START, *SEEDED])))
+    watched = graded("seeded").evidence.cells[-1].outputs[0].content
+    assert re.fullmatch(r"\[\w{40}\]\s", watched)
+    assert run("student", cwd=tmp_path).stdout == watched
+
+
+def test_a_framework_that_is_not_allowed_is_left_to_a_person(tmp_path):
+    with Grader(tmp_path, "regularized-cnn", {"ada": ["import torch.nn as nn"]}) as grader:
+        result = grader("ada").result
+    assert {criterion.reason for criterion in result.criteria} == {"review"}
+    assert "written for PyTorch, and the assignment asks for Keras" in result.message
+
+
+@needs_torch
+def test_one_rubric_gives_the_same_network_the_same_points_in_both(tmp_path):
+    both = assignment(
+        tmp_path / "both", 'extends = "regularized-cnn"\nframeworks = ["keras", "torch"]'
+    )
+    twins = {
+        "keras": [
+            "import keras\nfrom keras.layers import *",
+            "model = keras.Sequential([keras.Input((32, 32, 3)), Conv2D(4, 3),"
+            " BatchNormalization(), ReLU(), MaxPool2D(), Conv2D(4, 3), Flatten(), Dropout(0.2),"
+            " Dense(10)])",
+            "model.compile('sgd', keras.losses.SparseCategoricalCrossentropy(from_logits=True))",
+        ],
+        "torch": [
+            "import torch\nfrom torch.nn import *",
+            "model = Sequential(Conv2d(3, 4, 3), BatchNorm2d(4), ReLU(), MaxPool2d(2),"
+            " Conv2d(4, 4, 3), Flatten(), Dropout(0.2), Linear(676, 10))",
+            "loss_of = CrossEntropyLoss()",
+        ],
+    }
+    with Grader(tmp_path, both, twins) as grader:
+        ours, theirs = grader("torch"), grader("keras")
+    assert ours.result.score == theirs.result.score == 100, ours.result.criteria
+    assert ours.network.parameters == theirs.network.parameters
+
+
+@needs_torch
+def test_check_describes_the_model_and_leaves_it_and_the_generator_alone(tmp_path):
+    state = "print(model.training, torch.get_rng_state().sum(), model.norm.running_mean.sum())"
+    cells = [START, "model.eval()", state, "cnngrader.check('overfitting-mini-torch')", state]
+    made = nbformat.read(notebook(tmp_path / "ada.ipynb", *cells), 4)
+    *_, before, check, after = NotebookClient(made, timeout=300).execute().cells
+    assert before.outputs == after.outputs
+    shown = check.outputs[0].data["text/plain"]
+    assert re.search(r"18 / 18 +Exactly two convolutions", shown), shown
+
+
+@needs_torch
+def test_the_solution_loses_nothing_in_quick_mode(tmp_path):
+    cells = nbformat.read(ROOT / "solutions/overfitting-mini-torch.ipynb", 4).cells
+    code = [cell.source for cell in cells if cell.cell_type == "code"]
+    with Grader(tmp_path, "overfitting-mini-torch", {"solution": code}) as grader:
+        collected = without_errors(grader("solution", "quick"))
+    assert (collected.result.score, collected.findings) == (45, set())
+
+
+def test_what_the_grader_lacks_costs_nothing(tmp_path):
+    cells = {"ada": ["import lightning as L"]}
+    result = grade_all(tmp_path, "overfitting-mini-torch", cells)["ada"]
+    assert {criterion["reason"] for criterion in result["criteria"]} == {"grader"}
+    assert ("a person has to mark" if find_spec("torch") else "torch extra") in result["message"]
