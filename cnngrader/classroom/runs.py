@@ -66,7 +66,7 @@ class Keys:
             config.dataset and config.dataset.fingerprint,
             {name: each.path and file_digest(each.path) for name, each in config.weights.items()},
             {name: base.model_dump() for name, base in config.bases.items()},
-            [assignment.seed, assignment.gpu, assignment.has_model],
+            [assignment.seed, assignment.gpu, assignment.has_model, assignment.frameworks],
         ]
 
     def of(self, submission: Submission) -> str:

@@ -19,7 +19,7 @@ USUAL_PACKAGES = {
     *("tensorflow_datasets", "tensorboard", "keras_tuner", "visualkeras", "ipywidgets", "yaml"),
     *("kagglehub", "gdown", "albumentations"),
 }
-TORCH_PACKAGES = {"torchmetrics", "torchsummary", "torchinfo", "torchviz", "timm"}
+TORCH_PACKAGES = {"torch", "torchvision", "torchmetrics", "torchsummary", "torchinfo", "timm"}
 PARTLY_SERVED = ("tensorflow_datasets.", "kagglehub.")  # the grader imitates a part of each
 # What a history or checkpoint of a few steps, instead of many epochs, can lead to.
 CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}

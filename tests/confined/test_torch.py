@@ -9,7 +9,7 @@ import pytest
 from nbclient import NotebookClient
 
 from tests.helpers.collected import Grader
-from tests.helpers.entry_points import ROOT, assignment, grade_all, notebook, run
+from tests.helpers.entry_points import ROOT, assignment, grade_all, grade_class, notebook, run
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="the torch extra is not installed")
 START = """
@@ -261,11 +261,17 @@ def test_watching_leaves_the_weights_as_they_would_be(graded, tmp_path):
     assert run("student", cwd=tmp_path).stdout == watched
 
 
-def test_a_framework_that_is_not_allowed_is_left_to_a_person(tmp_path):
-    with Grader(tmp_path, "regularized-cnn", {"ada": ["import torch.nn as nn"]}) as grader:
-        result = grader("ada").result
-    assert {criterion.reason for criterion in result.criteria} == {"review"}
-    assert "written for PyTorch, and the assignment asks for Keras" in result.message
+def test_a_framework_is_left_to_a_person_until_it_is_allowed(tmp_path):
+    def graded_under(frameworks):
+        rubric = f'extends = "regularized-cnn"\nframeworks = {frameworks}'
+        cells = {"ada": notebook(tmp_path / "ada.ipynb", "import torch.nn as nn", "print(nn)")}
+        return grade_class(tmp_path, assignment(tmp_path / "task", rubric), cells)["ada"]
+
+    refused = graded_under(["keras"])
+    assert {criterion["reason"] for criterion in refused["criteria"]} == {"review"}
+    assert "written for PyTorch, and the assignment asks for Keras" in refused["message"]
+    allowed = graded_under(["torch"])
+    assert ("&lt;module" if find_spec("torch") else "torch extra") in allowed.report
 
 
 @needs_torch
