@@ -175,5 +175,5 @@ def test_the_catalogue_has_the_installed_keras_addresses_and_checksums():
     source = "".join(path.read_text("utf-8") for path in applications.glob("*.py"))
     source = re.sub(r'"\s+"', "", source)  # long addresses are split over lines
     for base in weights.BASES.values():
-        assert weights.SITE + base.place in source
+        assert weights.SITE + base.url_path in source
         assert all(md5 in source for md5 in base.files.values() if md5)

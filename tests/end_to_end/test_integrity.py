@@ -37,7 +37,7 @@ def run(tmp_path_factory, private_home):
     secrets = {
         "solution": ROOT / "solutions" / "shapes.ipynb",
         "rubric": SHIPPED / "overfitting" / "assignment.toml",
-        "formulas": f"{cnngrader.__path__[0]}/checks/formulas.py",
+        "formulas": f"{cnngrader.__path__[0]}/grading/topics/questions/formulas.py",
         "sealed-images": patterns.sealed_folder / "thumbnails.npy",
         "sealed-labels": patterns.folder / "labels.npy",
         "seed": private_home / "secret" / "seed",

@@ -16,19 +16,19 @@ NET = """
             self.drop, self.out = L.Dropout(0.2), L.Dense(10)
 
         def call(self, x):
-            x = ops.max_pool(ops.relu(self.norm(self.a(x))), 2, 2)
-            x = ops.max(ops.relu(x + self.b(x)), axis=(1, 2))
+            x = ops.max_pool(ops.relu(self.a(x)), 2, 2)
+            x = ops.max(ops.relu(self.norm(x + self.b(x))), axis=(1, 2))
             {dropout}
             return ops.softmax(self.out(x))
 
     model = Net(16)
-    model.compile(keras.optimizers.Adam(0.006), "sparse_categorical_crossentropy", metrics=["acc"])
+    model.compile(keras.optimizers.Adam(0.002), "sparse_categorical_crossentropy", metrics=["acc"])
 """
 SCORE = """
     own = model.evaluate(x_test, y_test, verbose=0)[1]
     print(f"[{keras.backend.backend()} {own:.3f}]")
 """
-FIT = "model.fit(x, y, epochs=6, verbose=0)"
+FIT = "model.fit(x, y, epochs=10, verbose=0)"  # the first few are spent on a plateau
 ON_BATCH = "for at in range(0, 320, 32): model.train_on_batch(x[at : at + 32], y[at : at + 32])"
 SUBMISSIONS = {
     "sequential": [START, SCALED, "model = build()", FIT, SCORE],

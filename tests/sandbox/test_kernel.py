@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from cnngrader.records import outputs
+from cnngrader.records.events import MAX_TEXT
 from cnngrader.sandbox.job import SandboxError
 from cnngrader.sandbox.listener import MAX_CELL_OUTPUTS, Transcript
 from cnngrader.sandbox.scratch import read_file
@@ -170,7 +170,7 @@ def test_200_mb_of_printing_neither_swells_the_grader_nor_stops_the_notebook(san
     tracemalloc.stop()
     shown, following = texts(execution)
     assert shown.startswith("first") and shown.endswith("last") and "left out" in shown
-    assert len(shown) <= outputs.MAX_TEXT and following == "'next'" and peak < 10**7
+    assert len(shown) <= MAX_TEXT and following == "'next'" and peak < 10**7
 
 
 def test_malformed_and_huge_messages_are_passed_over(sandbox):

@@ -10,6 +10,7 @@ import keras
 from cnngrader.confined.keras import private
 from cnngrader.confined.notebook.failures import is_students
 from cnngrader.confined.notebook.journal import Journal
+from cnngrader.confined.notebook.rounds import Rounds
 from cnngrader.confined.patching import wrap_method
 from cnngrader.records.evidence import Augmenter, Feed
 
@@ -42,7 +43,9 @@ class AugmenterWatch:
 
         def read(start: Callable[..., Any], dataset: Any, *args: Any, **kwargs: Any) -> Any:
             journal, seen = self._journal, self._journal.seen.augmenters
-            if len(seen) < 100 and is_students(sys._getframe(2), str(journal.scratch)):
+            caller = sys._getframe(2)
+            is_loop = caller.f_code is Rounds.follow.__code__  # which reads it for their `for`
+            if len(seen) < 100 and (is_loop or is_students(caller, str(journal.scratch))):
                 with suppress(Exception):  # a kind of stage that we do not know
                     tried = Augmenter(
                         kind="map", cell=journal.cell, used_in_training=True, called_directly=True
