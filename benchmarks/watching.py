@@ -1,0 +1,94 @@
+"""What watching a hand-written loop costs: seconds inside the loop, plain and under the grader.
+
+    python benchmarks/watching.py [torch] [keras]
+
+It needs CIFAR-10 (`cnngrader data fetch cifar10`). Each loop trains two convolutions for two epochs
+on 6,400 images. Plain and watched runs take turns, and the fastest of each is reported.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROUNDS = 3
+RUBRIC = 'extends = "overfitting"\ngpu = false\nframeworks = ["{}"]\nlimits.threads = 2\n'
+SCRIPT = """
+import time, cnngrader
+(x, y), (x_test, y_test) = cnngrader.datasets.load("cifar10")
+x, y, x_test = x[:6400] / 255, y[:6400, 0].astype("int64"), x_test / 255
+{build}
+started = time.perf_counter()
+for epoch in range(2):
+    for images, labels in batches:
+        step(images, labels)
+seconds = time.perf_counter() - started
+print(f"[{{seconds:.3f}} s, {{(predict(x_test).argmax(1) == y_test[:, 0]).mean():.4f}}]")
+"""
+BUILD = {
+    "torch": """
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+torch.set_num_threads(2)
+tensor = lambda images: torch.tensor(images).float().permute(0, 3, 1, 2).contiguous()
+batches = DataLoader(TensorDataset(tensor(x), torch.tensor(y)), 64, shuffle=True)
+block = lambda a, b: [nn.Conv2d(a, b, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+model = nn.Sequential(*block(3, 32), *block(32, 64), nn.Flatten(), nn.Linear(4096, 10))
+optimizer = torch.optim.Adam(model.parameters())
+def step(images, labels):
+    optimizer.zero_grad()
+    nn.functional.cross_entropy(model(images), labels).backward()
+    optimizer.step()
+@torch.no_grad()
+def predict(images):
+    return torch.cat([model.eval()(part) for part in tensor(images).split(250)]).numpy()
+""",
+    "keras": """
+import keras, tensorflow as tf
+from keras import layers as L
+batches = tf.data.Dataset.from_tensor_slices((x.astype("float32"), y)).shuffle(6400).batch(64)
+block = lambda n: [L.Conv2D(n, 3, padding="same", activation="relu"), L.MaxPool2D()]
+layers = [keras.Input((32, 32, 3)), *block(32), *block(64), L.Flatten(), L.Dense(10)]
+model, optimizer = keras.Sequential(layers), keras.optimizers.Adam()
+loss_of = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+@tf.function
+def step(images, labels):
+    with tf.GradientTape() as tape:
+        loss = loss_of(labels, model(images, training=True))
+    optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+predict = lambda images: model.predict(images, 250, verbose=0)
+""",
+}
+PRINTED = re.compile(r"\[([\d.]+) s, ([\d.]+)\]")
+
+
+def run(folder: Path, *arguments: str) -> str:
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+
+
+def compare(framework: str, folder: Path) -> str:
+    (folder / "task").mkdir()
+    (folder / "task/assignment.toml").write_text(RUBRIC.format(framework))
+    (folder / "ada.py").write_text(SCRIPT.format(build=BUILD[framework]))
+    plain, watched = [], []
+    for _ in range(ROUNDS):
+        plain.append(float(PRINTED.findall(run(folder, "ada.py"))[-1][0]))
+        run(folder, "-m", "pytest", "--cnn-assignment=task", "--cnn-out=out", "ada.py")
+        seconds, own = PRINTED.findall((folder / "out/ada/report.html").read_text("utf-8"))[-1]
+        watched.append(float(seconds))
+        print(f"{framework}: {plain[-1]} s plain, {seconds} s watched", file=sys.stderr)
+    sealed = json.loads((folder / "out/ada/result.json").read_bytes())["metrics"]["accuracy"]
+    cost = min(watched) / min(plain) - 1
+    times = f"{min(plain):.1f} s | {min(watched):.1f} s | {cost:+.1%}"
+    return f"| {framework} | {times} | {float(own):.1%} | {sealed:.1%} |"
+
+
+if __name__ == "__main__":
+    print("| Loop | Plain | Watched | Cost | Own accuracy | Sealed accuracy |")
+    for name in sys.argv[1:] or BUILD:
+        with TemporaryDirectory() as temporary:
+            print(compare(name, Path(temporary)), flush=True)
