@@ -19,6 +19,9 @@ FIXED = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     # Its pool would be restarted in every fork and spin there. Keras does not use it.
     "OPENBLAS_NUM_THREADS": "1",
+    # PyTorch's threads otherwise spin while they wait. With more of them than free cores, as in a
+    # class, a small network then trains a hundred times slower.
+    "GOMP_SPINCOUNT": "1000",
     # joblib's workers need /dev/shm, so scikit-learn's `n_jobs` runs in one process.
     "JOBLIB_MULTIPROCESSING": "0",
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",
