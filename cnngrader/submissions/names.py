@@ -5,6 +5,8 @@ import re
 import unicodedata
 from pathlib import Path
 
+SAVED_AS = {"keras": (".keras",), "torch": (".pt", ".pth", ".ckpt")}  # a model, by framework
+SAVED_MODELS = tuple(suffix for suffixes in SAVED_AS.values() for suffix in suffixes)
 _NOTEBOOK = re.compile(r"\.ipynb(\.json|\.txt)?\Z", re.IGNORECASE)
 _EXTENSION = re.compile(r"(\.ipynb|\.tar)?\.[a-z][a-z0-9]{0,7}\Z", re.IGNORECASE)
 # An id names a folder, so it cannot be a Windows device or look like one of our output files.

@@ -1,0 +1,5 @@
+"""Imported before Keras, this has it run on PyTorch."""
+
+import os
+
+os.environ["KERAS_BACKEND"] = "torch"
