@@ -139,8 +139,9 @@ def data(assignment: "Assignment | None") -> Iterator[Remark]:
 def _dataset(name: str, *, needed: bool) -> Remark:
     from cnngrader.datasets import store
     from cnngrader.datasets.catalogue import SOURCES
+    from cnngrader.datasets.generated import GENERATED
 
-    if name == "patterns":
+    if name in GENERATED:
         return Remark("ok", name, "It is generated when first needed.")
     add = f"`cnngrader data add {name} PATH`"
     try:

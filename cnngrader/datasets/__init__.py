@@ -7,14 +7,23 @@ if TYPE_CHECKING:
 
 
 def load(name: str) -> "Arrays":
-    """Return `(x_train, y_train), (x_test, y_test)`, shaped and typed as Keras' CIFAR-10."""
-    if name == "patterns":
-        from cnngrader.datasets import patterns
+    """Return `(x_train, y_train), (x_test, y_test)` of an array data set, as Keras would.
 
-        return patterns.served()
-    if name != "cifar10":
-        raise ValueError(f"Only 'patterns' and 'cifar10' load as arrays, not {name!r}.")
+    A set that has not been added here is read from `data/NAME.npz`, where a handout has it.
+    """
+    from pathlib import Path
 
+    import numpy as np
+
+    from cnngrader.common.places import DATA
     from cnngrader.datasets import images, store
+    from cnngrader.datasets.generated import GENERATED
 
-    return images.Served(store.fetch(name).served_folder).arrays()
+    if name in GENERATED:
+        return GENERATED[name].served()
+    handed_out = Path(DATA, f"{name}.npz")
+    if store.stored(name) or not handed_out.is_file():
+        return images.Served(store.fetch(name).served_folder).arrays()
+    with np.load(handed_out) as saved:
+        x, y = saved["x_train"], saved["y_train"]
+        return (x, y), (saved.get("x_test", x[:0]), saved.get("y_test", y[:0]))

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +32,10 @@ DAMAGED = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOF
 IMAGE = re.compile(r".+\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|heic|p[pg]m)", re.IGNORECASE)
 PART = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:[-_ ]?(?:set|data|images))?", re.I)
 PART_ORDER = ["train", "val", "test"]
+ANNOTATIONS = re.compile(r".+\.(xml|json|csv|txt)", re.IGNORECASE)
+# Pairs of folders that hold two versions of each picture, and would pass for two classes.
+BEFORE = re.compile(r"(train_?a|inputs?|source|noisy|blur(ry|red)?|lr|low[-_ ]?(res)?)", re.I)
+AFTER = re.compile(r"(train_?b|outputs?|targets?|clean|sharp|gt|hr|high[-_ ]?(res)?)", re.I)
 
 
 class File(NamedTuple):
@@ -100,6 +105,29 @@ class Layout:
     @property
     def classes(self) -> list[str]:
         return list(next(iter(self.parts.values())))
+
+
+def refuse_other_tasks(files: list[File]) -> None:
+    """Name the task of a set that has neither class folders nor masks."""
+    images = [file.path for file in files if file.path and IMAGE.fullmatch(file.path[-1])]
+    folders = defaultdict(set)
+    for *above, name in images:
+        folders["".join(above[-1:])].add(name.rpartition(".")[0])
+    for before, after in product(
+        filter(BEFORE.fullmatch, folders), filter(AFTER.fullmatch, folders)
+    ):
+        if len(folders) == 2 and folders[before] == folders[after]:
+            raise UserError(
+                f"{before!r} and {after!r} hold the same names, as for image-to-image translation, "
+                "which cannot be graded. If they are two classes, add `--task classes`"
+            )
+    notes = [file.path[-1] for file in files if file.path and ANNOTATIONS.fullmatch(file.path[-1])]
+    if notes and len({name for name in folders if not PART.fullmatch(name)}) < 2:
+        raise UserError(
+            f"it has no class folders, and targets in files such as {notes[0]!r} are not read. "
+            "Object detection and captioning cannot be graded. Put classes in folders, and numbers "
+            "in an .npz"
+        )
 
 
 def arrange(files: list[File]) -> Layout:

@@ -63,9 +63,9 @@ def draw(count: int, seed: Sequence[int]) -> Labelled:
     labels = random.permutation(count) % len(SHAPES)
     cover = masks(labels, random)[..., None]
     colour = (count, 1, 1, 3)
-    contrast = _uniform(random, *CONTRAST, colour)
-    images = _uniform(random, *BACKGROUND, colour) + cover * contrast
-    images += _blotches(count, random)
+    contrast = uniform(random, *CONTRAST, colour)
+    images = uniform(random, *BACKGROUND, colour) + cover * contrast
+    images += blotches(count, random)
     images += random.randint(-NOISE, NOISE + 1, images.shape, dtype=np.int16)
     return images.clip(0, 255).astype(np.uint8), labels.astype(np.uint8)[:, None]
 
@@ -73,14 +73,14 @@ def draw(count: int, seed: Sequence[int]) -> Labelled:
 def masks(labels: NDArray[np.integer], random: np.random.RandomState) -> Field:
     """How much of each pixel is covered by a randomly placed shape of each label."""
     each = (len(labels), 1, 1)
-    radius = _uniform(random, *RADIUS, each)
+    radius = uniform(random, *RADIUS, each)
     axis = np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2
-    right = (axis - _uniform(random, -OFF_CENTRE, OFF_CENTRE, each)) / radius
-    down = (axis[:, None] - _uniform(random, -OFF_CENTRE, OFF_CENTRE, each)) / radius
-    tilt = _uniform(random, -TILT, TILT, each)
+    right = (axis - uniform(random, -OFF_CENTRE, OFF_CENTRE, each)) / radius
+    down = (axis[:, None] - uniform(random, -OFF_CENTRE, OFF_CENTRE, each)) / radius
+    tilt = uniform(random, -TILT, TILT, each)
     cosine, sine = (1 - tilt * tilt) / (1 + tilt * tilt), 2 * tilt / (1 + tilt * tilt)
     x, y = cosine * right + sine * down, cosine * down - sine * right
-    x *= np.sign(_uniform(random, -1, 1, each))  # A mirrored image is as likely as its original.
+    x *= np.sign(uniform(random, -1, 1, each))  # A mirrored image is as likely as its original.
     outside = np.empty_like(x)
     for label, shape in enumerate(SHAPES.values()):
         chosen = labels == label
@@ -88,7 +88,7 @@ def masks(labels: NDArray[np.integer], random: np.random.RandomState) -> Field:
     return (0.5 - outside * radius).clip(0, 1).astype(np.float32)
 
 
-def _blotches(count: int, random: np.random.RandomState) -> NDArray[np.int16]:
+def blotches(count: int, random: np.random.RandomState) -> NDArray[np.int16]:
     """Smooth colour to memorize. Unlike pixel noise, it survives a rotation or a zoom."""
     knots = SIDE // 4 + 1
     field = random.randint(-BLOTCHES, BLOTCHES + 1, (count, knots, knots, 3), dtype=np.int16)
@@ -98,7 +98,7 @@ def _blotches(count: int, random: np.random.RandomState) -> NDArray[np.int16]:
     return field // 16
 
 
-def _uniform(
+def uniform(
     random: np.random.RandomState, low: float, high: float, shape: tuple[int, ...]
 ) -> Field:
     return (low + (high - low) * random.random_sample(shape)).astype(np.float32)

@@ -7,18 +7,20 @@ import pickle
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from cnngrader.common.errors import UserError
 from cnngrader.datasets.catalogue import Source
-from cnngrader.datasets.images import SIDE, Kind, Labelled, Pixels
+from cnngrader.datasets.images import SIDE, Labelled, Pixels
 from cnngrader.datasets.layout import Classes, File
+from cnngrader.records.tasks import TaskName
 
 SEALED_SHARE_OF_TEST = 0.5
 SEALED_SHARE_WITHOUT_TEST = 0.15
@@ -33,11 +35,13 @@ CIFAR_BATCHES = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batc
 
 @dataclass(slots=True)
 class Sample:
-    label: int
+    label: int  # 0 where the target is no class
     thumbnail: Pixels
     digest: bytes  # of the content alone, so that sorting by it reveals nothing of the labels
     file: Path | None = None  # in a folder set, the image's temporary file
     place: str = ""  # in a folder set, its path in the served tree
+    target: NDArray[Any] | None = None  # in an array set, its numbers or its mask
+    mask: Path | None = None  # in a folder set, its mask's temporary file
 
 
 @dataclass
@@ -53,14 +57,20 @@ class Split:
     official_test_split: bool = False
     stand_in: bool = False
     left_out: int = 0
+    notes: list[str] = field(default_factory=list)  # what was changed on the way in
 
 
 def digest_of(content: bytes | memoryview) -> bytes:
     return hashlib.sha256(content).digest()
 
 
-def from_arrays(arrays: Labelled) -> list[Sample]:
-    images, labels = arrays
+def from_arrays(arrays: Labelled, task: TaskName = "classes") -> list[Sample]:
+    images, labels = np.ascontiguousarray(arrays[0]), arrays[1]
+    if task != "classes":
+        return [
+            Sample(0, image, digest_of(image.data), target=target)
+            for image, target in zip(images, labels, strict=True)
+        ]
     return [
         Sample(label, image, digest_of(image.data))
         for image, label in zip(images, labels.ravel().tolist(), strict=True)
@@ -73,7 +83,7 @@ def shuffled(samples: Iterable[Sample]) -> list[Sample]:
 
 
 def seal(
-    parts: list[list[Sample]], classes: list[str], kind: Kind
+    parts: list[list[Sample]], source: Source
 ) -> tuple[list[Sample], list[Sample], list[Sample]]:
     """Seal a share of each class of the last part. Return the training, test and sealed images."""
     *earlier, last = parts
@@ -89,41 +99,45 @@ def seal(
 
     sizes = Counter(label for found in labels.values() for label in found)
     sealed = []
-    for label, name in enumerate(classes):
+    for label, name in enumerate(map(repr, source.classes) if source.task == "classes" else ["it"]):
         if sizes[label] < 2 or not candidates[label]:
             images = "test images that are not also training images" if earlier else "images"
-            raise UserError(f"{name!r} has too few different, readable {images}")
+            raise UserError(f"{name} has too few different, readable {images}")
         sealed += candidates[label][: max(1, round(share * sizes[label]))]
 
     withheld = {sample.digest for sample in sealed}
     kept = [sample for sample in last if sample.digest not in withheld]
-    if kind == "arrays":  # Notebooks hard-code the size of the test set.
-        padding = (kept[index % len(kept)] for index in range(len(last) - len(kept)))
-        kept = kept + [replace(sample, thumbnail=sample.thumbnail[:, ::-1]) for sample in padding]
+    if source.filler:
+        step = -1 if source.filler == "mirror images" else 1
+        filler = (kept[index % len(kept)] for index in range(len(last) - len(kept)))
+        kept = kept + [replace(sample, thumbnail=sample.thumbnail[:, ::step]) for sample in filler]
     training, *tests = *earlier, kept
     return training, [sample for part in tests for sample in part], sealed
 
 
-def decode(
-    part: str, classes: Classes, order: list[str], kind: Kind, scratch: Path
-) -> list[Sample]:
+def from_parts(name: str, source: Source, parts: list[list[Sample]]) -> Split:
+    return Split(name, source, *seal(parts, source), official_test_split=len(parts) > 1)
+
+
+def decode(part: str, classes: Classes, source: Source, scratch: Path) -> list[Sample]:
     """The readable images of one part, shuffled."""
+    order = source.classes
     files = [(label, file) for label, name in enumerate(order) for file in classes[name]]
-    if kind == "arrays":  # Decoding such small images holds the GIL, so threads would not help.
-        return shuffled(filter(None, (_small(label, file) for label, file in files)))
+    if source.kind == "arrays":  # Decoding such small images holds the GIL: threads would not help.
+        return shuffled(filter(None, (_small(*each, source.image_shape) for each in files)))
 
     temporary = Path(mkdtemp(dir=scratch))
     taken: set[str] = set()
-    places = [_place(PurePosixPath(part, order[label]), file, taken) for label, file in files]
+    places = [place_of(PurePosixPath(part, order[label]), file, taken) for label, file in files]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found = pool.map(
-            lambda index: _photo(*files[index], places[index], temporary / str(index)),
+            lambda index: photo(*files[index], places[index], temporary / str(index)),
             range(len(files)),
         )
         return shuffled(filter(None, found))
 
 
-def _place(folder: PurePosixPath, file: File, taken: set[str]) -> PurePosixPath:
+def place_of(folder: PurePosixPath, file: File, taken: set[str]) -> PurePosixPath:
     """A path that every Keras loader accepts, and that no other image has on any file system."""
     name = PurePosixPath(file.path[-1])
     suffix = name.suffix.lower() if name.suffix.lower() in FORMATS else ".jpg"
@@ -134,18 +148,21 @@ def _place(folder: PurePosixPath, file: File, taken: set[str]) -> PurePosixPath:
     return place
 
 
-def _small(label: int, file: File) -> Sample | None:
+def _small(label: int, file: File, shape: tuple[int, ...]) -> Sample | None:
     content = file.read()
     try:
         image = Image.open(io.BytesIO(content))
-        if image.size != (SIDE, SIDE):
-            raise UserError(f"{file.path[-1]!r} is {image.width}x{image.height}, not {SIDE}x{SIDE}")
-        return Sample(label, np.asarray(_rgb(image)), digest_of(content))
+        if image.size != (shape[1], shape[0]):
+            raise UserError(
+                f"{file.path[-1]!r} is {image.width}x{image.height}, not {shape[1]}x{shape[0]}"
+            )
+        pixels = np.asarray(_rgb(image).convert("RGB" if shape[2:] else "L"))
+        return Sample(label, pixels, digest_of(content))
     except UNDECODABLE:
         return None
 
 
-def _photo(label: int, file: File, place: PurePosixPath, temporary: Path) -> Sample | None:
+def photo(label: int, file: File, place: PurePosixPath, temporary: Path) -> Sample | None:
     content = original = file.read()
     try:
         image: Image.Image = Image.open(io.BytesIO(content))

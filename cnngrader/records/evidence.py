@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from cnngrader.records.migrations import evidence_from_format_1
+from cnngrader.records.tasks import TaskName, shares_of
 
 MAX_TEXT = 4_000
 MAX_ERRORS = 200
@@ -390,6 +391,30 @@ class Mistake(Record):
     predicted: Count
 
 
+class Example(Record):
+    """A served image with its numbers or mask, and the model's. Drawn by the grader."""
+
+    png: Base64
+    overlays: Annotated[list[Base64], Field(max_length=2)] = []  # the actual mask, the predicted
+    actual: list[float] = []
+    predicted: list[float] = []
+    score: float  # by the task's usual metric, on this image alone
+    is_worst: bool = False  # or else typical
+
+
+class Quality(Record):
+    """How well a model predicts numbers or masks. Written by the grader."""
+
+    # Each holds the task's built-in metrics, by name.
+    sealed: dict[str, float] = {}
+    training: dict[str, float] = {}  # on plain images that it trained on, with dropout off
+    guessing: dict[str, float] = {}  # sealed, for the mean or the commonest class everywhere
+    is_finite: bool = True  # False if it predicts NaN or infinity, so that nothing was scored
+    class_ious: dict[int, Share] = {}
+    examples: list[Example] = []
+    examples_from: Literal["test", "training"] = "test"
+
+
 class Examination(Record):
     """What the examiner found out about one model."""
 
@@ -406,13 +431,25 @@ class Examination(Record):
     served_test_accuracy: Share | None = None
     mistakes: Annotated[list[Mistake], Field(max_length=12)] = []
     confusion: list[list[Count]] | None = None  # sealed images, by actual and predicted class
+    quality: Quality | None = None  # in place of those three, for numbers and masks
+    # The assignment's own metrics on sealed images, by `own_key`. A text says how one failed.
+    own_metrics: dict[str, float | str] = {}
+
+    @property
+    def is_measured(self) -> bool:
+        return self.confusion is not None or self.quality is not None
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The built-in metrics of its task, on sealed images."""
+        if self.quality:
+            return self.quality.sealed
+        return shares_of(self.confusion) if self.confusion else {}
 
     @property
     def accuracy(self) -> float | None:
-        if self.confusion is None:
-            return None
-        correct = sum(row[index] for index, row in enumerate(self.confusion))
-        return correct / sum(map(sum, self.confusion))
+        """Of a classifier."""
+        return self.metrics["accuracy"] if self.confusion else None
 
 
 class Model(Record):
@@ -518,7 +555,9 @@ class Data(Record):
     name: str
     kind: Literal["arrays", "folder"]
     copy_name: str  # such as "official archive" or "cifar10.tar.xz (sha256 3fa1c2d4)"
-    classes: list[str]
+    task: TaskName = "classes"
+    classes: list[str]  # of images or of pixels; none for numbers
+    target_size: int = 1  # how many numbers each image has
     training_size: int
     test_size: int  # served
     sealed_size: int
@@ -538,6 +577,7 @@ class Wanted(Record):
 
     variables: list[str] = []
     models: list[str] = []  # variables that name a model's role
+    metrics: list[str] = []  # of the assignment's own, by `own_key`
     calls: dict[str, list[dict[str, JsonValue]]] = {}  # function name: keyword arguments to try
 
     @property

@@ -108,7 +108,7 @@ def test_with_no_network_the_message_names_the_other_way(monkeypatch, capsys):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(Unavailable, match="only patterns, cifar10, flowers, cats-dogs"):
+    with pytest.raises(Unavailable, match="only patterns, scenes, cifar10, mnist"):
         store.fetch("cifar-10")
 
 

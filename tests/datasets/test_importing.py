@@ -61,7 +61,7 @@ def test_a_folder_is_split_into_served_and_sealed_images_that_keep_their_labels(
     assert served.tree.name == "garden"
     assert Counter(file.parent.name for file in served.tree.glob("*/*")) == {"owl": 17, "wren": 17}
     assert store.find("birds").folder == dataset.folder
-    assert store.names() == ["patterns", "cifar10", "flowers", "cats-dogs", "birds"]
+    assert store.names()[-2:] == ["cats-dogs", "birds"]
 
 
 def test_sealed_files_say_nothing_of_their_labels(tmp_path):

@@ -24,7 +24,10 @@ from cnngrader.confined.patching import Exported, wrap_method
 from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import Folder
 
-_LOAD_CIFAR = Exported(keras.datasets.cifar10.load_data)
+_LOADERS = {
+    name: Exported(getattr(keras.datasets, name.replace("-", "_")).load_data)
+    for name in ("cifar10", "mnist", "fashion-mnist")
+}
 _GET_FILE = Exported(keras.utils.get_file)
 _FROM_DIRECTORY = Exported(keras.utils.image_dataset_from_directory)
 _PLOT_MODEL = Exported(keras.utils.plot_model)
@@ -39,7 +42,8 @@ class Server:
         self._outer_folder: Path | None = None  # what `get_file` gave a Keras 2 tutorial's call
         _PLOT_MODEL.wrap(_draw_if_possible)
         load = serve_arrays(journal)
-        _LOAD_CIFAR.wrap(lambda _: load("cifar10"))
+        for name, loader in _LOADERS.items():
+            loader.wrap(lambda *_, name=name, **__: load(name))
         _GET_FILE.wrap(self._get_file)
         _FROM_DIRECTORY.wrap(self._open_folder)
         wrap_method(ImageDataGenerator, "flow_from_directory", self._open_folder)

@@ -26,7 +26,7 @@ def imitate_tfds(journal: Journal) -> None:
         **_: Any,
     ) -> Any:
         served = Served(journal.plan.served) if journal.plan.served else None
-        if not served or not names_served_set(name.partition(":")[0], served):
+        if not served or served.task != "classes" or not names_served_set(name.partition(":")[0], served):
             raise NotAllowed(f"this assignment does not serve {clip(name)}")
         journal.note(f"`tfds.load` was given the assignment's own copy of {served.name}.")
         parts = _parts(served)
@@ -50,7 +50,7 @@ def imitate_tfds(journal: Journal) -> None:
 
 
 def _parts(served: Served) -> dict[str, np.ndarray]:
-    """The rows of each split. TFDS has a test split of CIFAR-10 alone."""
+    """The rows of each split. TFDS has no test split of the folder sets."""
     rows = np.arange(len(served.labels))
     training, test = rows[: served.training_size], rows[served.training_size :]
     if served.kind == "folder":

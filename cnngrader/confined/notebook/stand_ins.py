@@ -15,7 +15,8 @@ from cnngrader import datasets
 from cnngrader.confined.exporting import clip
 from cnngrader.confined.notebook import cifar_files
 from cnngrader.confined.notebook.journal import Journal
-from cnngrader.datasets.images import SIDE, Arrays, Served
+from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.images import Arrays, Served
 
 # Whole words, since `valerie` and `latest` are neither.
 _HELD_OUT = re.compile(
@@ -60,7 +61,7 @@ def serve_arrays(journal: Journal) -> Callable[[str], Arrays]:
     def load(name: str) -> Arrays:
         if not served:
             journal.note("This assignment needs no data, so noise of the usual shapes was served.")
-            return _noise()
+            return _noise(name)
         if served.name != name:
             raise other_data(served)
         return served.arrays()
@@ -75,13 +76,14 @@ def other_data(served: Served | None) -> NotAllowed:
     return NotAllowed(f"only the {served.name} data set is served for this assignment")
 
 
-def _noise() -> Arrays:
-    """For a notebook that loads CIFAR-10 only to read its shape, or to try its model out."""
-    images = np.random.default_rng(0).integers(256, size=(100, SIDE, SIDE, 3), dtype="uint8")
-    labels = np.arange(10, dtype="uint8")[:, None]
+def _noise(name: str) -> Arrays:
+    """For a notebook that loads a set only to read its shape, or to try its model out."""
+    source = SOURCES[name if name in ("mnist", "fashion-mnist") else "cifar10"]
+    images = np.random.default_rng(0).integers(256, size=(100, *source.image_shape), dtype="uint8")
+    labels = np.arange(10, dtype="uint8").reshape(10, *source.target_shape)
     training, test = (
-        (np.tile(images, (size // 100, 1, 1, 1)), np.tile(labels, (size // 10, 1)))
-        for size in (50_000, 10_000)
+        (np.concatenate([images] * (size // 100)), np.concatenate([labels] * (size // 10)))
+        for size in source.sizes.values()
     )
     return training, test
 
@@ -90,7 +92,14 @@ def names_served_set(name: str, served: Served) -> bool:
     """Whether somebody's name for a data set, such as `dogs-vs-cats`, can mean the served one."""
     squeezed = re.sub(r"[^a-z0-9]", "", name.lower())
     words = re.findall(r"[a-z0-9]+", served.name.lower())
+    if served.name == "mnist":  # and not `fashion_mnist`, `emnist` or `mnist_corrupted`
+        return bool(re.search(r"(^|/)mnist([-_]?data(set)?)?($|/)", name.lower()))
     return all(re.search(rf"{word.removesuffix('s')}(?!0)", squeezed) for word in words)
+
+
+def names_training_part(folder: Path) -> bool:
+    ending = re.split(r"[\\/]", str(folder))[-2:]
+    return "train" in ending[-1].lower() or not any(map(_HELD_OUT.search, ending))
 
 
 class StandIns:
@@ -104,17 +113,15 @@ class StandIns:
     def in_place_of(self, folder: Path) -> Path:
         """The folder to read, where the notebook asks for one of class folders."""
         served = self._served
-        if not served or served.kind != "folder" or _holds_files(folder):
+        if not served or (served.kind, served.task) != ("folder", "classes") or _holds_files(folder):
             return folder
         copy = self._journal.scratch / "served" / served.tree.name
         if not copy.exists():
             _copy(served.tree, copy)
         parts = [part for part in copy.iterdir() if part.name not in served.classes]
         held_out = [part for part in parts if _HELD_OUT.search(part.name)]
-        ending = re.split(r"[\\/]", str(folder))[-2:]
-        for_training = "train" in ending[-1].lower() or not any(map(_HELD_OUT.search, ending))
         # Serving the training images for two different folders would be an overlap of our making.
-        if for_training and self._training_folder in (None, folder):
+        if names_training_part(folder) and self._training_folder in (None, folder):
             self._training_folder = folder
             chosen = next((part for part in parts if part not in held_out), copy)
         elif held_out:
