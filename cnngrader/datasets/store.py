@@ -274,7 +274,7 @@ def _publish(slot: str, split: Split, scratch: Path) -> Dataset:
 
 
 def _secret(scratch: Path) -> bytes:
-    """The seed of generated sealed images. Of two processes that make one at once, the first wins."""
+    """The seed of generated sets. Of two processes that make one at once, the first wins."""
     (scratch / "secret").mkdir(mode=0o700)
     (scratch / "secret" / "seed").write_text(secrets.token_hex(32))
     _rename_unless_there(scratch / "secret", home() / "secret")

@@ -115,6 +115,41 @@ class Call(Record):
     raised: Text | None = None
 
 
+class Case(Record):
+    """One case of a trial. Written by the examiner, but for `right`."""
+
+    calls: Annotated[list[Text], Field(max_length=8)] = []  # of the student's code, as `f(x=1)`
+    size: Count = 0  # the numbers that those were given
+    changed: Annotated[list[Name], Field(max_length=20)] = []  # inputs, in place, as "f: x"
+    forbidden: Annotated[list[Name], Field(max_length=20)] = []  # those that were called
+    seconds: float | None = None  # of processor time, where that is bounded
+    returned: Answer | None = None  # where a formula judges it
+    raised: Text | None = None
+    place: Text = ""  # where, as "line 3 of code cell 2"
+    missing: Name | None = None  # the module or name that was not found
+    is_unwritten: bool = False  # a function gave None, or raised NotImplementedError
+    doubt: Text | None = None  # why it may have gone wrong through no fault of the student's
+    right: Annotated[list[bool], Field(max_length=100)] = []  # for each part of what it returned
+
+
+class Difference(Record):
+    """How the smallest case with a wrong value differs from the solution. Written by the grader."""
+
+    case: Count
+    message: Text
+    expected: Text
+    found: Text
+    cause: Text = ""
+
+
+class TrialRun(Record):
+    cases: list[Case]
+    # The rest is for a trial that was compared with the solution.
+    parts: list[Name] = []  # what each part is called
+    free: list[Count] = []  # for each part, the cases that a constant would get right
+    difference: Difference | None = None
+
+
 # What the model was fed
 
 
@@ -579,10 +614,12 @@ class Wanted(Record):
     models: list[str] = []  # variables that name a model's role
     metrics: list[str] = []  # of the assignment's own, by `own_key`
     calls: dict[str, list[dict[str, JsonValue]]] = {}  # function name: keyword arguments to try
+    trials: dict[str, list[str]] = {}  # by its key, the notebook's objects that each takes
 
     @property
     def names(self) -> set[str]:
-        return {*self.variables, *self.models, *self.calls}
+        tried = (name for names in self.trials.values() for name in names)
+        return {*self.variables, *self.models, *self.calls, *tried}
 
 
 class Evidence(Observations):
@@ -596,6 +633,7 @@ class Evidence(Observations):
     data: Data | None = None
     cells: list[Cell] = []
     calls: dict[str, list[Call]] = {}
+    trials: dict[str, TrialRun] = {}  # by key; absent where the notebook lacks one of its objects
     bases: dict[str, BaseInput] = {}  # of each allowed pretrained base
     halt: Halt | None = None
     earlier_halts: list[Halt] = []  # of tries that were then run again without one statement

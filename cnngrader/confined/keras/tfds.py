@@ -26,7 +26,11 @@ def imitate_tfds(journal: Journal) -> None:
         **_: Any,
     ) -> Any:
         served = Served(journal.plan.served) if journal.plan.served else None
-        if not served or served.task != "classes" or not names_served_set(name.partition(":")[0], served):
+        if (
+            not served
+            or served.task != "classes"
+            or not names_served_set(name.partition(":")[0], served)
+        ):
             raise NotAllowed(f"this assignment does not serve {clip(name)}")
         journal.note(f"`tfds.load` was given the assignment's own copy of {served.name}.")
         parts = _parts(served)

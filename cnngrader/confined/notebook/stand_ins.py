@@ -113,7 +113,11 @@ class StandIns:
     def in_place_of(self, folder: Path) -> Path:
         """The folder to read, where the notebook asks for one of class folders."""
         served = self._served
-        if not served or (served.kind, served.task) != ("folder", "classes") or _holds_files(folder):
+        if (
+            not served
+            or (served.kind, served.task) != ("folder", "classes")
+            or _holds_files(folder)
+        ):
             return folder
         copy = self._journal.scratch / "served" / served.tree.name
         if not copy.exists():
