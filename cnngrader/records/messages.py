@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, JsonValue
 
+from cnngrader.records.decoding import MaskDecoding, NumberDecoding
 from cnngrader.records.evidence import (
     Call,
     Content,
@@ -100,6 +101,7 @@ class Plan(BaseModel):
 
 TASK = "task.json"
 REPLY = "reply.json"
+PREDICTIONS = "predictions.npy"  # numbers or masks, which are too many for a reply
 Classes = Annotated[list[Count], Field(max_length=200_000)]
 
 
@@ -108,6 +110,7 @@ class Reading(Record):
 
     feed: Count | None  # whose preprocessing to use; None for `cnngrader_preprocess`
     outputs: Annotated[list[Count], Field(max_length=1000)]  # the model's output for each class
+    decoding: NumberDecoding | MaskDecoding | None = None  # in place of `outputs`, for those tasks
 
 
 class Task(BaseModel):
@@ -139,6 +142,7 @@ class Reply(Record):
     examination: Examination | None = None
     reading: Reading | None = None
     predictions: Classes = Field(default=[])
+    rows: Annotated[list[Count], Field(max_length=4096)] = Field(default=[])  # behind PREDICTIONS
 
 
 def read_task(scratch: Path) -> Task:
