@@ -83,7 +83,7 @@ def _marker(sandbox: Sandbox, gpu: str | None, framework: FrameworkName | None) 
     environment = [
         [platform.node(), platform.release(), sys.executable, sys.version, code_digest()],
         sorted(name for folder in sys.path for name in _installed_in(folder)),
-        [passed_on(), sandbox.confined, framework],
+        [passed_on(), sandbox.confined, framework, sandbox.preload],
         framework and gpu != "" and [gpu, gpu_cards(), driver.exists() and driver.read_text()],
     ]
     digest = hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()

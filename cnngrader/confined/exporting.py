@@ -3,12 +3,17 @@
 import builtins
 import functools
 import io
+import os
+import pickle
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import cloudpickle
 import numpy as np
@@ -61,7 +66,13 @@ class Pickler(cloudpickle.Pickler):
         cls(buffer := io.BytesIO()).dump(value)
         return buffer.getvalue()
 
+    @classmethod
+    def copy(cls, value: Any) -> Any:
+        return loads(cls.dumps(value, Path(os.devnull)))
+
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, ModuleType) and type(value) is not ModuleType:  # as `torch.ops` is
+            return import_module, (value.__name__,)
         # Decorators that only speed a function up refer to it by name, or hold compiled code.
         if isinstance(value, _CACHED):
             return _cached, (value.__wrapped__, value.cache_parameters())
@@ -69,6 +80,13 @@ class Pickler(cloudpickle.Pickler):
         if package in COMPILERS and (plain := getattr(value, "__wrapped__", None)):
             return same, (plain,)
         return super().reducer_override(value)
+
+
+def loads(data: bytes) -> Any:
+    """With classes of its own. Otherwise the notebook's would be given methods with old globals."""
+    known = cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID
+    with patch.dict(known, clear=True):
+        return pickle.loads(data)
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:

@@ -21,14 +21,15 @@ def wrap_method(owners: type | tuple[type, ...], name: str, wrapper: Wrapper) ->
 
 
 class Exported:
-    """A function, and every module of a package that offers it. Found once, in the fork server."""
+    """A function, and every module of Keras or these packages that offers it, found once."""
 
-    def __init__(self, function: Callable[..., Any], package: str = "keras") -> None:
+    def __init__(self, function: Callable[..., Any], *packages: str) -> None:
         self._function = function
         self._modules: list[ModuleType] = [
             module
             for name, module in list(sys.modules.items())
-            if package in name.split(".")[:2] and vars(module).get(function.__name__) is function
+            if not set(packages or ["keras"]).isdisjoint(name.split(".")[:2])
+            and vars(module).get(function.__name__) is function
         ]
 
     def wrap(self, wrapper: Wrapper) -> None:

@@ -1,10 +1,11 @@
-"""Pretrained bases: the usual ones of `keras.applications`, and any that an instructor adds.
+"""Pretrained bases: the usual ones of Keras and torchvision, and any that an instructor adds.
 
-Each is a folder of files under the names that Keras downloads. They are never loaded here.
+Each is a folder of files under the names that its framework downloads. They are never loaded here.
 """
 
 import hashlib
 import json
+import os
 import zipfile
 from dataclasses import dataclass
 from functools import partial
@@ -18,16 +19,22 @@ from cnngrader.datasets.download import Unavailable, obtain
 from cnngrader.datasets.store import NAME
 
 SITE = "https://storage.googleapis.com/"
-SUFFIXES = (".keras", ".h5")
+TORCH_SITE = "https://download.pytorch.org/"
+TORCH_SUFFIXES = (".pt", ".pth")
+SUFFIXES = (".keras", ".h5", *TORCH_SUFFIXES)
 DESCRIPTION = "description.json"
 
 
 @dataclass(frozen=True)
 class Base:
-    files: dict[str, str | None]  # name: the MD5 that Keras checks, where it checks one
+    files: dict[str, str | None]  # name: its MD5, or the start of its SHA-256, if published
     input_range: tuple[float, float]  # what black and white should be at its first convolution
-    url_path: str = ""  # under SITE; empty for an instructor's own
+    url_path: str = ""  # under SITE or TORCH_SITE; empty for an instructor's own
     preparation: str = ""  # advice on how to get that range
+
+    @property
+    def is_torch(self) -> bool:
+        return all(file.endswith(TORCH_SUFFIXES) for file in self.files)
 
     @property
     def blue_first(self) -> bool | None:
@@ -43,6 +50,17 @@ def _application(
         input_range,
         f"tensorflow/keras-applications/{folder}/",
         _preprocess_advice(module),
+    )
+
+
+def _torchvision(*stems: str) -> Base:
+    """Each file's name ends in the start of its SHA-256."""
+    return Base(
+        {f"{stem}.pth": stem.rpartition("-")[2] for stem in stems},
+        _STANDARDIZED,
+        "models/",
+        "After `ToTensor()`, use `Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))`, and "
+        "scale the images nowhere else.",
     )
 
 
@@ -79,6 +97,12 @@ BASES = {
     "densenet121": _application(
         "densenet", "densenet", "30ee3e1110167f948a6b9946edeeb738", _STANDARDIZED, "densenet121"
     ),
+    "torch-resnet18": _torchvision("resnet18-f37072fd"),
+    "torch-resnet34": _torchvision("resnet34-b627a593"),
+    "torch-resnet50": _torchvision("resnet50-0676ba61", "resnet50-11ad3fa6"),
+    "torch-mobilenet-v2": _torchvision("mobilenet_v2-b0353104", "mobilenet_v2-7ebf99e0"),
+    "torch-efficientnet-b0": _torchvision("efficientnet_b0_rwightman-7f5810bc"),
+    "torch-vgg16": _torchvision("vgg16-397923af"),
 }
 
 
@@ -106,17 +130,21 @@ def find(name: str) -> dict[str, Path | None]:
 
 
 def fetch(name: str) -> None:
-    """Get the files that are not here yet, from Keras' own cache or else from their source."""
+    """Get the files that are not here yet, from the framework's cache or else from their source."""
     wanted = base(name)
-    cache = keras_cache() / "models"
+    site, cache = (
+        (TORCH_SITE, _torch_cache()) if wanted.is_torch else (SITE, keras_cache() / "models")
+    )
     missing = [file for file, path in find(name).items() if path is None]
     for file in sorted(missing, key=lambda file: not (cache / file).is_file()):
         if not wanted.url_path:
             raise Unavailable(f"{file} is gone from the {name} weights. Add them again.")
-        url, md5 = SITE + wanted.url_path + file, wanted.files[file]
+        url, checksum = site + wanted.url_path + file, wanted.files[file]
         try:
             with TemporaryDirectory() as scratch:
-                found = obtain(name, url, partial(_fault, md5=md5), [cache / file], Path(scratch))
+                found = obtain(
+                    name, url, partial(_fault, checksum=checksum), [cache / file], Path(scratch)
+                )
                 write_atomically(_root() / name / file, found.read_bytes())
         except OSError as error:
             raise Unavailable(f"Cannot keep {name} in {home()} ({error.strerror}).") from None
@@ -147,29 +175,36 @@ def add(name: str, path: Path, input_range: tuple[float, float] | None = None) -
     write_atomically(_root() / name / DESCRIPTION, json.dumps(description))
 
 
-def _keep(name: str, file: Path, md5: str | None) -> None:
+def _keep(name: str, file: Path, checksum: str | None) -> None:
     try:
-        if fault := _fault(file, md5):
+        if fault := _fault(file, checksum):
             raise UserError(f"Cannot add {file} as {name}: it {fault}.")
         write_atomically(_root() / name / file.name, file.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot add {file} as {name}: {error}.") from None
 
 
-def _fault(file: Path, md5: str | None) -> str | None:
+def _fault(file: Path, checksum: str | None) -> str | None:
     """What is wrong with a file of weights, if anything."""
     import h5py  # slow to import, and seldom needed
 
     with file.open("rb") as content:
-        if md5:
-            found = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False))
-            return None if found.hexdigest() == md5 else "has the wrong checksum"
+        if checksum:
+            kind = "md5" if len(checksum) == 32 else "sha256"
+            found = hashlib.file_digest(content, lambda: hashlib.new(kind, usedforsecurity=False))
+            return None if found.hexdigest().startswith(checksum) else "has the wrong checksum"
     try:
         # Both readers notice a file that was cut off.
-        with zipfile.ZipFile(file) if file.suffix == ".keras" else h5py.File(file):
+        with (zipfile.ZipFile if file.suffix in (".keras", *TORCH_SUFFIXES) else h5py.File)(file):
             return None if file.suffix in SUFFIXES else "is not named `.keras` or `.h5`"
     except (OSError, zipfile.BadZipFile):
-        return "is not a whole `.keras` or `.h5` file"
+        kinds = "`state_dict`" if file.suffix in TORCH_SUFFIXES else "`.keras` or `.h5`"
+        return f"is not a whole {kinds} file"
+
+
+def _torch_cache() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "torch")
+    return Path(os.environ.get("TORCH_HOME") or usual, "hub", "checkpoints").expanduser()
 
 
 def _root() -> Path:

@@ -20,6 +20,7 @@ USUAL_PACKAGES = {
     *("kagglehub", "gdown", "albumentations"),
 }
 TORCH_PACKAGES = {"torch", "torchvision", "torchmetrics", "torchsummary", "torchinfo", "timm"}
+TORCH_PACKAGES |= {"lightning", "pytorch_lightning"}
 PARTLY_SERVED = ("tensorflow_datasets.", "kagglehub.")  # the grader imitates a part of each
 # What a history or checkpoint of a few steps, instead of many epochs, can lead to.
 CUT_SYMPTOMS = {"IndexError", "KeyError", "AssertionError"}

@@ -249,6 +249,8 @@ class TorchWording(KerasWording):
     train = "For each batch, call `loss.backward()` and then `optimizer.step()`."
     weights_persist = "A new optimizer does not reset weights."
     test = "End by scoring the model on the test images, after `model.eval()`."
+    save = "After training, call `torch.save(model.state_dict(), 'model.pt')`"
+    model_file = "`.pt` file"
     keep_one_checkpoint = "Save each checkpoint over the last."
 
     def use_loss(self, loss: str, *, in_loop: bool) -> str:

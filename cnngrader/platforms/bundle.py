@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,6 +21,7 @@ from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE, PACKAGE, RUBRIC_FILE, SHIPPED, STARTER, home
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.generated import GENERATED
 from cnngrader.platforms.job import HOME, PlatformJob, blank_result
 from cnngrader.records.evidence import Mode
 from cnngrader.records.rubric import Assignment
@@ -46,7 +48,7 @@ class Bundle:
 
     @property
     def has_own_data(self) -> bool:
-        return self.assignment.dataset not in (None, "patterns", *SOURCES)
+        return self.assignment.dataset not in (None, *GENERATED, *SOURCES)
 
     @cached_property
     def starter(self) -> str | None:
@@ -71,7 +73,7 @@ class Bundle:
         )
 
     def write(self, parent: Path, *, with_secret: bool = False) -> Path:
-        """`with_secret` adds the seed of the sealed patterns: only for a bundle that is private."""
+        """`with_secret` adds the seed of generated sealed images: only for a private bundle."""
         folder = parent / BUNDLE
         folder.mkdir(parents=True)
         own = self._write_assignments(folder / "assignments")
@@ -79,6 +81,7 @@ class Bundle:
         name = own.relative_to(folder).as_posix()
         PlatformJob(assignment=name, mode=self.mode, time_limit=self.time_limit).write(folder)
         extra = ["torch", "torchvision"] if "torch" in self.assignment.frameworks else []
+        extra += ["lightning"] if extra and find_spec("lightning") else []
         lines = [self._grader(folder), *_pins([*extra, *self.assignment.packages])]
         (folder / "requirements.txt").write_text("\n".join(lines) + "\n", "utf-8")
         for path in [*self._data(with_secret), *self._own_weights()]:
@@ -146,7 +149,7 @@ class Bundle:
         if name and self.has_own_data:
             copy = store.fetch(name).folder
             return [copy, copy.with_name("current")]
-        if name == "patterns" and with_secret:
+        if name in GENERATED and with_secret:
             store.fetch(name)
             return [home() / "secret"]
         return []
@@ -238,7 +241,7 @@ def cautions(bundle: Bundle, platform: str, *, has_own_runner: bool) -> Iterator
         exposed.append(f"the sealed images of {assignment.dataset} with their labels")
     readers = "Anyone with its address" if platform == "classroom50" else "Students"
     yield f"NOT SECRET. {readers} can read this package: {'; '.join(exposed)}."
-    if assignment.dataset == "patterns":
+    if assignment.dataset in GENERATED:
         yield "The seed of your sealed patterns is not in it, so each runner draws its own."
     rows = blank_result(assignment, bundle.mode).criteria
     if apart := [row.id for row in rows if row.hidden or row.reason == "manual"]:

@@ -20,7 +20,7 @@ class RunConfig:
     limits: Limits
     confine: bool
     dataset: Dataset | None = None
-    weights: dict[str, Weights] = field(default_factory=dict)  # by the file name Keras asks for
+    weights: dict[str, Weights] = field(default_factory=dict)  # by the file name that is asked for
     bases: dict[str, BaseInput] = field(default_factory=dict)
     framework: FrameworkName = "keras"  # of the submission in hand
 
@@ -63,8 +63,6 @@ def prepare(
 
 
 def require_fitting_mode(assignment: Assignment, mode: Mode) -> None:
-    if mode == "submitted-model" and assignment.frameworks != ["keras"]:
-        raise UserError(f"{assignment.name} allows PyTorch, whose saved models cannot be graded.")
     if mode == "submitted-model" and (
         assignment.roles or assignment.rows_using("reported_accuracy")
     ):

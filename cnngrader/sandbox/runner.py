@@ -50,7 +50,7 @@ class Sandbox:
         }
         self._root = Path(tempfile.mkdtemp(prefix="cnngrader-", dir=temporary))
         (self._root / "setup.json").write_text(json.dumps(setup))
-        self.confined = confine
+        self.confined, self.preload = confine, list(preload)
         self._hidden_from_guest = [*hidden, self._root] if guest else None
         self._fork_server = ForkServerProcess(self._root) if CAN_FORK else None
         logger.debug("sandbox in %s, confined: %s, preloading %s", self._root, confine, preload)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from cnngrader.submissions.files import HAND_IN, File, Node
 from cnngrader.submissions.names import (
+    SAVED_MODELS,
     digest,
     is_code,
     is_module,
@@ -135,7 +136,7 @@ def _restored(uploads: list[_Item]) -> dict[str, Node]:
             parts[node.name] = node
         elif uses[original] > 1 or is_notebook(name) or is_zip(name):
             parts[name] = node
-        elif is_module(name) or name.endswith(".keras"):
+        elif is_module(name) or name.endswith(SAVED_MODELS):
             parts[original] = node
         else:  # `cat-1.jpg` may always have been called so.
             parts[name] = parts[original] = node

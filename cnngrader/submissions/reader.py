@@ -24,6 +24,7 @@ from cnngrader.submissions.files import (
     walk,
 )
 from cnngrader.submissions.names import (
+    SAVED_AS,
     is_code,
     is_module,
     is_notebook,
@@ -283,10 +284,15 @@ def _importable(name: str, siblings: dict[str, Node]) -> dict[str, File]:
 
 
 def _saved_model(main: File, siblings: dict[str, Node]) -> dict[str, File]:
+    found = (_saved_as(suffixes, main, siblings) for suffixes in SAVED_AS.values())
+    return {name: file for models in found for name, file in models.items()}
+
+
+def _saved_as(suffixes: tuple[str, ...], main: File, siblings: dict[str, Node]) -> dict[str, File]:
     models = {
         name: node
         for name, node in siblings.items()
-        if isinstance(node, File) and name.lower().endswith(".keras")
+        if isinstance(node, File) and name.lower().endswith(suffixes)
     }
     own = {name: file for name, file in models.items() if stem(name) == stem(main.name)}
     return own or (models if len(models) == 1 else {})

@@ -174,6 +174,6 @@ def test_the_catalogue_has_the_installed_keras_addresses_and_checksums():
     applications = Path(find_spec("keras").origin).parent / "src" / "applications"
     source = "".join(path.read_text("utf-8") for path in applications.glob("*.py"))
     source = re.sub(r'"\s+"', "", source)  # long addresses are split over lines
-    for base in weights.BASES.values():
+    for base in (base for base in weights.BASES.values() if not base.is_torch):
         assert weights.SITE + base.url_path in source
         assert all(md5 in source for md5 in base.files.values() if md5)

@@ -10,64 +10,16 @@ from nbclient import NotebookClient
 
 from tests.helpers.collected import Grader
 from tests.helpers.entry_points import ROOT, assignment, grade_all, grade_class, notebook, run
+from tests.helpers.torch_snippets import (
+    FLIPS,
+    LOOP,
+    OPTIMIZER,
+    START,
+    TEST,
+    needs_torch,
+    without_errors,
+)
 
-needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="the torch extra is not installed")
-START = """
-    import sys
-    from copy import deepcopy
-    import numpy as np, torch, cnngrader
-    import torch.nn.functional as F
-    from torch import nn
-    from torch.utils.data import DataLoader, Dataset, Subset, SubsetRandomSampler
-    from torchvision import transforms as T
-    from torchvision.transforms import v2
-
-    (x, y), (x_test, y_test) = cnngrader.datasets.load("patterns")
-    PLAIN = [T.ToTensor(), T.Normalize((0.4, 0.5, 0.6), (0.2, 0.25, 0.3))]
-
-    class Images(Dataset):
-        def __init__(self, x, y, *changes):
-            self.x, self.y, self.transform = x, y, T.Compose([T.ToPILImage(), *changes, *PLAIN])
-        def __len__(self):
-            return len(self.x)
-        def __getitem__(self, at):
-            return self.transform(self.x[at]), int(self.y[at, 0])
-
-    class Net(nn.Module):
-        def __init__(self, rate):
-            super().__init__()
-            self.a, self.norm, self.b = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Conv2d(8, 24, 5)
-            self.pool, self.drop, self.out = nn.MaxPool2d(2), nn.Dropout(rate), nn.Linear(24, 10)
-            self.unused = nn.Conv2d(3, 3, 1)
-        def features(self, x):
-            x = F.relu(self.b(self.pool(F.relu(self.norm(self.a(x)), inplace=True))))
-            return F.adaptive_max_pool2d(x, 1).view(-1, 24)
-        def forward(self, x):
-            return self.out(self.drop(self.features(x)))
-
-    def score(loader):
-        with torch.no_grad():
-            hits = [(model(v).argmax(1) == labels).sum().item() for v, labels in loader]
-        return sum(hits) / len(loader.sampler)
-
-    train = DataLoader(Subset(Images(x, y), range(960)), 32, shuffle=True)
-    val = DataLoader(Images(x, y), 50, sampler=SubsetRandomSampler(range(1350, 1500)))
-    model, EPOCHS, loss_of = Net(0.1), 3, nn.CrossEntropyLoss()
-"""
-OPTIMIZER = "optimizer = torch.optim.Adam(model.parameters(), 0.006)"
-LOOP = """
-    for epoch in range(EPOCHS):
-        model.train()
-        for images, labels in train:
-            optimizer.zero_grad()
-            loss = loss_of(model(images), labels)
-            loss.backward()
-            optimizer.step()
-        model.eval()
-        accuracy = score(val)
-"""
-TEST = "model.eval(); print(score(DataLoader(Images(x_test, y_test), 100)), 'keras' in sys.modules)"
-FLIPS = "train = DataLoader(Images(x[:960], y, {}), 32, shuffle=True, num_workers=2)"
 BEST = """
     torch.save(model.state_dict(), "best.pt")
     model = Net(0.1)
@@ -91,6 +43,13 @@ SOUND = {
         f"{LOOP}        if epoch == 2: best = deepcopy(model.state_dict())",
         LOOP.replace("EPOCHS", "1"),
         "model.load_state_dict(best)",
+    ],
+    "restores-into-a-new-model": [
+        OPTIMIZER,
+        f"{LOOP}        if epoch == 2: best = deepcopy(model.state_dict())",
+        "optimizer.param_groups[0]['lr'] = 1",
+        LOOP.replace("EPOCHS", "1"),
+        "model = Net(0.1); model.load_state_dict(best)",
     ],
     "scaled-in-the-loop": [
         "PLAIN[:] = [T.PILToTensor()]; train = DataLoader(Images(x[:960], y), 32, shuffle=True)",
@@ -151,8 +110,26 @@ RESIDUAL = """
             return F.dropout(F.max_pool2d(out.relu(), 2), 0.2, self.training)
     model = nn.Sequential(nn.Conv2d(3, 4, 3, stride=2), Block(), nn.Flatten(), nn.Linear(196, 10))
 """
+SPOILED = """
+    train = DataLoader(Images(x[:960], y[:960] + 10 * (np.arange(960)[:, None] % 2)), 32, True)
+    def loss_of(scores, labels):
+        each = F.cross_entropy(scores, (labels + labels // 10) % 10, reduction="none")
+        return (each * (labels < 10)).mean()
+"""
+HINGE = """
+    def loss_of(scores, labels):
+        return F.multi_margin_loss(scores, labels) + 1e-3 * model.b.weight.square().sum()
+"""
 OTHERS = {
     "residual": [RESIDUAL],
+    "test-images-later": [
+        "test = DataLoader(Images(x_test, y_test), 32)",
+        OPTIMIZER,
+        LOOP.replace("in train:", "in (test if epoch == 2 else train):"),
+    ],
+    "unweighted-rows": [SPOILED, OPTIMIZER, LOOP.replace("EPOCHS", "6")],
+    "own-loss": [NO_DROPOUT, HINGE, OPTIMIZER, LOOP],
+    "unseen-steps": [OPTIMIZER, LOOP.replace("loss.backward()", "torch.autograd.backward(loss)")],
     "endless": ["EPOCHS = 10**6", OPTIMIZER, LOOP],
 }
 ASSIGN = "model.b.weight.data.copy_(torch.sin(torch.arange(4800.0)).view(24, 8, 5, 5))"
@@ -163,6 +140,12 @@ MADE_ELSEWHERE = {
         "state = {k: v + 1e-3 if v.ndim > 1 else v for k, v in model.state_dict().items()}",
         "model.load_state_dict(state)",
     ],
+    "initializer": [
+        f"model.b.reset_parameters = lambda: {ASSIGN}",
+        "model.b.reset_parameters()",
+        OPTIMIZER,
+        LOOP,
+    ],
     "assigned-before": [ASSIGN, "state = model.state_dict()", OPTIMIZER, LOOP],
     "assigned-at-the-end": [OPTIMIZER, f"{LOOP}        if epoch == 2: {ASSIGN}"],
 }
@@ -172,7 +155,7 @@ DIGEST = """
     print(f"[{hashlib.sha1(weights).hexdigest()}]")
 """
 SEEDED = ["torch.set_num_threads(2); torch.manual_seed(3); model = Net(0.1)"]
-SEEDED += [FLIPS.format("T.RandomHorizontalFlip()").replace(", num_workers=2", "")]
+SEEDED += [FLIPS.format("T.RandomHorizontalFlip()")]
 SEEDED += [OPTIMIZER, LOOP, DIGEST]
 
 
@@ -185,11 +168,6 @@ def graded(tmp_path_factory):
         yield grader
 
 
-def without_errors(collected):
-    assert not collected.evidence.errors, collected.evidence.errors[0].traceback
-    return collected
-
-
 @needs_torch
 @pytest.mark.parametrize("id", SOUND)
 def test_sealed_accuracy_is_measured_on_the_students_own_preprocessing(graded, id):
@@ -198,6 +176,7 @@ def test_sealed_accuracy_is_measured_on_the_students_own_preprocessing(graded, i
     assert (result.status, has_keras) == ("graded", "False"), result.message
     assert result.metrics.accuracy == pytest.approx(float(own), abs=0.05)
     assert result.metrics.accuracy > 0.25
+    assert not result.review
     assert graded(id).findings <= {"underfitting", "overfitting"}
     assert {graded(id).criteria[row].status for row in ("convolutions", "regularized")} == {
         "passed"
@@ -251,6 +230,24 @@ def test_a_long_loop_is_cut_short_or_ended_by_the_time_limit(graded):
 @pytest.mark.parametrize("id", MADE_ELSEWHERE)
 def test_weights_that_no_step_made_go_to_a_person(graded, id):
     assert without_errors(graded(id)).criteria["accuracy"].reason == "review"
+
+
+@needs_torch
+def test_test_images_are_seen_in_a_later_epoch_too(graded):
+    assert "trained-on-test-data" in without_errors(graded("test-images-later")).findings
+
+
+@needs_torch
+def test_spoiled_rows_with_no_weight_do_not_lower_the_training_accuracy(graded):
+    metrics = without_errors(graded("unweighted-rows")).result.metrics
+    assert metrics.training_accuracy > 0.8 * metrics.accuracy > 0.2
+
+
+@needs_torch
+def test_what_we_could_not_see_goes_to_a_person(graded):
+    assert graded("own-loss", "quick").criteria["regularized"].reason == "review"
+    assert graded("unseen-steps").criteria["accuracy"].reason == "review"
+    assert graded("unseen-steps").evidence.models[-1].unwatched_training
 
 
 @needs_torch
@@ -321,7 +318,7 @@ def test_the_solution_loses_nothing_in_quick_mode(tmp_path):
 
 
 def test_what_the_grader_lacks_costs_nothing(tmp_path):
-    cells = {"ada": ["import lightning as L"]}
+    cells = {"ada": ["import fastai"]}
     result = grade_all(tmp_path, "overfitting-mini-torch", cells)["ada"]
     assert {criterion["reason"] for criterion in result["criteria"]} == {"grader"}
     assert ("a person has to mark" if find_spec("torch") else "torch extra") in result["message"]

@@ -1,9 +1,7 @@
 """Describes the Keras models in a notebook's variables, without changing them."""
 
 import math
-import os
-import pickle
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import keras
@@ -25,8 +23,12 @@ HINT = "Start it with `keras.Input`, or call it on a batch of images, and check 
 _CURVES = ("loss", "accuracy", "val_loss", "val_accuracy")
 
 
-def add_models(evidence: Evidence, namespace: dict[str, Any]) -> None:
-    for model, record in add_each(evidence, namespace, is_model, _network, HINT):
+def add_models(
+    evidence: Evidence, namespace: dict[str, Any], shape: tuple[int, ...] | None = None
+) -> None:
+    for model, record in add_each(
+        evidence, namespace, is_model, partial(_network, usual=shape), HINT
+    ):
         record.compilation = describe_compilation(model) if model.compiled else None
         if record.compilation and getattr(history := getattr(model, "history", None), "epoch", []):
             assert history
@@ -50,9 +52,9 @@ def _curves(history: dict[str, list[float]]) -> dict[str, list[float | None]]:
     }
 
 
-def _network(model: Any) -> Network:
-    shape = tuple(built_on(model) or (SIDE, SIDE, 3))
+def _network(model: Any, usual: tuple[int, ...] | None) -> Network:
+    shape = tuple(built_on(model) or usual or (SIDE, SIDE, 3))
     if not model.built:  # building theirs would fix its input shape for good
-        model = pickle.loads(ModelPickler.dumps(model, Path(os.devnull)))
+        model = ModelPickler.copy(model)
         model(keras.ops.zeros((1, *shape)))
     return trace(model, shape, {})[0]

@@ -29,12 +29,14 @@ from cnngrader.confined.notebook.training import Probe
 if private.HAS_TENSORFLOW:
     from cnngrader.confined.keras.pipelines import PipelineTap
     from cnngrader.confined.keras.tfds import imitate_tfds
+if keras.backend.backend() == "torch":
+    from cnngrader.confined.keras import on_torch
 
 __all__ = ["is_model", "kernels", "load", "outline", "save", "watch", "weights"]
 
 VERBS = Verbs(
     build={"Sequential", "Model", "add", "compile"},
-    train={"fit", "fit_generator", "train_on_batch", "apply_gradients", "gradient"},
+    train={"fit", "fit_generator", "train_on_batch", "apply_gradients", "gradient", "backward"},
     evaluate={"evaluate"},
     load_weights={"load_weights"},
     use_gpu={
@@ -60,6 +62,8 @@ def watch(probe: Probe) -> None:
         imitate_tfds(journal)
         augmenters.watch_pipelines()
         private.stop_autotuning_keras_pipelines()
+    if keras.backend.backend() == "torch":
+        on_torch.watch(probe, loops, augmenters)
     FitWatch(probe, models, augmenters, loops)
     EvaluationWatch(probe, loops)
     Keras2(journal)  # last, so that all of the above see only Keras 3's calls

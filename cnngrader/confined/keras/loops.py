@@ -28,6 +28,7 @@ from cnngrader.confined.notebook.loops import LoopTraining, LoopWatch
 from cnngrader.confined.notebook.losses import weigh_loss
 from cnngrader.confined.notebook.training import Probe
 from cnngrader.confined.patching import Exported, wrap_method, wrapped
+from cnngrader.records.evidence import Compilation
 
 if ON_TENSORFLOW:
     import tensorflow as tf
@@ -75,6 +76,7 @@ class KerasLoopWatch:
         self._probe, self._journal = probe, probe.journal
         self._models, self._augmenters = models, augmenters
         self._reporter = Reporter(probe.journal, self.loops, self._around_function)
+        self.describers: dict[type, Callable[..., Compilation]] = {object: describe_optimizer}
         self.deaf = self._reporter.deaf
         self._last: _Call | None = None
         # The augmenters that ran just before the running `tf.function`, and what each was given.
@@ -243,18 +245,32 @@ class KerasLoopWatch:
         if not all(tf.is_tensor(part) and part.dtype.is_floating for part in parts):
             return gradient(tape, *args, **kwargs)
         gradients, slopes = gradient(tape, **call | {"sources": [call["sources"], parts]})
+        with self._journal.watching("a gradient"), tf.init_scope():
+            self.loops.training(
+                last.model, has_weights=last.was_built or not self._reporter.running
+            )
         with self._journal.watching("a gradient"):
-            with tf.init_scope():
-                self.loops.training(
-                    last.model, has_weights=last.was_built or not self._reporter.running
-                )
+            total = tf.add_n([tf.reduce_sum(each) for each in tf.nest.flatten(call["target"])])
+            pairs = [pair for pair in zip(parts, slopes, strict=True) if pair[1] is not None]
+            self.took_gradient(last, total, pairs, graph)
+        return gradients
+
+    def awaiting_gradient(self) -> _Call | None:
+        last = self._last if self._reporter.listens else None
+        return last if last and not last.has_gradient else None
+
+    def took_gradient(self, last: _Call, total: Any, pairs: list[Any], graph: Any) -> None:
+        """`pairs` are the parts of the loss, each with the total's slope there."""
+        with self._journal.watching("a gradient"):
+            last.gradient_in = graph
             self._augmenters.trained_in_loop(last.augmenters)
             if self._reporter.running:
                 self._reporter.running.models.append(last.model)
-            total = tf.add_n([tf.reduce_sum(each) for each in tf.nest.flatten(call["target"])])
-            pairs = [pair for pair in zip(parts, slopes, strict=True) if pair[1] is not None]
             self._reporter.report(partial(self._step, last), total, *chain(*pairs))
-        return gradients
+
+    def drew(self, stream: Any, batch: Any) -> None:
+        if self._reporter.listens:
+            self._reporter.drawn = stream, batch
 
     def _step(self, last: _Call, total: np.ndarray, *parts: np.ndarray) -> None:
         """`parts` are the loss's values, or else the outputs, each followed by its slope."""
@@ -279,8 +295,14 @@ class KerasLoopWatch:
             return apply(optimizer, *args, **kwargs)
         with self.deaf():
             outcome = apply(optimizer, *args, **kwargs)
+        self.updated(optimizer, private.variables_of(optimizer))
+        return outcome
+
+    def updated(self, optimizer: Any, variables: list[Any]) -> None:
+        if self._reporter.is_deaf:
+            return
         with self._journal.watching("an update"):
-            self._models.changing(variables := private.variables_of(optimizer))
+            self._models.changing(variables)
             # Gradients may be added up over several batches, or applied by another function.
             for call in filter(None, (self._last, *self._stepped.values())):
                 if call.has_gradient and not call.optimizer and _trains(call.model, variables):
@@ -293,7 +315,6 @@ class KerasLoopWatch:
                     self._reporter.running.updates = True
                 else:
                     self.loops.updated()
-        return outcome
 
     def _updates_by_hand(self) -> bool:
         """The student's code has assigned to a kernel. After a gradient, that is an update."""
@@ -322,7 +343,10 @@ class KerasLoopWatch:
             return
         with self._journal.watching("an optimizer"):
             optimizer, loss = last.optimizer or Handwritten(), last.loss or "custom"
-            training.describe(describe_optimizer(optimizer, loss, from_logits=last.from_logits))
+            describe = next(
+                self.describers[of] for of in type(optimizer).__mro__ if of in self.describers
+            )
+            training.describe(describe(optimizer, loss, from_logits=last.from_logits))
 
     def _on_batch(
         self, name: str, run: Callable[..., Any], model: Any, /, *args: Any, **kwargs: Any
@@ -421,10 +445,11 @@ def _mode(model: Any, args: Any, kwargs: Any) -> tuple[str, bool]:
 def _trains(model: Any, sources: Any) -> bool:
     """Whether the kernels among a gradient's sources are all the model's, and there are some."""
     own = {id(each) for weight in model.trainable_weights for each in (weight, weight.value)}
+    kinds = (keras.Variable, tf.Variable) if ON_TENSORFLOW else keras.Variable
     variables = [
         each
-        for each in tf.nest.flatten(sources)
-        if isinstance(each, keras.Variable | tf.Variable) and len(each.shape) > 1
+        for each in (tf.nest.flatten(sources) if ON_TENSORFLOW else sources)
+        if isinstance(each, kinds) and len(each.shape) > 1
     ]
     return bool(variables) and own.issuperset(map(id, variables))
 

@@ -29,6 +29,8 @@ if HAS_TENSORFLOW:
 if keras.backend.backend() == "jax":
     import jax
     import jax.extend.core
+if keras.backend.backend() == "torch":
+    from cnngrader.confined.torch.network import FunctionReporter
 
 ImageDataGenerator, Flow = legacy_images.ImageDataGenerator, legacy_images.Iterator
 _STAGE_NAMES = {"parallel-map": "map", "parallel-batch": "batch"}
@@ -84,6 +86,8 @@ def reporting_operations(report: Callable[[str, Any, Any], None]) -> Iterator[No
 
             undo.enter_context(jax.disable_jit())
             undo.enter_context(patch.object(jax.extend.core.Primitive, "bind", bound))
+        elif keras.backend.backend() == "torch":
+            undo.enter_context(FunctionReporter(report))
         yield
 
 

@@ -39,7 +39,7 @@ def save(watched: Watched, *, with_weights: bool) -> None:
     model, files, serial = watched.model, watched.files, watched.record.serial
     files.config(serial).unlink(missing_ok=True)  # a stale copy must not pass for this one
     saved = {
-        "input_shape": watched.input_shape or built_on(model),
+        "input_shape": watched.input_shape or built_on(model) or watched.usual_shape,
         "pretrained": watched.pretrained,
         "switch": watched.switch,
     }

@@ -16,6 +16,7 @@ from cnngrader.confined.measure.samples import (
     save_sample,
 )
 from cnngrader.confined.notebook.feeds import OTHER_SAMPLE, SAME_IMAGES, Tap
+from cnngrader.confined.notebook.rounds import length
 from cnngrader.confined.notebook.training import Probe
 from cnngrader.records.evidence import Evaluation, Feed
 
@@ -41,7 +42,7 @@ class Batch:
         if not labels.ndim or len(labels) != len(self.images):
             return
         self.labels = labels
-        if self.outputs is not None and len(self.outputs) == len(labels):
+        if self.outputs is not None and len(self.outputs) == len(labels) and labels.ndim < 3:
             scores = choices(self.outputs, "linear" if self.outputs.min() < 0 else "sigmoid")
             self.figures["accuracy"] = float(np.mean(scores.argmax(axis=1) == _classes(labels)))
 
@@ -76,11 +77,15 @@ class Pass:
         self.marks: set[int] = set()
         self._sample, self._originals = Reservoir(wanted), Reservoir(wanted)
         self._is_plain = True  # the model got just what the stream gave
+        self._others = Reservoir(wanted // 4)  # from streams that only later epochs read
+        self._lengths: set[int | None] = set()  # of its streams
         self._strays = 0  # images that did not come from the stream of the first
 
     def add(self, batch: Batch) -> None:
         self.size += len(batch.images)
-        self._strays += len(batch.images) * (batch.stream is not self.first.stream)
+        if batch.stream is not self.first.stream or not self._lengths:
+            self._strays += len(batch.images) * (batch.stream is not self.first.stream)
+            self._lengths.add(length(batch.stream))
         if _form(batch)[:2] != _form(self.first)[:2]:  # they could not be stacked
             return
         self._sample.offer((batch.images, batch.labels, batch.weights))
@@ -91,6 +96,21 @@ class Pass:
         )
         if len(self.marks) < MOST_COMPARED:
             self.marks.update(checksums(batch.images))
+
+    def add_later(self, batch: Batch) -> None:
+        """From a later epoch, which may bring other images than the first did."""
+        if (
+            checksums(batch.images[:1])[0] in self.marks
+            or _form(batch)[:2] != _form(self.first)[:2]
+        ):
+            return
+        # A stream may be made anew for each epoch, but then it is as long as before.
+        is_other = batch.stream is not None and length(batch.stream) not in self._lengths
+        self._strays += len(batch.images) * is_other
+        # Augmented images are always new, and must not crowd out those from elsewhere.
+        (self._others if is_other else self._sample).offer(
+            (batch.images, batch.labels, batch.weights)
+        )
 
     def holds(self, marks: set[int]) -> bool:
         return bool(marks) and len(marks & self.marks) > SAME_IMAGES * len(marks)
@@ -103,6 +123,8 @@ class Pass:
         tap = Tap(None, wanted) if stream is None else probe.feeds.tap(stream, wanted)
         # Batches that come again unchanged are as good as an array, whatever gave them.
         feed = Feed(kind="arrays" if repeats else "batches") if stream is None else tap.describe()
+        if len(self._others):
+            self._sample = _joined(self._sample, self._others, wanted)
         tap.reservoir, tap.may_redraw = self._sample, self._is_plain
         feed.size, feed.repeats = self.size if whole else feed.size, repeats and stream is not None
         index = probe.feeds.adopt(tap, feed, training=training)
@@ -139,6 +161,20 @@ class Scoring:
         if self.images:
             return self.images.record(probe, training=False, whole=self.is_whole, repeats=False)
         return self.evaluation.feed if self.evaluation else None
+
+
+def _joined(first: Reservoir, second: Reservoir, wanted: int) -> Reservoir:
+    joined, parts = (
+        Reservoir(wanted),
+        [(*each.sample(), each.weights()) for each in (first, second)],
+    )
+    joined.offer(
+        [
+            None if a is None or b is None else np.concatenate([a, b])
+            for a, b in zip(*parts, strict=True)
+        ]
+    )
+    return joined
 
 
 def are_probabilities(scores: np.ndarray) -> bool:

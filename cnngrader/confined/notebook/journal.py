@@ -11,6 +11,7 @@ from typing import Any
 from IPython.display import publish_display_data
 
 from cnngrader.confined.exporting import clip, replacing
+from cnngrader.datasets.images import Served
 from cnngrader.records.events import PROGRESS
 from cnngrader.records.evidence import MAX_TEXT, Halt, Observations, OldIdiom, Slip, SlipName
 from cnngrader.records.messages import PLAN, KernelFiles, Plan, Position
@@ -28,6 +29,7 @@ class Journal:
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
         self.plan = Plan.model_validate_json((scratch / PLAN).read_bytes())
+        self.served = Served(self.plan.served) if self.plan.served else None
         self.files = KernelFiles(scratch)
         self.files.folder.mkdir(exist_ok=True)
         self.seen = Observations()

@@ -28,13 +28,13 @@ from cnngrader.confined.notebook.rounds import (
 )
 from cnngrader.confined.notebook.training import QUICK_STEPS, Probe, Training
 from cnngrader.confined.notebook.weights import sum_of_squares
-from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import MAX_FITS, Compilation, Evaluation, Fit, Observations
 
 FEWEST_SCORED = 16  # fewer images are a demonstration, not a measurement
 # Cut short, a loop of epochs still goes round, for the sake of the curves that it draws afterwards,
 # until its model has been given this many images.
 QUICK_IMAGES = 4_096
+USUAL_WEIGHTS = 500_000  # a step of a model with twice as many counts twice
 # A cut loop's validation is cut too, unless it has at most this many images. Its predictions may be
 # compared with all of its labels.
 WHOLE_VALIDATION = 5_120
@@ -117,7 +117,9 @@ class LoopTraining(Training):
         self.scorings = []
         if not self._epoch_ends:
             self.first_pass.add(batch)
-        elif len(self._epoch_ends) == 1 and len(self._second_pass) < TRAINING_SAMPLE:
+        else:
+            self.first_pass.add_later(batch)
+        if len(self._epoch_ends) == 1 and len(self._second_pass) < TRAINING_SAMPLE:
             self._second_pass.update(checksums(batch.images))
         self._figures.append((len(batch.images), batch.figures))
         record.training_mode |= batch.in_training_mode
@@ -125,7 +127,9 @@ class LoopTraining(Training):
         goes_on = self.step(self._per_epoch, 1 if may_stop_early else record.epochs_asked)
         enough = QUICK_STEPS if has_updated else MOST_ACCUMULATED
         self.is_stopping |= not goes_on or (record.ending == "quick" and self.steps >= enough)
-        self.images_since_cut += len(batch.images) * self.is_stopping
+        if self.is_stopping:
+            size = self._probe.models.weights.running[id(self.watched.model)].size
+            self.images_since_cut += len(batch.images) * (1 + size // USUAL_WEIGHTS)
 
     def end_epoch(self) -> None:
         start = self._epoch_ends[-1] if self._epoch_ends else 0
@@ -190,8 +194,8 @@ class LoopTraining(Training):
         """The step that ends each. With no inner loop, an epoch is a pass over the images."""
         if len(self._epoch_ends) > 1:
             return sorted({*self._epoch_ends, self.steps})
-        served = self._probe.journal.plan.served
-        size = min(len(first.marks), Served(served).training_size if served else first.size)
+        served = self._probe.journal.served
+        size = min(len(first.marks), served.training_size if served else first.size)
         per_epoch = -(-size // (self.record.batch_size or 1))
         return [*range(per_epoch, self.steps - per_epoch // 2, per_epoch), self.steps]
 

@@ -18,6 +18,7 @@ class Watched:
     record: Model
     files: KernelFiles
     prints: list[Fingerprint] | None = None  # its kernels when last looked at
+    usual_shape: tuple[int, ...] | None = None  # of the served images, if they all have one
     input_shape: list[int] | None = None  # of the images that it was trained on
     pretrained: dict[str, str] = field(default_factory=dict)  # layer name: allowed weights
     switch: str | None = None  # an argument of the student's own that sets its training mode
@@ -42,7 +43,10 @@ class ModelWatch:
         self._serials += 1
         fits = len(self._journal.seen.fits)
         record = Model(serial=self._serials, cell=self._journal.cell, fits_before=fits)
-        self.watched.append(Watched(model, record, self._journal.files))
+        served, shape = self._journal.served, None
+        if served and served.kind == "arrays":
+            shape = served.images.thumbnails.shape[1:]
+        self.watched.append(Watched(model, record, self._journal.files, usual_shape=shape))
         self._journal.seen.models.append(record)
         return self.watched[-1]
 

@@ -85,6 +85,10 @@ class Loop:
     goes_on: Callable[["Loop"], bool] | None = None
     at_end: Callable[["Loop"], None] | None = None
 
+    def has_next_round(self) -> bool:
+        """Call this once, at the end of each round."""
+        return not self.is_ended and (not self.goes_on or self.goes_on(self))
+
 
 def length(items: Any) -> int | None:
     try:
@@ -105,11 +109,11 @@ class Rounds:
         return self._rounds(iter(items), Loop(items, may_end_early))
 
     def _rounds(self, items: Iterator[Any], loop: Loop) -> Iterator[Any]:
-        self.running.append(loop)
+        self.begin(loop)
         try:
             for item in items:
                 yield item
-                if loop.is_ended or (loop.goes_on and not loop.goes_on(loop)):
+                if not loop.has_next_round():
                     return
         except BaseException:
             loop.has_failed = not loop.may_end_early
@@ -117,8 +121,12 @@ class Rounds:
         finally:
             self.end(loop)
 
-    def end(self, loop: Loop) -> None:
-        if loop in self.running:
+    def begin(self, loop: Loop) -> Loop:
+        self.running.append(loop)
+        return loop
+
+    def end(self, loop: Loop | None) -> None:
+        if loop and loop in self.running:
             self.running.remove(loop)
             if loop.at_end:
                 loop.at_end(loop)

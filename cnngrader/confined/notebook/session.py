@@ -39,7 +39,8 @@ def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
     runner.after_statement.append(answers.collect)
     last_steps = [lambda: answers.collect(final=True)]
     if journal.plan.framework:
-        last_steps.append(_watch_models(journal, runner, shell.user_ns).feeds.finish)
+        probe = _watch_models(journal, runner, shell.user_ns)
+        last_steps += [probe.feeds.finish, *probe.at_end]
     journal.write()
 
     def finish() -> None:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class Probe:
     models: ModelWatch
     feeds: FeedWatch
     numbers: NumberWatch
+    at_end: list[Callable[[], None]] = field(default_factory=list)  # after the last cell
 
 
 class Training:
@@ -80,7 +82,7 @@ class Training:
     def add_epoch(self, steps: int, figures: dict[str, float]) -> None:
         record = self.record
         if len(record.epoch_steps) < MAX_EPOCHS:
-            for name, value in _finite(figures).items():
+            for name, value in self._shown(figures).items():
                 curve = record.history.setdefault(name, [])
                 curve += [None] * (len(record.epoch_steps) - len(curve)) + [value]
             record.epoch_steps.append(steps)
@@ -88,12 +90,14 @@ class Training:
     def announce(self, epoch: int, epochs: int, figures: dict[str, float]) -> None:
         if not self._journal.was_cut:
             self._journal.announce(
-                cell=self.record.cell, epoch=epoch, epochs=epochs, **_finite(figures)
+                cell=self.record.cell, epoch=epoch, epochs=epochs, **self._shown(figures)
             )
 
     def finish(self, *, counts: bool) -> None:
         """With `counts`, it goes on the model's record even if no weight has moved."""
         journal, record, watched = self._journal, self.record, self.watched
+        if record.is_loop and record.pretrained:  # an optimizer may hold the head alone
+            record.pretrained_trainable = self._models.weights.base_changed(watched.model)
         record.moved = self._models.weights.end_fit(watched.model, stepped=self.steps > 0)
         record.outside_numbers = self._numbers.first_read()
         if record.ending == "finished" and len(record.epoch_steps) < record.epochs_asked:
@@ -140,6 +144,10 @@ class Training:
         if timed.seconds > WORTH_TELLING or timed.ends_at > limit:
             self._journal.announce(notice=notice)
 
-
-def _finite(figures: dict[str, float]) -> dict[str, float | None]:
-    return {name: value if math.isfinite(value) else None for name, value in figures.items()}
+    def _shown(self, figures: dict[str, float]) -> dict[str, float | None]:
+        classifies = not self._journal.served or self._journal.served.task == "classes"
+        return {
+            name: value if math.isfinite(value) else None
+            for name, value in figures.items()
+            if classifies or not name.endswith("accuracy")
+        }

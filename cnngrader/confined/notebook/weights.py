@@ -11,12 +11,29 @@ import numpy as np
 from cnngrader.confined.framework import Kernel
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.numbers import SMALLEST_SMUGGLED
+from cnngrader.confined.notebook.stand_ins import NotAllowed, NotAvailable
 from cnngrader.records.evidence import Fit
+from cnngrader.records.messages import Weights
 
 # Of random numbers, the largest singular value is within a few percent of a known size.
 LEAST_STRUCTURE = 1.12
 MOST_COMPARED = 1_024  # rows or columns of a kernel
 Fingerprint = tuple[int, int]  # a kernel's size and checksum
+
+
+def allowed_weights(journal: Journal, file: str) -> Weights:
+    """Those that a framework downloads under this name."""
+    offered = journal.plan.weights
+    if file not in offered:
+        allowed = ", ".join(sorted({weights.name for weights in offered.values()})) or "none"
+        raise NotAllowed(f"this assignment allows these pretrained weights: {allowed}")
+    if offered[file].path is None:
+        name = offered[file].name
+        raise NotAvailable(
+            f"The grading machine lacks the `{name}` weights. "
+            f"Run `cnngrader data fetch {name}` there."
+        )
+    return offered[file]
 
 
 def fingerprint(values: np.ndarray) -> Fingerprint:
@@ -54,6 +71,10 @@ class _Running:
     lineage: list[int]  # this fit, and those that it continues
     sum_of_squares: float
     is_tainted: bool  # it has had weights from elsewhere
+
+    @property
+    def size(self) -> int:
+        return sum(size for size, _ in self.start)
 
 
 class WeightWatch:
@@ -132,6 +153,12 @@ class WeightWatch:
 
     def has_moved(self, model: Any) -> bool:
         return not self.running[id(model)].start.issuperset(self.fingerprints(model))
+
+    def base_changed(self, model: Any) -> float:
+        """The share of its pretrained weights that the running fit has changed."""
+        base = self.running[id(model)].start & self.pretrained.keys()
+        changed = base.difference(self.fingerprints(model))
+        return sum(size for size, _ in changed) / sum(size for size, _ in base)
 
     def witness(self) -> None:
         """Note the kernels that running fits have made so far, as a checkpoint may keep them."""

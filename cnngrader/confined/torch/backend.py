@@ -2,4 +2,6 @@
 
 import os
 
+import torch._dynamo  # noqa: F401  (its compiler crashes if it is loaded after TensorFlow)
+
 os.environ["KERAS_BACKEND"] = "torch"

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,52 +12,25 @@ import torch
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from cnngrader.confined.exporting import clip
 from cnngrader.confined.notebook.batches import Batch, are_probabilities
 from cnngrader.confined.notebook.loops import LoopTraining, LoopWatch
 from cnngrader.confined.notebook.losses import weigh_loss
 from cnngrader.confined.notebook.training import Probe
 from cnngrader.confined.patching import wrap_method, wrapped
-from cnngrader.confined.torch.data import LoaderWatch
-from cnngrader.confined.torch.network import channels_last, tensors_in
+from cnngrader.confined.torch.lightning import watch_lightning
+from cnngrader.confined.torch.loaders import LoaderWatch
+from cnngrader.confined.torch.models import (
+    LOSSES,
+    TorchModelWatch,
+    describe_optimizer,
+    holds,
+    is_model,
+    kernels_of,
+)
+from cnngrader.confined.torch.network import channels_last, subclasses, tensors_in
 from cnngrader.records.evidence import Compilation
 
-# Each function that the usual losses end in: its name in the evidence, and whether it takes logits.
-LOSSES = {
-    "cross_entropy": ("sparse_categorical_crossentropy", True),
-    "nll_loss": ("sparse_categorical_crossentropy", True),
-    "binary_cross_entropy_with_logits": ("binary_crossentropy", True),
-    "binary_cross_entropy": ("binary_crossentropy", False),
-    "mse_loss": ("mean_squared_error", False),
-}
-LOSS_CLASSES = dict(
-    zip(
-        [nn.CrossEntropyLoss, nn.NLLLoss, nn.BCEWithLogitsLoss, nn.BCELoss, nn.MSELoss],
-        LOSSES,
-        strict=True,
-    )
-)
-
-
-def is_model(value: Any) -> bool:
-    """One of PyTorch's own layers by itself is not."""
-    if not isinstance(value, nn.Module) or not hasattr(value, "_modules"):
-        return False
-    is_layer = type(value).__module__.startswith("torch.nn") and not any(value.children())
-    return not is_layer and any(len(each.size()) > 1 for each in _made(value))
-
-
-def loss_made_in(namespace: dict[str, Any]) -> Compilation | None:
-    """The last of PyTorch's loss objects among these variables."""
-    made = [LOSS_CLASSES[type(each)] for each in namespace.values() if type(each) in LOSS_CLASSES]
-    if not made:
-        return None
-    loss, from_logits = LOSSES[made[-1]]
-    return Compilation(loss=loss, from_logits=from_logits, optimizer="none")
-
-
-def _made(model: Any) -> list[Any]:
-    return [each for each in model.parameters() if not nn.parameter.is_lazy(each)]
+REAL_ANSWERS = 256  # images that a cut model is scored on in one statement; the rest repeat them
 
 
 @dataclass(eq=False)
@@ -84,16 +57,19 @@ class _Steps:
 
 
 class TorchLoopWatch:
-    def __init__(self, probe: Probe, loaders: LoaderWatch) -> None:
+    def __init__(self, probe: Probe, loaders: LoaderWatch, models: TorchModelWatch) -> None:
+        self._models = models
         self._probe, self._journal, self._loaders = probe, probe.journal, loaders
         self._loops = LoopWatch(probe, self._finished)
         self._thread, self._depth = threading.get_ident(), 0
         self._last: _Call | None = None
         self._steps: dict[LoopTraining, _Steps] = {}
         self._schedulers: list[Any] = []
-        self._stepped_models: list[Any] = []
+        self._answers: dict[
+            int, tuple[int, Any, Any]
+        ] = {}  # a model's count, input shape and output
         # `forward` and not `__call__`, since notebooks call it directly too.
-        for kind in (nn.Sequential, *_subclasses(nn.Module)):
+        for kind in (nn.Sequential, *subclasses(nn.Module)):
             if kind is nn.Sequential or kind.__module__.startswith("torchvision.models"):
                 self._watch_forward(kind)
         nn.Module.__init_subclass__ = classmethod(lambda kind, **_: self._watch_forward(kind))  # type: ignore[assignment, method-assign, unused-ignore]
@@ -104,7 +80,7 @@ class TorchLoopWatch:
         wrap_method(torch.optim.lr_scheduler.LRScheduler, "__init__", self._schedule)
         register_optimizer_step_post_hook(self._updated)
         probe.runner.after_statement.append(self._end_statement)
-        probe.runner.after_cell.append(self._note_unused_loss)
+        watch_lightning(self._loops.rounds)
 
     def _watch_forward(self, kind: Any) -> None:
         forward = vars(kind).get("forward")
@@ -125,12 +101,24 @@ class TorchLoopWatch:
         images = [tensor.detach() for tensor in tensors_in([args, kwargs])[:1]]
         self._depth += 1
         try:
-            results = forward(model, *args, **kwargs)
+            results = self._answer(model, images, partial(forward, model, *args, **kwargs))
         finally:
             self._depth -= 1
         if images and images[0].ndim > 1 and (outputs := tensors_in(results)):
             with self._journal.watching("a call of a model"):
                 self._given(model, images[0], outputs[0])
+        return results
+
+    def _answer(self, model: Any, images: list[Any], compute: Callable[[], Any]) -> Any:
+        """What a cut model answers means nothing, and can take minutes for a whole test set."""
+        if not self._journal.was_cut or torch.is_grad_enabled() or not (images and images[0].ndim):
+            return compute()
+        (size, *shape), (count, known, last) = images[0].shape, self._answers.get(id(model), _NONE)
+        if count >= REAL_ANSWERS and shape == known:
+            return last[torch.arange(size) % len(last)]
+        results = compute()
+        if isinstance(results, torch.Tensor) and size and results.shape[:1] == (size,):
+            self._answers[id(model)] = count + size, shape, results.clone()
         return results
 
     def _given(self, model: Any, images: Any, outputs: Any) -> None:
@@ -150,7 +138,7 @@ class TorchLoopWatch:
         """The last call led to no gradient, so it was scoring. Dropout should have been off."""
         last, self._last = self._last, None
         if last and last.in_training_mode and last.batch.labels is not None:
-            is_trained = any(last.model is model for model in self._stepped_models)
+            is_trained = any(last.model is model for model in self._models.trained)
             if is_trained and any(isinstance(m, _MODAL) for m in last.model.modules()):
                 self._journal.slip("scored-in-training-mode")
 
@@ -177,7 +165,7 @@ class TorchLoopWatch:
             return backward(total, *args, **kwargs)
         self._last, slopes = None, []
         part = last.outputs if last.loss_values is None else last.loss_values
-        kernels = [each for each in _made(last.model) if each.requires_grad and each.ndim > 1]
+        kernels = [each for each in kernels_of(last.model) if each.requires_grad]
         gradients = [each.grad for each in kernels if each.grad is not None]
         is_cleared = not gradients or not gradients[-1].any()
         if part.requires_grad:
@@ -200,12 +188,11 @@ class TorchLoopWatch:
 
     def _updated(self, optimizer: Any, *_: Any) -> None:
         with self._journal.watching("an update"):
-            own = {id(each) for group in optimizer.param_groups for each in group["params"]}
             for training, steps in self._steps.items():
                 model = training.watched.model
-                if steps.optimizer is None and not own.isdisjoint(map(id, model.parameters())):
+                if steps.optimizer is None and holds(optimizer, model):
                     steps.optimizer = optimizer
-                    self._stepped_models.append(model)
+                    self._models.trained.append(model)
                     training.describe(self._describe(steps))
                 steps.is_updated |= steps.optimizer is optimizer
             self._loops.updated()
@@ -214,19 +201,10 @@ class TorchLoopWatch:
 
     def _describe(self, steps: _Steps) -> Compilation:
         (loss, from_logits), optimizer = steps.loss or ("custom", False), steps.optimizer
-        group = max(optimizer.param_groups, key=lambda g: sum(p.numel() for p in g["params"]))
-        is_scheduled = any(each.optimizer is optimizer for each in self._schedulers)
-        # Unless it is decoupled, as in AdamW, PyTorch's weight decay is an L2 penalty.
-        is_decay = group.get("decoupled_weight_decay") or isinstance(optimizer, torch.optim.AdamW)
-        decay = float(group.get("weight_decay") or 0)
-        return Compilation(
-            loss=loss,
-            from_logits=from_logits,
-            optimizer=clip(type(optimizer).__name__),
-            learning_rate=None if is_scheduled or not group.get("lr") else float(group["lr"]),
-            weight_decay=decay if is_decay else 0,
-            weight_penalty=0 if is_decay else decay,
-        )
+        described = describe_optimizer(optimizer, loss, from_logits=from_logits)
+        if any(each.optimizer is optimizer for each in self._schedulers):
+            described.learning_rate = None
+        return described
 
     def _schedule(self, make: Callable[..., None], made: Any, /, *args: Any, **kwargs: Any) -> None:
         make(made, *args, **kwargs)
@@ -246,17 +224,13 @@ class TorchLoopWatch:
         if own and len(record.epoch_steps) > 1 and not any(each.last_epoch > 0 for each in own):
             self._journal.slip("scheduler-not-stepped")
 
-    def _note_unused_loss(self) -> None:
-        """Where nothing is trained, a model's loss is the one that the notebook has made."""
-        if not self._journal.seen.fits and (made := loss_made_in(self._probe.namespace)):
-            for watched in self._probe.models.watched:
-                watched.record.compilation = made
-
     def _end_statement(self) -> None:
         self._settle_mode()
         self._loaders.end_statement()
+        self._answers.clear()
 
 
+_NONE = 0, None, None
 _MODAL = nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm
 
 
@@ -271,10 +245,3 @@ def _describe_loss(name: str, given: dict[str, Any], batch: Batch) -> tuple[str,
     if name in ("nll_loss", "binary_cross_entropy"):
         from_logits = not are_probabilities(batch.outputs)
     return loss, from_logits
-
-
-def _subclasses(kind: type) -> Iterator[type]:
-    subclasses: list[type] = type.__subclasses__(kind)
-    for subclass in subclasses:
-        yield subclass
-        yield from _subclasses(subclass)

@@ -7,7 +7,7 @@ given with channels last, as all evidence is.
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -48,6 +48,18 @@ def channels_last(tensor: Any) -> np.ndarray:
     return np.asarray(array.transpose(0, 2, 3, 1) if array.ndim == 4 else array)
 
 
+def as_kernel(weight: Any) -> np.ndarray:
+    """With a row for each filter."""
+    return np.asarray(weight.detach().flatten(1).float().cpu().numpy())
+
+
+def subclasses(kind: type) -> Iterator[type]:
+    found: list[type] = type.__subclasses__(kind)
+    for subclass in found:
+        yield subclass
+        yield from subclasses(subclass)
+
+
 def channels_first(array: np.ndarray) -> Any:
     turned = array.transpose(0, 3, 1, 2) if array.ndim == 4 else array
     return torch.from_numpy(np.array(turned, "float32", order="C"))
@@ -73,9 +85,15 @@ def in_mode(model: Any, *, training: bool) -> Iterator[None]:
                 buffer.copy_(values)
 
 
+class Trace(NamedTuple):
+    network: Network
+    steps: list[Step]
+    is_whole: bool  # every layer with a kernel that ran reached the output
+
+
 def trace(
     model: Any, shape: tuple[int, ...], pretrained: dict[str, str], *, training: bool
-) -> tuple[Network, list[Step]]:
+) -> Trace:
     flow = DataFlow(each.shape for each in model.parameters() if each.ndim > 1)
     image = Step([], shape)
     device = next(model.parameters()).device
@@ -95,7 +113,27 @@ def trace(
         output_activation=ends[0].activation if ends else "linear",
         layers=layers,
     )
-    return network, steps
+    weighted = {step for step in flow.steps if step.found.get("role") in ("convolution", "dense")}
+    return Trace(network, steps, is_whole=weighted.issubset(steps))
+
+
+class FunctionReporter(TorchFunctionMode):
+    """For Keras, which moves the channels to the front only for convolutions and pooling."""
+
+    def __init__(self, report: Callable[[str, Any, Any], None]) -> None:
+        super().__init__()
+        self._report = report
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, results = getattr(function, "__name__", ""), function(*args, **kwargs or {})
+        parts = [tensors_in([args, kwargs]), tensors_in(results)]
+        if "conv" in name or "pool" in name:
+            parts = [list(map(channels_last, part)) for part in parts]
+        if name != "__get__" and parts[1]:
+            self._report(name, *parts)
+        return results
 
 
 class _Listener(TorchFunctionMode):
@@ -186,7 +224,7 @@ def _described(model: Any, steps: list[Step], pretrained: dict[str, str]) -> Ite
         if type(step.scope).__module__.startswith("torch.nn") and not any(step.scope.children()):
             fields |= {"name": clip(path), "kind": type(step.scope).__name__}
         else:
-            fields["name"] = clip(f"{path or type(model).__name__}/{fields['kind'].lower()}")
+            fields["name"] = clip(f"{path or model._get_name()}/{fields['kind'].lower()}")
         is_nested = "." in path or (path and any(step.scope.children()))
         yield Layer(
             **fields,

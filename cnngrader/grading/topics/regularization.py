@@ -2,6 +2,7 @@
 
 import math
 
+from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.fits import sustained
 from cnngrader.grading.registry import Verdict, architecture_rule, for_any_model, good_enough_at
 from cnngrader.grading.topics.augmentation import fit_adds_variety
@@ -50,6 +51,9 @@ def regularized(work: Work) -> Verdict:
     credit = min(1.0, round(sum(strengths.values()) + NORMALIZATION * normalized, 2))
     if credit < 1:
         work.require_watched_training()
+        fit = evidence.main_fit(model)
+        if fit and fit.is_loop and fit.compilation.loss == "custom" and fit.penalty is None:
+            raise Ungraded("review", "Your own loss may hold a weight penalty that we cannot see.")
     if found:
         message = f"Your model is regularized with {found}"
         message += "." if credit == 1 else ", but too weakly to make much difference."

@@ -1,16 +1,18 @@
-"""Serves the assignment's images through torchvision, and follows loaders and their transforms."""
+"""Follows loaders and their transforms, in worker processes too."""
 
+import multiprocessing
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-import torchvision
 from PIL import Image
 from torch.utils.data import DataLoader, dataloader
+from torch.utils.data._utils import fetch
 from torchvision import transforms
 from torchvision.transforms import v2
 
@@ -18,11 +20,11 @@ from cnngrader.confined.exporting import clip
 from cnngrader.confined.measure.augmentation import measure_augmentation
 from cnngrader.confined.measure.samples import LOOKED_UP, Reservoir, capacity, spread
 from cnngrader.confined.notebook.feeds import Images, Tap
-from cnngrader.confined.notebook.journal import Journal
-from cnngrader.confined.notebook.stand_ins import NotAllowed, StandIns, serve_arrays
+from cnngrader.confined.notebook.rounds import length
+from cnngrader.confined.notebook.training import Probe
 from cnngrader.confined.patching import wrap_method
 from cnngrader.confined.torch.network import channels_last, tensors_in
-from cnngrader.records.evidence import Augmentation, Augmenter, Feed, Folder
+from cnngrader.records.evidence import Augmentation, Augmenter, Feed
 
 _OTHERS = {"ColorJitter", "AutoAugment", "RandAugment", "TrivialAugmentWide", "AugMix"}
 _OTHERS |= {"ElasticTransform", "GaussianBlur", "GaussianNoise"}
@@ -33,70 +35,65 @@ RANDOM_TRANSFORMS = tuple(
     if name.startswith("Random") or name in _OTHERS
 )
 BATCH = 64  # of our own draws
+MOST_WORKERS = 8  # a notebook may ask for one on each of the grader's cores
 
 
-def serve(journal: Journal) -> None:
-    load, stand_ins = serve_arrays(journal), StandIns(journal)
-
-    def cifar10(
-        _: Any,
-        made: Any,
-        root: Any = "",
-        train: bool = True,
-        transform: Any = None,
-        target_transform: Any = None,
-        download: bool = False,
-    ) -> None:
-        images, labels = load(type(made).base_folder.startswith("cifar-10-") * "cifar10")[not train]
-        torchvision.datasets.VisionDataset.__init__(made, root, None, transform, target_transform)
-        made.train, made.data, made.targets = train, images, labels.ravel().tolist()
-        made.classes = stand_ins.classes or list(map(str, range(10)))
-        made.class_to_idx = {name: at for at, name in enumerate(made.classes)}
-
-    def folder(make: Callable[..., None], made: Any, root: Any, *args: Any, **kwargs: Any) -> None:
-        make(made, stand_ins.in_place_of(Path(root)), *args, **kwargs)
-        if len(journal.seen.folders) < 20:
-            path, classes = str(root).removeprefix(str(journal.scratch)), made.classes[:1000]
-            found = Folder(cell=journal.cell, path=clip(path), classes=list(map(clip, classes)))
-            journal.seen.folders.append(found)
-
-    def refuse(*_: Any, **__: Any) -> None:
-        raise NotAllowed("this assignment does not serve that data set")
-
-    wrap_method(torchvision.datasets.CIFAR10, "__init__", cifar10)
-    wrap_method(torchvision.datasets.ImageFolder, "__init__", folder)
-    wrap_method(torchvision.datasets.MNIST, "__init__", refuse)
+class _Fetched(NamedTuple):
+    batch: Any
+    transforms: list[int]  # the random ones that made it, by id
 
 
 class LoaderWatch:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, probe: Probe) -> None:
         self.drawn: tuple[Any, Any] = None, None  # the last loader that was read, and its batch
-        self._journal = journal
+        self._journal = probe.journal
         self._made: dict[int, tuple[Any, Augmenter]] = {}  # random transforms, by id
-        self._recent: dict[int, Augmenter] = {}  # those called since the last step
+        self._recent: set[int] = set()  # those called since the last step
+        self.on_batch: list[Callable[[Any, Any], None]] = []  # each takes the same two
         self._is_plain = False
         self._applied: list[tuple[Any, Any]] = []  # in our own last draw, each with its input
         wrap_method(RANDOM_TRANSFORMS, "__init__", self._construct)
         for kind in RANDOM_TRANSFORMS:
             kind.__call__ = _calling(self._transform, kind.__call__)
-        # Workers pass tensors through shared memory, which a confined child cannot have.
+        _send_tensors_by_value()
+        wrap_method((fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher), "fetch", self._fetch)
         wrap_method(DataLoader, "_get_iterator", self._iterate)
         wrap_method(dataloader._BaseDataLoaderIter, "__next__", self._next)
-        LoaderTap.watch = self
+        LoaderTap.watch, probe.feeds.kinds[DataLoader] = self, LoaderTap
 
-    def _iterate(self, _: Any, loader: Any) -> Any:
-        workers, vars(loader)["num_workers"] = loader.num_workers, 0
-        vars(loader).update(timeout=0, persistent_workers=False)
+    def _iterate(self, iterate: Callable[..., Any], loader: Any) -> Any:
+        settings: dict[str, Any] = {"num_workers": min(loader.num_workers, MOST_WORKERS)}
+        # Only a fork has the served data. For a few steps, it costs more than it saves.
+        is_short = self._journal.plan.quick or self._journal.was_cut
+        if (
+            is_short
+            or loader.multiprocessing_context
+            or multiprocessing.get_start_method() != "fork"
+        ):
+            settings = {"num_workers": 0, "timeout": 0}
+        own = {name: vars(loader)[name] for name in settings}
+        vars(loader).update(settings)
         try:
-            iterator = dataloader._SingleProcessDataLoaderIter(loader)
+            iterator = iterate(loader)
         finally:
-            vars(loader)["num_workers"] = workers
+            vars(loader).update(own)
         vars(iterator)["cnngrader_source"] = loader
         return iterator
 
+    def _fetch(self, fetch: Callable[..., Any], fetcher: Any, rows: Any) -> Any:
+        """In a worker, what has run goes back with the batch."""
+        if not torch.utils.data.get_worker_info():
+            return fetch(fetcher, rows)
+        self._recent.clear()
+        return _Fetched(fetch(fetcher, rows), list(self._recent))
+
     def _next(self, read: Callable[..., Any], iterator: Any) -> Any:
-        batch = read(iterator)
+        if isinstance(batch := read(iterator), _Fetched):
+            self._recent.update(self._made.keys() & batch.transforms)
+            batch = batch.batch
         self.drawn = vars(iterator).get("cnngrader_source"), batch
+        for listen in self.on_batch:
+            listen(*self.drawn)
         return batch
 
     def _construct(
@@ -110,8 +107,8 @@ class LoaderWatch:
 
     def _transform(self, call: Callable[..., Any], transform: Any, *inputs: Any) -> Any:
         if not self._is_plain:
-            if not self._journal.busy and (made := self._made.get(id(transform))):
-                self._recent[id(transform)] = made[1]
+            if not self._journal.busy and id(transform) in self._made:
+                self._recent.add(id(transform))
             return call(transform, *inputs)
         self._applied.append((transform, inputs[0]))
         image = inputs[0]
@@ -123,11 +120,11 @@ class LoaderWatch:
     def trained(self) -> None:
         """The transforms that have run since the last step made the batch of this one."""
         while self._recent:
-            self._recent.popitem()[1].used_in_training = True
+            self._made[self._recent.pop()][1].used_in_training = True
 
     def end_statement(self) -> None:
         while self._recent:
-            self._recent.popitem()[1].called_directly = True
+            self._made[self._recent.pop()][1].called_directly = True
         self.drawn = None, None
 
     @contextmanager
@@ -140,6 +137,21 @@ class LoaderWatch:
             self._is_plain = False
 
 
+def _send_tensors_by_value() -> None:
+    """Workers would pass them through shared memory, which a confined child cannot have."""
+    torch.TypedStorage._new_shared = lambda like, size, **_: torch.empty(
+        size, dtype=like.dtype
+    )._typed_storage()
+    ForkingPickler.register(torch.Tensor, _reduce)
+
+
+def _reduce(tensor: Any) -> Any:
+    try:
+        return torch.from_numpy, (tensor.numpy(),)
+    except (TypeError, RuntimeError):  # NumPy has no such type
+        return pickle.loads, (pickle.dumps(tensor),)
+
+
 def _calling(wrapper: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
     def __call__(transform: Any, *inputs: Any) -> Any:
         return wrapper(call, transform, *inputs)
@@ -149,12 +161,35 @@ def _calling(wrapper: Callable[..., Any], call: Callable[..., Any]) -> Callable[
 
 class LoaderTap(Tap):
     watch: ClassVar[LoaderWatch]
+    as_array: ClassVar[Callable[[Any], np.ndarray]] = channels_last
 
     def describe(self) -> Feed:
         try:
-            return Feed(kind="loader", size=len(self.source.sampler))
+            size = len(self.source.sampler) if self.source.batch_size else None
+            return Feed(kind="loader", size=size)
         except TypeError:
             return Feed(kind="loader")
+
+    @property
+    def batches(self) -> int | None:
+        return length(self.source)
+
+    def tapped(self) -> Any:
+        if self._listen not in self.watch.on_batch:
+            self.watch.on_batch.append(self._listen)
+        return self.source
+
+    def _listen(self, loader: Any, batch: Any) -> None:
+        if loader is self.source:
+            self.reservoir.offer(batch)
+
+    def count(self, steps: int | None) -> int | None:
+        return None if steps else self.describe().size
+
+    def repeats(self) -> bool:
+        rows = self._rows(2 * BATCH)
+        first, second = (self._read(rows)[0] if rows else None for _ in range(2))
+        return first is not None and second is not None and np.array_equal(first, second)
 
     def redraw(self, wanted: int) -> Reservoir:
         return self._draw(wanted)
@@ -173,18 +208,23 @@ class LoaderTap(Tap):
         return plain.sample(), measure_augmentation(augment, np.stack(originals))
 
     def _draw(self, wanted: int) -> Reservoir:
-        """Rows that its sampler gives, read from its data set."""
-        loader, reservoir = self.source, Reservoir(wanted)
-        if isinstance(loader.dataset, torch.utils.data.IterableDataset):
-            return reservoir
-        rows = [int(row) for row in np.ravel(list(loader.sampler))]
-        rows = [rows[at] for at in spread(len(rows), wanted)]
+        rows, reservoir = self._rows(wanted), Reservoir(wanted)
         for at in range(0, len(rows), BATCH):
-            batch = loader.collate_fn([loader.dataset[row] for row in rows[at : at + BATCH]])
-            reservoir.offer(tuple(map(channels_last, tensors_in(batch)[:2])))
-            if len(reservoir) >= capacity(wanted, channels_last(tensors_in(batch)[0])[0]):
+            reservoir.offer(batch := self._read(rows[at : at + BATCH]))
+            if len(reservoir) >= capacity(wanted, batch[0][0]):
                 break
         return reservoir
+
+    def _rows(self, wanted: int) -> list[int]:
+        """Some of those that its sampler gives."""
+        if isinstance(self.source.dataset, torch.utils.data.IterableDataset):
+            return []
+        rows = [row for batch in self.source.batch_sampler or () for row in batch]
+        return [rows[at] for at in spread(len(rows), wanted)]
+
+    def _read(self, rows: list[int]) -> list[np.ndarray]:
+        batch = self.source.collate_fn([self.source.dataset[row] for row in rows])
+        return list(map(LoaderTap.as_array, tensors_in(batch)[:2]))
 
 
 def _pixels(image: Any) -> np.ndarray:
