@@ -8,7 +8,7 @@ from pathlib import Path
 from cnngrader.common.logs import keep_log
 from cnngrader.grading.score import for_student, score, unreadable
 from cnngrader.preflight import known_failure
-from cnngrader.records.evidence import Evidence
+from cnngrader.records.evidence import Evidence, FrameworkName
 from cnngrader.records.result import Result
 from cnngrader.records.rubric import Assignment
 from cnngrader.reports.files import write_reports
@@ -61,15 +61,12 @@ def collect(
     `gpu` is a value for CUDA_VISIBLE_DEVICES. None leaves every card in sight.
     """
     assignment = config.assignment
-    framework = framework_of(submission, assignment.frameworks)
+    config, framework = for_framework(submission, config)
     if assignment.has_model:
-        config = replace(config, framework=(framework := framework or assignment.frameworks[0]))
-        if framework not in assignment.frameworks:
+        if config.framework not in assignment.frameworks:
             return blank_evidence(submission, config)  # which the scoring leaves to a person
-        if trouble := why_not_gradable(submission, framework):
+        if trouble := why_not_gradable(submission, config.framework):
             return blank_evidence(submission, config).model_copy(update={"trouble": trouble})
-    elif framework not in assignment.frameworks or not find_spec(framework):
-        framework = None  # loading it beforehand only saves time
     try:
         sandbox = fork_servers.sandbox(framework)
         failure = known_failure(sandbox, gpu, framework)
@@ -79,6 +76,19 @@ def collect(
         return collect_in(sandbox, submission, config, gpu, on_progress)
     trouble = f"its own test notebook fails on this machine: {failure}"[:500]
     return blank_evidence(submission, config).model_copy(update={"trouble": trouble})
+
+
+def for_framework(
+    submission: Submission, config: RunConfig
+) -> tuple[RunConfig, FrameworkName | None]:
+    """The config for this submission, and the framework to have loaded before it runs."""
+    assignment = config.assignment
+    used = framework_of(submission, assignment.frameworks)
+    config = replace(config, framework=used or assignment.frameworks[0])
+    if assignment.has_model:
+        return config, config.framework
+    # With no model to watch, loading it beforehand only saves time.
+    return config, used if used and used in assignment.frameworks and find_spec(used) else None
 
 
 def publish(result: Result, out: Path) -> Path:

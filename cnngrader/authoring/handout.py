@@ -1,19 +1,24 @@
 """All that students need beside the starter of an assignment that is not shipped."""
 
-import inspect
 import shutil
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from cnngrader.authoring.excerpts import excerpt
 from cnngrader.authoring.placeholders import NOT_SHOWN
+from cnngrader.authoring.recordings import copy_recordings, file_of, require_recordings, source_of
 from cnngrader.authoring.rubric_files import read_rubric_files
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import DATA, RUBRIC_FILE, STARTER
+from cnngrader.common.places import CHECKS_FILE, DATA, RUBRIC_FILE, STARTER
 from cnngrader.datasets import store
+from cnngrader.datasets.catalogue import SOURCES
+from cnngrader.datasets.generated import GENERATED
 from cnngrader.datasets.images import Served
 from cnngrader.records.rubric import Assignment, Criterion
+
+INHERITED = "inherited"  # a folder, for the code of an assignment that this one extends
 
 
 def write_handout(assignment: Assignment, starter: str, folder: Path) -> None:
@@ -22,42 +27,56 @@ def write_handout(assignment: Assignment, starter: str, folder: Path) -> None:
         raise UserError(
             f"{folder} is not empty. Choose a new folder, so that all of it can go out."
         )
+    require_recordings(assignment)
     name = assignment.dataset
-    images = store.fetch(name) if name and f"{DATA}/{name}" in starter else None
+    own = store.describe(name) if name and name not in (*GENERATED, *SOURCES) else None
+    is_needed = f"{DATA}/{name}" in starter or (own and own.kind == "arrays")
+    images = store.fetch(name) if name and is_needed else None
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{assignment.name}.ipynb").write_text(starter, "utf-8")
     if images and images.kind == "folder":
         tree = Served(images.served_folder).tree
         shutil.copytree(tree, folder / DATA / images.name, copy_function=shutil.copyfile)
+    elif images:
+        Served(images.served_folder).save_arrays(folder / DATA / f"{images.name}.npz")
     if assignment.is_shipped:
         return
-    rubric, code = folder / assignment.name, _public_code(assignment)
-    rubric.mkdir(exist_ok=True)
-    (rubric / RUBRIC_FILE).write_text(tomli_w.dumps(_public_table(assignment, code)), "utf-8")
+    rubric, rows = folder / assignment.name, list(filter(_is_checkable, assignment.criteria))
+    _write_rubric(rubric, _public_table(assignment), _public_code(assignment, rows))
     (rubric / STARTER).write_text(starter, "utf-8")  # to tell written answers from its prompts
-    if code:
-        shutil.copyfile(code, rubric / code.name)
+    copy_recordings(assignment, rows, rubric, with_secret=False)
 
 
-def _code(row: Criterion) -> Path | None:
-    """The checks.py that a row uses."""
-    return Path(inspect.getfile(row.check)) if row.is_own else None
+def _is_checkable(row: Criterion) -> bool:
+    """A check of the instructor's own may hold the answer, where a trial holds none."""
+    return not row.is_secret and (not row.is_own or row.is_recorded or row.hand_out)
 
 
-def _public_code(assignment: Assignment) -> Path | None:
-    """The first checks.py that a shown row needs and no secret one uses."""
-    secret = {_code(row) for row in assignment.criteria if row.is_secret}
-    return next(
-        (file for file in map(_code, assignment.criteria) if file and file not in secret), None
-    )
+def _public_code(assignment: Assignment, rows: list[Criterion]) -> list[str]:
+    """Of each checks.py, the nearest first, only what these rows need."""
+    sources, functions = [], [row.own_function for row in rows if row.own_function]
+    for file in (folder / CHECKS_FILE for folder in assignment.folders):
+        if names := [each.__name__ for each in functions if file_of(each) == file]:
+            sources.append(excerpt(source_of(file), names))
+    return sources
 
 
-def _public_table(assignment: Assignment, code: Path | None) -> dict[str, Any]:
+def _write_rubric(folder: Path, table: dict[str, Any], sources: list[str]) -> None:
+    folder.mkdir(exist_ok=True)
+    link = {"extends": INHERITED} if sources[1:] else {}
+    (folder / RUBRIC_FILE).write_text(tomli_w.dumps(link | table), "utf-8")
+    if sources:
+        (folder / CHECKS_FILE).write_text(sources[0], "utf-8")
+    if link:
+        _write_rubric(folder / INHERITED, {}, sources[1:])
+
+
+def _public_table(assignment: Assignment) -> dict[str, Any]:
     table = read_rubric_files(assignment.folders[0]).merged
     shown = {row.id: row for row in assignment.criteria if not row.hidden}
     rows = {}
     for id, row in shown.items():
-        if row.is_secret or _code(row) not in (None, code):
+        if not _is_checkable(row):
             rows[id] = {"title": row.title, "points": row.points, "check": "instructor-only"}
             rows[id] |= {"model": row.model} if row.model else {}
         else:

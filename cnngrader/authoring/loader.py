@@ -10,17 +10,27 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
+from cnngrader.authoring.recordings import with_trials
 from cnngrader.authoring.rubric_files import Field, RubricFiles, hint, read_rubric_files
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE
 from cnngrader.grading.registry import Check, built_in_checks
-from cnngrader.records.rubric import OWN_CHECKS, Assignment, Criterion, Table
+from cnngrader.records.rubric import (
+    OWN_CHECKS,
+    Assignment,
+    Criterion,
+    Table,
+    TrialOptions,
+    notebook_arguments,
+)
+from cnngrader.records.trials import CASE, RNG
 
 AnyTable = TypeVar("AnyTable", bound=BaseModel)
-_COMMON = Criterion.model_fields.keys() - {"id", "options"}
+_COMMON = Criterion.model_fields.keys() - {"id", "options", "trial", "unrecorded", "metric"}
 
 
-def load_assignment(name_or_folder: str | Path) -> Assignment:
+def load_assignment(name_or_folder: str | Path, *, public: bool = False) -> Assignment:
+    """With `public`, trials have only the cases that students are given."""
     files = read_rubric_files(name_or_folder)
     table, folders = files.merged, list(files.by_folder)
     rows = table.get("criteria", {})
@@ -38,6 +48,7 @@ def load_assignment(name_or_folder: str | Path) -> Assignment:
             raise files.error((["criteria", id, "remove"], "must be true or false, unquoted"))
         if not remove:
             criteria.append(_criterion(files, id, row, checks, [each.id for each in criteria]))
+    criteria = with_trials(criteria, folders, public=public)
     return _validated(files, [], Assignment, table | {"folders": folders, "criteria": criteria})
 
 
@@ -70,8 +81,14 @@ def _criterion(
     criterion = _validated(
         files, at, Criterion, common | {"id": id, "check": checks[name], "options": options}
     )
+    if criterion.is_recorded and criterion.model:
+        raise files.error(([*at, "model"], "a trial names what it takes in its own arguments"))
     if unknown := set(criterion.requires) - set(earlier):
         raise files.error(([*at, "requires"], f"no earlier criterion is {min(unknown)!r}"))
+    if criterion.is_metric:  # whose floor is above its target where lower is better
+        own = checks.get(options["name"].replace("_", "-"))
+        is_own = own is not None and own.__module__ == OWN_CHECKS
+        return criterion.model_copy(update={"metric": own if is_own else None})
     for low, high in ("floor", "target"), ("ceiling", "zero_at"), ("gap", "gap_zero_at"):
         if {low, high} <= given.keys() and options[low] >= options[high]:
             problem = f"must be below `{high}`, which is {options[high]}"
@@ -81,21 +98,31 @@ def _criterion(
 
 def _options(check: Check) -> type[Table]:
     """A model of the check's signature, to validate a criterion's options with."""
+    is_trial = "is_trial" in vars(check)
     try:
-        work, *parameters = inspect.signature(check, eval_str=True).parameters.values()
-        if work.kind is work.KEYWORD_ONLY:
+        parameters = list(inspect.signature(check, eval_str=True).parameters.values())
+        given = notebook_arguments(check) if is_trial else [each.name for each in parameters[:1]]
+        if not given or parameters[0].kind is parameters[0].KEYWORD_ONLY:
             raise ValueError
+        given += [RNG, CASE] * is_trial
         fields: dict[str, Any] = {
             parameter.name: (
                 Any if parameter.annotation is parameter.empty else parameter.annotation,
                 ... if parameter.default is parameter.empty else parameter.default,
             )
             for parameter in parameters
+            if parameter.name not in given
         }
-        return create_model("Options", __base__=Table, **fields)
+        if is_trial and (taken := fields.keys() & {*TrialOptions.model_fields, *_COMMON}):
+            raise UserError(
+                f"{inspect.getfile(check)}: `{check.__name__}` cannot have an option called "
+                f"`{min(taken)}`, which every trial has. Give it another name."
+            )
+        return create_model("Options", __base__=TrialOptions if is_trial else Table, **fields)
     except (ValueError, NameError, TypeError):
+        first = "at least one of the notebook's objects" if is_trial else "`work`"
         raise UserError(
-            f"{inspect.getfile(check)}: `{check.__name__}` must take `work`, then its options by "
+            f"{inspect.getfile(check)}: `{check.__name__}` must take {first}, then its options by "
             "name, annotated with plain types if at all."
         ) from None
 

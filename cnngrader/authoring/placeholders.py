@@ -10,7 +10,8 @@ from typing import Any
 from cnngrader.authoring.regions import RUBRIC
 from cnngrader.common.errors import UserError
 from cnngrader.common.phrases import percent
-from cnngrader.records.rubric import Assignment
+from cnngrader.records.rubric import Assignment, Criterion
+from cnngrader.records.tasks import metric_text
 from cnngrader.submissions.script import Block
 
 RUBRIC_HEAD = "| Criterion | Points |"
@@ -75,7 +76,17 @@ def is_secret(field: str, assignment: Assignment) -> bool:
 
 def options(assignment: Assignment) -> dict[str, Any]:
     rows = assignment.criteria
-    return {f"{row.id}.{name}": value for row in rows for name, value in row.options.items()}
+    return {f"{row.id}.{name}": _option(row, name) for row in rows for name in row.options}
+
+
+def _option(row: Criterion, name: str) -> Any:
+    """As text if it is a number that is no share, such as a trial's tolerance or an error."""
+    value, metric = row.options[name], row.options.get("name", "")
+    if isinstance(value, float) and row.is_recorded:
+        return f"{value:g}"
+    if isinstance(value, float) and row.is_metric and metric_text(metric, value)[-1] != "%":
+        return metric_text(metric, value)
+    return value
 
 
 def percentages(assignment: Assignment) -> dict[str, list[str]]:

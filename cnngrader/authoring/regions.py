@@ -13,6 +13,8 @@ and at that indentation, and a bare `#|` is a blank line. With none, the student
 In a Markdown cell, `<!-- BEGIN SOLUTION -->` and `<!-- END SOLUTION -->` do the same for a written
 answer.
 
+A code cell that holds a wrong version is left out whole.
+
 Anything that looks like a mistyped mark is refused, since it would hand out the solution.
 """
 
@@ -40,6 +42,7 @@ _MARKS = {
     ),
 }
 RUBRIC = "<!-- RUBRIC -->"
+_WRONG_VERSION = re.compile(r"\bwrong_version\s*\(")
 _INSTEAD = re.compile(r"(\s*)#\|(?: (.*))?")
 
 
@@ -48,7 +51,13 @@ def student_blocks(solution: Path) -> list[Block]:
     blocks, kept = read_blocks(solution), []
     for number, (kind, source) in enumerate(blocks, 1):
         try:
-            kept.append((kind, "\n".join(_without_solutions(source, _MARKS[kind]))))
+            left = "\n".join(_without_solutions(source, _MARKS[kind]))
+            if kind != "code" or not _WRONG_VERSION.search(left):
+                kept.append((kind, left))
+            elif left != source.rstrip("\n"):
+                raise UserError(
+                    "a wrong version needs a cell of its own, which students never get."
+                )
         except UserError as error:
             raise UserError(f"{solution}: cell {number}: {error}") from None
     if not any(_MARKS[kind].begin in source for kind, source in blocks):

@@ -11,9 +11,9 @@ from cnngrader.authoring import placeholders
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.authoring.regions import read_blocks
 from cnngrader.authoring.rubric_files import shipped_names
-from cnngrader.authoring.starter import find_solution, notebook_json, solution_path, starter_for
+from cnngrader.authoring.starter import find_solution, notebook_json, starter_for
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER
+from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER, solution_path
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import Served

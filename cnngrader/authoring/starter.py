@@ -13,7 +13,7 @@ from cnngrader.authoring.loader import load_assignment
 from cnngrader.authoring.regions import RUBRIC, read_blocks, student_blocks
 from cnngrader.authoring.rubric_files import read_rubric_files, shipped_names
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import SHIPPED, STARTER
+from cnngrader.common.places import STARTER, solution_path
 from cnngrader.records.rubric import Assignment
 from cnngrader.submissions.cells import notebook_blocks
 from cnngrader.submissions.script import Block
@@ -34,12 +34,6 @@ _ASK = """\
     print("Ask your instructor for the address or wheel file to install cnngrader from.")
     print("It is not on PyPI: a package of that name there is someone else's.")\
 """
-
-
-def solution_path(folder: Path) -> Path:
-    """Outside the assignment's folder, which is copied to platforms and may reach students."""
-    beside = SHIPPED if folder.parent == SHIPPED else folder
-    return beside.parent / "solutions" / f"{folder.name}.ipynb"
 
 
 def find_solution(assignment: Assignment) -> Path | None:
@@ -166,12 +160,14 @@ def _obstacles(text: str, parent: Assignment, child: Assignment) -> Iterator[str
 
 def _changes(parent: Assignment, child: Assignment) -> Iterator[str]:
     """What differs from the parent, whose prose may spell a number out or state a removed rule."""
-    before, kept = placeholders.options(parent), {row.id for row in child.criteria}
+    before, now = placeholders.options(parent), placeholders.options(child)
+    kept = {row.id for row in child.criteria}
     for row in child.criteria:
         changed = [
-            f"{name.replace('_', ' ')} {placeholders.as_text(value)}"
+            f"{name.replace('_', ' ')} {placeholders.as_text(now[field])}"
             for name, value in row.options.items()
-            if isinstance(value, int | float) and value != before.get(f"{row.id}.{name}")
+            if isinstance(value, int | float)
+            if now[field := f"{row.id}.{name}"] != before.get(field)
         ]
         if changed and not row.is_secret:
             yield f"{row.title}: {', '.join(changed)}."

@@ -8,11 +8,11 @@ from cnngrader.authoring import placeholders
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.authoring.regions import is_marked
 from cnngrader.authoring.rubric_files import hint, read_rubric_files
-from cnngrader.authoring.starter import find_solution, make_starter, solution_path, starter_for
+from cnngrader.authoring.starter import find_solution, make_starter, starter_for
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import write_atomically
 from cnngrader.common.phrases import counted, last_line, percent, points
-from cnngrader.common.places import STARTER
+from cnngrader.common.places import STARTER, solution_path
 from cnngrader.common.remarks import Remark
 from cnngrader.datasets import store, weights
 from cnngrader.grading.choice import choose
@@ -61,6 +61,15 @@ def solution_of(assignment: Assignment, given: Path | None) -> Path:
     if not solution.is_file():
         raise UserError(f"There is no file called {solution}.")
     return solution.resolve()
+
+
+def to_record_from(assignment: Assignment, solution: Path) -> Path | None:
+    """An assignment's own solution comes first: another may be given only to see it fail."""
+    rows = [row for row in assignment.criteria if row.is_recorded]
+    if not rows or (assignment.is_shipped and all(row.trial for row in rows)):
+        return None
+    own = solution_path(assignment.folders[0])
+    return own if own.is_file() else solution
 
 
 def current_starter(assignment: Assignment, given: Path | None) -> tuple[str, Remark]:

@@ -231,6 +231,7 @@ class ClassRecord(BaseModel):
             for name in (RUBRIC_FILE, CHECKS_FILE, STARTER)
             if (file := folder / name).is_file()
         }
+        recordings = [row.trial.key for row in assignment.criteria if row.is_recorded and row.trial]
         settings = {"dataset", "seed", "gpu", "limits", "weights", "packages"}
         return cls(
             assignment=assignment.name,
@@ -248,7 +249,7 @@ class ClassRecord(BaseModel):
             late=assignment.late,
             starter=starter,
             command=command,
-            rubric=digest("".join(files.values()), 32),
+            rubric=digest("".join([*files.values(), *recordings]), 32),
             run_settings=digest(assignment.model_dump_json(include=settings), 32),
             rubric_files={
                 str(file.resolve()): was

@@ -16,7 +16,7 @@ from cnngrader.grading.blame import TORCH_PACKAGES, USUAL_PACKAGES
 from cnngrader.records.evidence import Evidence, Wanted
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.environment import passed_on
-from cnngrader.submissions.names import is_code
+from cnngrader.submissions.names import SAVED_MODELS, is_code
 from cnngrader.submissions.reader import Submission
 
 # A new version of any of these can change what any notebook does.
@@ -80,7 +80,7 @@ class Keys:
             if name in self._always or name.encode() in text
         }
         # Of several saved models, the one that is named after the notebook is measured.
-        several = sum(name.lower().endswith(".keras") for name in submission.files) > 1
+        several = sum(name.lower().endswith(SAVED_MODELS) for name in submission.files) > 1
         name = several and submission.file_name
         return _digest([self._conditions, used, code, _files(submission), name])
 
@@ -108,7 +108,8 @@ class Run(BaseModel):
         return (
             {*wanted.variables} <= {*had.variables}
             and {*wanted.models} <= {*had.models}
-            and all(had.calls.get(name) == cases for name, cases in wanted.calls.items())
+            and {*wanted.metrics} <= {*had.metrics}
+            and wanted.trials.keys() <= had.trials.keys()
         )
 
     def evidence_for(self, submission: Submission) -> Evidence:

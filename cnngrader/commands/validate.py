@@ -31,16 +31,17 @@ def _validate(arguments: Namespace) -> Iterator[Remark]:
 
     from cnngrader.authoring import validation
     from cnngrader.authoring.loader import load_assignment
+    from cnngrader.authoring.recorder import record
     from cnngrader.common.places import STARTER
     from cnngrader.grading.score import score
-    from cnngrader.pipeline import collect
+    from cnngrader.pipeline import collect, for_framework
     from cnngrader.records.evidence import Evidence
     from cnngrader.records.result import Result
     from cnngrader.sandbox.access import why_cannot_confine
     from cnngrader.sandbox.config import prepare
     from cnngrader.sandbox.fork_servers import ForkServers
     from cnngrader.submissions.files import Unreadable
-    from cnngrader.submissions.reader import read_submission
+    from cnngrader.submissions.reader import Submission, read_submission
 
     assignment = load_assignment(arguments.assignment)
     yield validation.check_rubric(assignment)
@@ -57,11 +58,22 @@ def _validate(arguments: Namespace) -> Iterator[Remark]:
             announce_stand_in=print if arguments.quick else None,
         )
 
-        def grade(path: Path, seed_offset: int = 0) -> tuple[Evidence, Result]:
+        def read(path: Path) -> Submission:
             try:
-                submission = read_submission(path, neighbours=True)
+                return read_submission(path, neighbours=True)
             except Unreadable as error:
                 raise UserError(str(error)) from None
+
+        if source := validation.to_record_from(assignment, solution):
+            recording, framework = for_framework(submission := read(source), config)
+            remarks = list(record(source, submission, recording, fork_servers.sandbox(framework)))
+            yield from remarks
+            if any(remark.level == "problem" for remark in remarks):
+                return
+            assignment = load_assignment(arguments.assignment)
+
+        def grade(path: Path, seed_offset: int = 0) -> tuple[Evidence, Result]:
+            submission = read(path)
             seeded = assignment.model_copy(update={"seed": (assignment.seed + seed_offset) % 2**31})
             evidence = collect(submission, replace(config, assignment=seeded), fork_servers)
             if evidence.trouble:

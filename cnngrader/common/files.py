@@ -1,6 +1,7 @@
 """Writing and hashing files."""
 
 import hashlib
+import json
 import secrets
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,11 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(*facts: object) -> str:
+    """A digest of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
 
 
 @cache

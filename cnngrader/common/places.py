@@ -10,7 +10,14 @@ PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = next(path for at in (PACKAGE, PACKAGE.parent) if (path := at / "assignments").is_dir())
 # The files in an assignment's folder.
 RUBRIC_FILE, STARTER, CHECKS_FILE = "assignment.toml", "starter.ipynb", "checks.py"
+RECORDINGS = "recordings"  # a folder: what each trial returned on the solution
 DATA = "data"  # notebooks load an image folder as data/NAME
+
+
+def solution_path(folder: Path) -> Path:
+    """Outside the assignment's folder, which is copied to platforms and may reach students."""
+    beside = SHIPPED if folder.parent == SHIPPED else folder
+    return beside.parent / "solutions" / f"{folder.name}.ipynb"
 
 
 def home() -> Path:

@@ -105,7 +105,7 @@ def good_enough_at(credit: float) -> Callable[[AnyCheck], AnyCheck]:
 
 
 def tries(cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:
-    """Have the examiner call the function named by the check's `function` option on `cases()`."""
+    """Make it a trial of the function that its `function` option names, which a formula judges."""
     return _marked("cases", cases)
 
 

@@ -15,6 +15,7 @@ from cnngrader.grading.blame import LeftOut, Missing, Ungraded
 from cnngrader.grading.choice import choose, work_for
 from cnngrader.grading.frameworks import WORDINGS
 from cnngrader.grading.registry import Verdict, diagnose
+from cnngrader.grading.trials import judge_trial, on_public_cases
 from cnngrader.grading.work import NEEDS_A_RUN, Work
 from cnngrader.records.evidence import Evidence
 from cnngrader.records.result import CriterionResult, Metrics, Reason, Result, Status
@@ -39,8 +40,8 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         max_score=0,
         findings=work.findings,
         metrics=Metrics(accuracy=measured.accuracy, training_accuracy=measured.training_accuracy),
-        notices=list(commentary.notices(work)),
-        review=commentary.review(work, criteria),
+        notices=[*commentary.notices(work), *on_public_cases(work)],
+        review=[*commentary.review(work, criteria), *on_public_cases(work)],
         errors=commentary.failed_statements(evidence),
         models=commentary.model_summaries(work, why),
         mode=evidence.mode,
@@ -173,10 +174,10 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
         allowed = " or ".join(WORDINGS[name].name for name in work.assignment.frameworks)
         message = f"This is written for {work.wording.name}, and the assignment asks for {allowed}."
         raise Ungraded("review", f"{message} It was not run.", f"Do the work in {allowed}.")
-    for name in (*row.roles, *map(row.options.get, ("variable", "function"))):
+    for name in (*row.roles, row.options.get("variable")):
         if name and name not in work.raw_evidence.wanted.names:  # the rubric has changed since
             raise Ungraded("grader", f"`{name}` was not collected when this ran. Run it again.")
-    verdict = row.check(work, **row.options)
+    verdict = judge_trial(work, row) if row.is_recorded else row.check(work, **row.options)
     if not isinstance(verdict, Verdict):
         if verdict not in (True, False):  # NumPy's are equal to these
             raise TypeError(f"it returned {verdict!r:.40}, and not a Verdict, True or False")

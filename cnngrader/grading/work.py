@@ -16,7 +16,6 @@ from cnngrader.grading.fits import counted_fits, whole_training
 from cnngrader.grading.frameworks import KerasWording, wording_for
 from cnngrader.records.evidence import (
     Answer,
-    Call,
     Compilation,
     Content,
     Error,
@@ -69,13 +68,6 @@ class Work:
         if variable not in self.raw_evidence.answers:
             raise self._undefined(variable)
         return self.raw_evidence.answers[variable]
-
-    def calls(self, function: str) -> list[Call]:
-        if function not in self.raw_evidence.calls:
-            raise self._undefined(function)
-        if not self.raw_evidence.calls[function]:
-            raise Ungraded("review", f"`{function}` could not be taken out of the notebook to try.")
-        return self.raw_evidence.calls[function]
 
     @property
     def model(self) -> Model:

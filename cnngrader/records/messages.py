@@ -92,7 +92,7 @@ class Plan(BaseModel):
     weights: dict[str, Weights]  # by the file name that Keras downloads
     variables: list[str]
     models: list[str]
-    functions: list[str]
+    trials: list[list[str]]  # the names of the objects that each takes
     fatal: list[Fatal] = []
     old_layout: bool = False  # unpack a downloaded archive where the framework's last version did
     data_files: list[str] = []  # handed in, and neither code nor pictures

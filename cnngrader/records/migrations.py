@@ -4,6 +4,8 @@ import copy
 import re
 from typing import Any
 
+from cnngrader.common.files import fingerprint
+
 # Format 1 knew a layer by its Keras class, and a failed statement by its text.
 _VARIANTS = {
     **dict.fromkeys(["Add", "Concatenate"], "merge"),
@@ -46,6 +48,7 @@ def _evidence_2(evidence: dict[str, Any]) -> dict[str, Any]:
     for model in models:  # a loop was not watched, and must not pass for no training at all
         if not model.get("fits") and any(re.search(_OWN_LOOP, cell["source"]) for cell in code):
             model["unwatched_training"] = True
+    _calls_as_trials(evidence)
     faults = evidence.get("faults", [])
     return evidence | {
         "format": 2,
@@ -53,3 +56,19 @@ def _evidence_2(evidence: dict[str, Any]) -> dict[str, Any]:
         "unsaved": [fault for fault in faults if fault.startswith("saving ")],
         "drew_images": [cell["number"] for cell in code if "imshow" in cell["source"]][:200],
     }
+
+
+def _calls_as_trials(evidence: dict[str, Any]) -> None:
+    calls, wanted = evidence.pop("calls", {}), evidence["wanted"]
+    evidence["trials"], wanted["trials"] = {}, {}
+    for name, cases in wanted.pop("calls", {}).items():
+        wanted["trials"][key := fingerprint(name, cases)] = [name]
+        if name in calls:
+            lost = [{"doubt": "it could not be taken out of the notebook"}] * len(cases)
+            tried = [_case(name, **call) for call in calls[name]]
+            evidence["trials"][key] = {"cases": [*tried, *lost[len(tried) :]]}
+
+
+def _case(name: str, arguments: dict[str, Any], **outcome: Any) -> dict[str, Any]:
+    given = ", ".join(f"{argument}={value!r}" for argument, value in arguments.items())
+    return {"calls": [f"{name}({given})"], **outcome}

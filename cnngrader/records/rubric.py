@@ -1,16 +1,19 @@
 """An assignment, as its `assignment.toml` describes it."""
 
+import inspect
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, InstanceOf
 
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.records.evidence import FrameworkName, Wanted
 from cnngrader.records.limits import Limits
+from cnngrader.records.tasks import OwnMetric, own_key
+from cnngrader.records.trials import CASE, RNG, GradedTrial
 
 FINAL_MODEL = "final_model"
 OWN_CHECKS = "checks"  # the module name that an assignment's checks.py runs under
@@ -39,16 +42,47 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class TrialOptions(Table):
+    cases: int = Field(default=10, ge=1, le=200)
+    rtol: float = Field(default=1e-4, ge=0, lt=1)
+    atol: float | None = Field(default=None, ge=0)
+    partial: bool = True
+    forbid: list[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$")]] = Field(
+        default=[], max_length=20
+    )
+    seconds: float | None = Field(default=None, ge=0.01)
+
+
+def notebook_arguments(trial: Callable[..., Any]) -> list[str]:
+    """Those of a trial's arguments that are the notebook's objects."""
+    return [
+        name
+        for name, each in inspect.signature(trial).parameters.items()
+        if each.kind is each.POSITIONAL_OR_KEYWORD and each.default is each.empty
+        if name not in (RNG, CASE)
+    ]
+
+
 class Criterion(Table):
     id: Annotated[str, AfterValidator(_not_total)] = Field(pattern=r"^[A-Za-z0-9][\w-]*$")
     title: str = Field(min_length=1)
     points: float = Field(ge=0)
-    check: Callable[..., Any]  # takes a `Work` and the options, and returns a `Verdict`
+    check: Callable[..., Any]  # takes a `Work` and the options, and returns a `Verdict`; or a trial
     options: dict[str, Any]  # the rest of the row: the check's keyword arguments
     model: str | None = None  # the variable that holds the model to judge, in a comparison
     requires: list[str] = []  # earlier criteria that must not have failed
     hidden: bool = False
     withhold_expected: bool = False
+    hand_out: bool = False  # the code of the assignment's own check; that of a trial always is
+    # The loader fills these in.
+    trial: InstanceOf[GradedTrial] | None = None
+    unrecorded: str = ""  # why a trial has nothing to be compared with
+    metric: OwnMetric | None = None  # the function in checks.py that a `metric` row names
+
+    @property
+    def is_recorded(self) -> bool:
+        """Its check is a trial in checks.py, which is compared with the solution."""
+        return "is_trial" in vars(self.check)
 
     @property
     def is_secret(self) -> bool:
@@ -58,6 +92,15 @@ class Criterion(Table):
     def is_own(self) -> bool:
         """Its check is the assignment's, not a built-in one."""
         return self.check.__module__ == OWN_CHECKS
+
+    @property
+    def is_metric(self) -> bool:
+        return self.check.__name__ == "metric" and not self.is_own
+
+    @property
+    def own_function(self) -> Callable[..., Any] | None:
+        """What it uses of checks.py."""
+        return self.check if self.is_own else self.metric
 
     @property
     def is_architecture_rule(self) -> bool:
@@ -72,6 +115,8 @@ class Criterion(Table):
     @property
     def answer(self) -> str | None:
         """The variable, function or heading that holds the answer, where the row is a question."""
+        if self.is_recorded:
+            return notebook_arguments(self.check)[-1]
         return next(filter(None, map(self.options.get, ("variable", "function", "heading"))), None)
 
     @property
@@ -141,11 +186,8 @@ class Assignment(Table):
                 {row.options["variable"] for row in rows if "variable" in row.options}
             ),
             models=sorted({FINAL_MODEL, *self.roles}),
-            calls={
-                row.options["function"]: vars(row.check)["cases"]()
-                for row in rows
-                if "cases" in vars(row.check)
-            },
+            metrics=sorted({own_key(row.metric) for row in rows if row.metric}),
+            trials={row.trial.key: row.trial.trial.names for row in rows if row.trial},
         )
 
     @property

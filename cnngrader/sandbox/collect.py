@@ -16,6 +16,7 @@ from cnngrader.sandbox.gpus import gpu_cards
 from cnngrader.sandbox.job import OnProgress
 from cnngrader.sandbox.runner import Sandbox
 from cnngrader.sandbox.running import Try, run
+from cnngrader.sandbox.trials import TrialRunner
 from cnngrader.submissions.reader import Submission
 
 logger = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ def collect_in(
             ran = dict(kept.seen, cells=kept.cells, halt=kept.halt, earlier_halts=earlier)
             evidence = evidence.model_copy(update=ran | {"logs": logs | {"kernel": kept.log}})
             Examiners(config, sandbox, kept.scratch, gpu).examine(evidence, submission)
+            TrialRunner(config, sandbox, kept.scratch, gpu).fill_in(evidence)
     except Exception as error:
         evidence.trouble = f"{type(error).__name__}: {reason_in(error)}"[:500]
         evidence.logs["grader"] = traceback.format_exc()[-MAX_TEXT:]

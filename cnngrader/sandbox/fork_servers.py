@@ -11,7 +11,7 @@ from cnngrader.records.rubric import Assignment
 from cnngrader.sandbox.gpus import wake_driver
 from cnngrader.sandbox.runner import Sandbox
 
-LIGHT = ["cnngrader.confined.notebook.session", "cnngrader.confined.measure.answers"]
+LIGHT = ["cnngrader.confined.notebook.session", "cnngrader.confined.trials.running"]
 
 
 def preload(framework: FrameworkName | None) -> list[str]:

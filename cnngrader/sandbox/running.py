@@ -13,7 +13,7 @@ from cnngrader.common.places import DATA, SHIPPED
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import Cell, Examination, Halt, Observations
-from cnngrader.records.messages import PLAN, PREPROCESS, Fatal, KernelFiles, Plan, Position
+from cnngrader.records.messages import PLAN, Fatal, KernelFiles, Plan, Position
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.job import Job, OnProgress
 from cnngrader.sandbox.runner import Sandbox
@@ -113,6 +113,11 @@ def _lay_out(submission: Submission, config: RunConfig, folder: Path) -> dict[st
             for name, content in files.items()
             if name != DATA and not PurePosixPath(name).is_relative_to(ours)
         }
+    elif dataset and dataset.kind == "arrays":
+        archive = f"{dataset.name}.npz"
+        files = {n: content for n, content in files.items() if n not in (DATA, f"{DATA}/{archive}")}
+        if any(archive in cell.source for cell in submission.cells if cell.kind == "code"):
+            Served(dataset.served_folder).save_arrays(folder / DATA / archive)
     for name, content in files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -128,6 +133,7 @@ def _is_picture(name: str) -> bool:
 
 def _plan(config: RunConfig) -> Plan:
     assignment, wanted = config.assignment, config.assignment.wanted
+    trials = list(wanted.trials.values())
     return Plan(
         quick=not config.trains_fully or not config.dataset,  # where no accuracy is measured
         needs_gpu=assignment.gpu,
@@ -136,9 +142,9 @@ def _plan(config: RunConfig) -> Plan:
         framework=config.framework if assignment.has_model else None,
         served=config.dataset.served_folder if config.dataset else None,
         weights=config.weights,
-        variables=wanted.variables,
+        variables=sorted({*wanted.variables, *(name for names in trials for name in names)}),
         models=wanted.models,
-        functions=[*wanted.calls, PREPROCESS],
+        trials=trials,
     )
 
 

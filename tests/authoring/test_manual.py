@@ -58,7 +58,9 @@ def test_every_check_and_option_is_on_the_page():
 
 def test_every_field_is_on_the_page():
     for name, field in (Assignment.model_fields | Criterion.model_fields).items():
-        assert row(name) or name in ("folders", "id", "options"), name
+        assert row(name) or name in ("folders", "id", "options", "trial", "unrecorded", "metric"), (
+            name
+        )
         if isinstance(field.default, BaseModel):
             assert all(f"`{inner}`" in row(name) for inner in type(field.default).model_fields)
 

@@ -4,7 +4,7 @@ import pytest
 
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.grading.blame import Missing, explain, from_error
-from cnngrader.records.evidence import Answer, Call, Evidence
+from cnngrader.records.evidence import Answer, Case, Evidence, TrialRun
 from tests.grading.records import MINI, error, result, trained
 
 OUT_OF_RANGE = "IndexError", "list index out of range"
@@ -50,9 +50,7 @@ def test_keras_2_code_is_known_by_its_error_and_not_by_its_text():
 def test_points_lost_to_a_crashing_function_are_listed_for_the_instructor(outcome, is_listed):
     shapes = load_assignment("shapes")
     task = shapes.model_copy(update={"criteria": shapes.rows_using("conv_shape_function")})
-    calls = {
-        name: [Call(arguments=case, **outcome) for case in cases]
-        for name, cases in task.wanted.calls.items()
-    }
-    graded = result(Evidence(mode="full", confined=True, wanted={}, calls=calls), task)
+    tried = task.criteria[0].trial
+    trials = {tried.key: TrialRun(cases=[Case(**outcome) for _ in tried.trial.cases])}
+    graded = result(Evidence(mode="full", confined=True, wanted={}, trials=trials), task)
     assert (graded.score, bool(graded.review)) == (0, is_listed)

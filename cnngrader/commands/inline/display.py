@@ -22,7 +22,7 @@ _FIT_HEIGHT = (
 
 def show_feedback(name: str) -> None:
     try:
-        assignment = load_assignment(name)
+        assignment = load_assignment(name, public=True)
     except UserError as error:
         print(f"cnngrader: {error}", file=sys.stderr)  # a traceback would only bury it
         return

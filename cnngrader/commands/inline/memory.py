@@ -1,20 +1,22 @@
 """Takes evidence from a notebook's variables, and leaves them as they were."""
 
 import io
-import pickle
+import os
 import sys
 import time
-from collections.abc import Iterator
 from contextlib import redirect_stdout
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
-from cnngrader.confined.measure.answers import to_answer, try_case
+from cnngrader.confined.measure.answers import to_answer
 from cnngrader.confined.notebook.randomness import random_state_kept
-from cnngrader.records.evidence import Call, Evidence
+from cnngrader.confined.trials import objects
+from cnngrader.confined.trials.running import run_cases
+from cnngrader.records.evidence import Evidence, TrialRun
 from cnngrader.records.rubric import Assignment
+from cnngrader.records.trials import GradedTrial
+from cnngrader.sandbox.comparing import compared
 
 
 def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:
@@ -25,15 +27,18 @@ def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:
         device="",
         file_name="this notebook",
         wanted=wanted,
-        framework=assignment.frameworks[0],
+        framework=max(assignment.frameworks, key=sys.modules.__contains__),
     )
     # The students' own code runs here, and what it prints would show the cases.
     with random_state_kept(), redirect_stdout(io.StringIO()):
-        for name in filter(namespace.__contains__, wanted.variables):
+        tried = [name for names in wanted.trials.values() for name in names]
+        for name in filter(namespace.__contains__, [*wanted.variables, *tried]):
             evidence.answers[name] = to_answer(namespace[name])
-        for name, cases in wanted.calls.items():
-            if callable(namespace.get(name)):
-                evidence.calls[name] = list(_calls(namespace[name], cases))
+        for graded in filter(None, (row.trial for row in assignment.criteria)):
+            if objects.are_defined(graded.trial.names, namespace) and (
+                run := _run(graded, namespace, assignment.limits.seconds)
+            ):
+                evidence.trials[graded.key] = run
         for framework in assignment.frameworks if assignment.has_model else ():
             if framework in sys.modules and not evidence.models:
                 import_module(f"{__package__}.{framework}").add_models(evidence, namespace)
@@ -42,14 +47,10 @@ def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:
     return evidence
 
 
-def _calls(function: Any, cases: list[dict[str, Any]]) -> Iterator[Call]:
+def _run(graded: GradedTrial, namespace: dict[str, Any], seconds: float) -> TrialRun | None:
     try:
-        # A copy, as in the examiner, so that it changes only copies of the notebook's variables.
-        copy = pickle.loads(cloudpickle.dumps(function))
+        # A copy, as in the grader, so that it changes only copies of the notebook's variables.
+        saved = objects.dumps(graded.trial.names, namespace, Path(os.devnull))
     except Exception:
-        return
-    for case in cases:
-        call = try_case(copy, case)
-        if (call.raised or "").startswith("KeyboardInterrupt"):
-            raise KeyboardInterrupt  # one press of the stop button must be enough
-        yield call
+        return None
+    return compared(graded, run_cases(graded.trial, saved, seconds))

@@ -1,17 +1,14 @@
-"""Turns answers into plain values, and tries a student's function on cases it has never seen."""
+"""Turns answers into plain values."""
 
 import math
-import pickle
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from pydantic import JsonValue
 
 from cnngrader.confined.exporting import clip
-from cnngrader.records.evidence import Answer, Call
-from cnngrader.records.messages import Reply, read_task, send
+from cnngrader.records.evidence import Answer
 
 MAX_VALUES = 2_000
 MAX_DEPTH = 6
@@ -46,23 +43,3 @@ def _plain(value: Any, depth: int, allowance: Iterator[int]) -> JsonValue:
         if hasattr(value, "__array__") and math.prod(value.shape) <= MAX_VALUES:
             return _plain(np.asarray(value).tolist(), depth + 1, allowance)
     raise ValueError("not a plain value")
-
-
-def try_function(scratch: Path) -> None:
-    task = read_task(scratch)
-    send(Reply(), scratch)
-    try:
-        function = pickle.loads(task.files.function(task.function).read_bytes())
-    except Exception:
-        return
-    calls = []
-    for case in task.cases:
-        calls.append(try_case(function, case))
-        send(Reply(calls=calls), scratch)  # the next case may never return
-
-
-def try_case(function: Callable[..., Any], case: dict[str, Any]) -> Call:
-    try:
-        return Call(arguments=case, returned=to_answer(function(*case.values())))
-    except BaseException as error:
-        return Call(arguments=case, raised=clip(f"{type(error).__name__}: {error}"))

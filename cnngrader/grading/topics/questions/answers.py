@@ -10,12 +10,12 @@ from itertools import combinations
 from typing import Any
 
 from cnngrader.common.phrases import last_line
-from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.registry import Cases, Verdict
 from cnngrader.grading.topics.questions.formulas import Slips
 from cnngrader.grading.topics.questions.misconceptions import Slip
+from cnngrader.grading.trials import credit_for, formula_trial, rule_out_accidents, trial_run
 from cnngrader.grading.work import Work
-from cnngrader.records.evidence import Answer, Call
+from cnngrader.records.evidence import Answer, Case
 
 LONGEST_SHOWN = 120
 
@@ -97,32 +97,32 @@ def judge_function(
     work: Work, function: str, form: Form, cases: Cases, formula: Callable[..., Any], method: str
 ) -> Verdict:
     """`formula` takes the slips to make, then a case's values by name."""
-    calls = work.calls(function)
-    if [call.arguments for call in calls] != cases:
-        raise Ungraded("review", f"`{function}` was not tried on all of this rubric's cases.")
+    tried = list(zip(cases, trial_run(work, formula_trial(function, cases)).cases, strict=True))
 
-    def gives(call: Call, slips: Slips) -> bool:
-        if call.returned is None or _wrong_kind(call.returned):
+    def gives(given: dict[str, Any], case: Case, slips: Slips) -> bool:
+        if case.returned is None or _wrong_kind(case.returned):
             return False
-        return form.same(form.tidy(call.returned.value), formula(slips, **call.arguments))
+        return form.same(form.tidy(case.returned.value), formula(slips, **given))
 
-    failures = [call for call in calls if not gives(call, ())]
-    passed = len(calls) - len(failures)
-    tally = f"right on {passed} of {len(calls)} cases"
+    failures = [pair for pair in tried if not gives(*pair, ())]
+    passed = len(cases) - len(failures)
+    tally = f"right on {passed} of {len(cases)} cases"
     if not failures:
         return Verdict(1, f"`{function}` is right on all {passed} cases.", found=tally)
-    if all(call.returned and _blank(call.returned) for call in calls):
+    rule_out_accidents(work, function, [case for _, case in failures])
+    if all(case.returned and _blank(case.returned) for _, case in tried):
         step = f"Make `{function}` `return` {form.described}, rather than print it."
         return Verdict(0, f"`{function}` returns nothing yet.", method, next_step=step)
-    slips = next((s for s in form.suspects(2) if all(gives(call, s) for call in failures)), ())
+    slips = next((s for s in form.suspects(2) if all(gives(*pair, s) for pair in failures)), ())
     # The example shows every slip that is named, where a case does.
     alone = [(slip,) for slip in slips if len(slips) > 1]
-    example = min(failures, key=lambda call: any(gives(call, slip) for slip in alone))
-    arguments = ", ".join(f"{name}={value!r}" for name, value in example.arguments.items())
-    # What a constant could get right earns nothing.
+    given, example = min(
+        failures, key=lambda pair: any(gives(pair[0], pair[1], slip) for slip in alone)
+    )
+    arguments = ", ".join(f"{name}={value!r}" for name, value in given.items())
     free = max(Counter(str(formula((), **case)) for case in cases).values())
     return Verdict(
-        max(0, (passed - free) / (len(cases) - free)),
+        credit_for(passed, len(cases), free),
         f"Your function is {tally}. `{function}({arguments})` {_outcome(example, form)}. "
         f"{_explain(slips)}".strip(),
         method,
@@ -138,10 +138,10 @@ def _explain(slips: Sequence[Slip]) -> str:
     return " There is a second slip too. ".join(slips)
 
 
-def _outcome(call: Call, form: Form) -> str:
-    if call.returned is None:
-        return f"failed with {_code(last_line(call.raised or ''))}"
-    return f"returned {_wrong_kind(call.returned) or form.show(call.returned.value)}"
+def _outcome(case: Case, form: Form) -> str:
+    if case.returned is None:
+        return f"failed with {_code(last_line(case.raised or ''))}"
+    return f"returned {_wrong_kind(case.returned) or form.show(case.returned.value)}"
 
 
 def _leaves(value: Any) -> list[Any]:

@@ -14,8 +14,9 @@ from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.topics.questions import formulas
 from cnngrader.grading.topics.questions.parameters import COUNT
 from cnngrader.grading.topics.questions.shapes import MAP, SHAPE
+from cnngrader.grading.trials import formula_trial
 from cnngrader.grading.work import Work
-from cnngrader.records.evidence import Answer, Call, Evidence
+from cnngrader.records.evidence import Answer, Case, Evidence, TrialRun, Wanted
 
 SOLUTIONS = Path(__file__).parents[4] / "solutions"
 ASSIGNMENTS = {name: load_assignment(name) for name in ("shapes", "parameters")}
@@ -30,16 +31,17 @@ def plain(value):
 
 def tried(function, case):
     try:
-        return Call(arguments=case, returned=plain(function(*case.values())))
+        return Case(returned=plain(function(*case.values())))
     except Exception as error:
-        return Call(arguments=case, raised=f"{type(error).__name__}: {error}")
+        return Case(raised=f"{type(error).__name__}: {error}")
 
 
 def judge(assignment, row, value):
     wanted = assignment.wanted
     evidence = Evidence(mode="full", confined=True, seconds=0, file_name="", wanted=wanted)
-    if name := row.options.get("function"):
-        evidence.calls[name] = [tried(value, case) for case in wanted.calls[name]]
+    if row.trial:
+        cases = [tried(value, case["given"]) for case in row.trial.trial.cases]
+        evidence.trials[row.trial.key] = TrialRun(cases=cases)
     else:
         evidence.answers[row.options["variable"]] = plain(value)
     return row.check(Work(assignment, evidence), **row.options)
@@ -222,9 +224,15 @@ def test_a_constant_or_idle_function_earns_nothing(name, function):
 def test_a_function_tried_on_other_cases_is_not_marked_wrong():
     assignment = ASSIGNMENTS["shapes"]
     row = assignment.criteria[-1]
-    calls = {row.options["function"]: [Call(arguments={"size": 1}, returned=plain(1))]}
+    other = formula_trial(row.answer, [{"size": 1}]).key
+    evidence = Evidence(
+        mode="full",
+        confined=True,
+        wanted=Wanted(trials={other: [row.answer]}),
+        trials={other: TrialRun(cases=[Case(returned=plain(1))])},
+    )
     with pytest.raises(Ungraded):
-        row.check(Work(assignment, Evidence.model_construct(calls=calls)), **row.options)
+        row.check(Work(assignment, evidence), **row.options)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Runs trials on the objects that a notebook left. It imports no framework of its own accord."""
