@@ -16,8 +16,9 @@ from cnngrader.sandbox.collect import blank_evidence, collect_in
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.fork_servers import ForkServers
 from cnngrader.sandbox.job import OnProgress
+from cnngrader.sandbox.runner import Sandbox
 from cnngrader.submissions.files import Unreadable
-from cnngrader.submissions.frameworks import framework_of, why_not_gradable
+from cnngrader.submissions.frameworks import framework_of, on_torch, why_not_gradable
 from cnngrader.submissions.names import submission_id
 from cnngrader.submissions.reader import Submission, read_submission
 
@@ -68,7 +69,7 @@ def collect(
         if trouble := why_not_gradable(submission, config.framework):
             return blank_evidence(submission, config).model_copy(update={"trouble": trouble})
     try:
-        sandbox = fork_servers.sandbox(framework)
+        sandbox = sandbox_for(submission, framework, fork_servers)
         failure = known_failure(sandbox, gpu, framework)
     except Exception as error:
         failure = f"{type(error).__name__}: {error}"
@@ -89,6 +90,12 @@ def for_framework(
         return config, config.framework
     # With no model to watch, loading it beforehand only saves time.
     return config, used if used and used in assignment.frameworks and find_spec(used) else None
+
+
+def sandbox_for(
+    submission: Submission, framework: FrameworkName | None, fork_servers: ForkServers
+) -> Sandbox:
+    return fork_servers.sandbox(framework, on_torch=framework == "keras" and on_torch(submission))
 
 
 def publish(result: Result, out: Path) -> Path:

@@ -34,7 +34,7 @@ def _validate(arguments: Namespace) -> Iterator[Remark]:
     from cnngrader.authoring.recorder import record
     from cnngrader.common.places import STARTER
     from cnngrader.grading.score import score
-    from cnngrader.pipeline import collect, for_framework
+    from cnngrader.pipeline import collect, for_framework, sandbox_for
     from cnngrader.records.evidence import Evidence
     from cnngrader.records.result import Result
     from cnngrader.sandbox.access import why_cannot_confine
@@ -66,7 +66,8 @@ def _validate(arguments: Namespace) -> Iterator[Remark]:
 
         if source := validation.to_record_from(assignment, solution):
             recording, framework = for_framework(submission := read(source), config)
-            remarks = list(record(source, submission, recording, fork_servers.sandbox(framework)))
+            sandbox = sandbox_for(submission, framework, fork_servers)
+            remarks = list(record(source, submission, recording, sandbox))
             yield from remarks
             if any(remark.level == "problem" for remark in remarks):
                 return

@@ -14,9 +14,11 @@ from cnngrader.sandbox.runner import Sandbox
 LIGHT = ["cnngrader.confined.notebook.session", "cnngrader.confined.trials.running"]
 
 
-def preload(framework: FrameworkName | None) -> list[str]:
+def preload(framework: FrameworkName | None, *, on_torch: bool = False) -> list[str]:
+    """`on_torch` is for Keras, with PyTorch as its backend."""
+    backend = ["cnngrader.confined.torch.backend"] * on_torch
     own = [f"cnngrader.confined.{framework}.framework", "cnngrader.confined.measure.examiner"]
-    return [*LIGHT, *own] if framework else LIGHT
+    return [*LIGHT, *backend, *own] if framework else LIGHT
 
 
 class ForkServers:
@@ -32,23 +34,23 @@ class ForkServers:
     ) -> None:
         self._confine, self._guest = confine, guest
         self._hidden = [*hidden, *assignment.folders, SHIPPED]
-        self._sandboxes: dict[str | None, Sandbox] = {}
+        self._sandboxes: dict[tuple[str | None, bool], Sandbox] = {}
         self._lock = threading.Lock()
         if assignment.has_model:
             self.sandbox(assignment.frameworks[0])  # it loads while the grader gets ready
 
-    def sandbox(self, framework: FrameworkName | None) -> Sandbox:
+    def sandbox(self, framework: FrameworkName | None, *, on_torch: bool = False) -> Sandbox:
         with self._lock:
-            if framework not in self._sandboxes:
-                self._sandboxes[framework] = Sandbox(
-                    preload=preload(framework),
+            if (key := (framework, on_torch)) not in self._sandboxes:
+                self._sandboxes[key] = Sandbox(
+                    preload=preload(framework, on_torch=on_torch),
                     confine=self._confine,
                     hidden=self._hidden,
                     guest=self._guest,
                 )
                 if framework:
                     wake_driver()
-            return self._sandboxes[framework]
+            return self._sandboxes[key]
 
     def close(self) -> None:
         for sandbox in self._sandboxes.values():

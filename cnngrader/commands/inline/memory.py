@@ -13,6 +13,7 @@ from cnngrader.confined.measure.answers import to_answer
 from cnngrader.confined.notebook.randomness import random_state_kept
 from cnngrader.confined.trials import objects
 from cnngrader.confined.trials.running import run_cases
+from cnngrader.datasets import store
 from cnngrader.records.evidence import Evidence, TrialRun
 from cnngrader.records.rubric import Assignment
 from cnngrader.records.trials import GradedTrial
@@ -41,10 +42,17 @@ def evidence_in(namespace: dict[str, Any], assignment: Assignment) -> Evidence:
                 evidence.trials[graded.key] = run
         for framework in assignment.frameworks if assignment.has_model else ():
             if framework in sys.modules and not evidence.models:
-                import_module(f"{__package__}.{framework}").add_models(evidence, namespace)
+                models = import_module(f"{__package__}.{framework}")
+                models.add_models(evidence, namespace, _image_shape(assignment))
                 evidence.framework = framework
     evidence.seconds = time.monotonic() - started
     return evidence
+
+
+def _image_shape(assignment: Assignment) -> tuple[int, ...] | None:
+    """Of the served images, for a model that has not been given any."""
+    source = store.describe(assignment.dataset) if assignment.dataset else None
+    return (*source.image_shape, 1)[:3] if source and source.kind == "arrays" else None
 
 
 def _run(graded: GradedTrial, namespace: dict[str, Any], seconds: float) -> TrialRun | None:

@@ -1,17 +1,13 @@
 """Takes the objects of a trial out of a notebook, together, so that they share its variables."""
 
 import os
-import pickle
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
-from unittest.mock import patch
 
-import cloudpickle
-
-from cnngrader.confined.exporting import Pickler
+from cnngrader.confined.exporting import Pickler, loads
 from cnngrader.confined.trials import layers
 from cnngrader.records.trials import WrongVersion
 
@@ -60,18 +56,11 @@ def dumps(names: list[str], namespace: dict[str, Any], scratch: Path) -> bytes:
     return _ObjectPickler.dumps(taken, scratch)
 
 
-def loads(data: bytes) -> Taken:
-    # Or cloudpickle would give back, and rewrite, a class that this process already has.
-    with patch.dict(cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID, clear=True):
-        taken: Taken = pickle.loads(data)
-    return taken
-
-
 class _ObjectPickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
         # Only inside a layer may things be left behind, as its framework's pickler does.
         if framework := layers.framework_of(value):
             with suppress(ImportError):  # where the assignment does not name that framework
                 pickler = resolve_name(_LAYER_PICKLERS[framework])
-                return pickle.loads, (pickler.dumps(value, Path(os.devnull)),)
+                return loads, (pickler.dumps(value, Path(os.devnull)),)
         return super().reducer_override(value)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cnngrader.confined.exporting import clip, message_of
+from cnngrader.confined.exporting import clip, loads, message_of
 from cnngrader.confined.measure.answers import to_answer
 from cnngrader.confined.notebook import failures
 from cnngrader.confined.notebook.randomness import replace_system_entropy
@@ -90,7 +90,7 @@ class _Runner:
         namespace: dict[str, Any] = {"__name__": "checks"}
         exec(compile(trial.source, TRIAL_FILE, "exec", dont_inherit=True), namespace)
         self._function = namespace[trial.function]
-        taken = objects.loads(saved)
+        taken: objects.Taken = loads(saved)
         layers.adopt(taken.precision)
         if trial.wrong_version is not None:
             taken.objects.update([taken.wrong_versions[trial.wrong_version]])
