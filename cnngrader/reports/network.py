@@ -94,7 +94,8 @@ def _layer_row(layer: Layer) -> Row:
 def _details(layer: Layer) -> Iterator[str]:
     for name, value in layer.settings.items():
         shown = tuple(value) if isinstance(value, list) else value
-        yield f"{name}={shown}"[:60]
+        if (name, shown) != ("dilation_rate", (1, 1)):
+            yield f"{name}={shown}"[:60]
     if layer.activation != "linear" and "activation" not in layer.settings:
         yield layer.activation
     if layer.weight_penalty:

@@ -26,14 +26,14 @@ ROLES: dict[str, Role] = {
     "Flatten": "flatten",
 }
 VARIANTS: dict[str, Variant] = {
-    **dict.fromkeys(["Add", "Concatenate"], "merge"),
+    **dict.fromkeys(["Add", "Average", "Concatenate"], "merge"),
     **dict.fromkeys(["TorchModuleWrapper", "JaxLayer", "FlaxLayer"], "foreign"),
     "ZeroPadding2D": "padding",
     "GaussianNoise": "noise",
     "Normalization": "standardization",
 }
 SETTINGS = (
-    *("filters", "units", "kernel_size", "pool_size", "strides", "padding"),
+    *("filters", "units", "kernel_size", "pool_size", "strides", "dilation_rate", "padding"),
     *("rate", "momentum", "scale", "offset"),
 )
 # `activation=tf.nn.relu` is a name for Keras' own function, not code of the student's.
