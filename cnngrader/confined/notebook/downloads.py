@@ -68,7 +68,9 @@ class _Offline(urllib.request.BaseHandler):
         archive = self._journal.scratch / "download"
         if not write_archive(request.full_url, archive, self._journal):
             raise URLError("there is no network here")
-        return addinfourl(archive.open("rb"), Message(), request.full_url, 200)
+        response = addinfourl(archive.open("rb"), Message(), request.full_url, 200)
+        vars(response).update(msg="OK", length=archive.stat().st_size)  # as an HTTP response has
+        return response
 
 
 def answer_urllib(journal: Journal) -> None:
