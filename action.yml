@@ -1,5 +1,5 @@
 name: cnngrader
-description: Grade a Keras notebook, with feedback in the job summary, annotations and an HTML report.
+description: Grade a Keras or PyTorch notebook, with feedback in the job summary, annotations and an HTML report.
 branding:
   icon: check-square
   color: blue
@@ -80,11 +80,17 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         CUDA: ${{ steps.key.outputs.cuda }}
+        ASSIGNMENT: ${{ inputs.assignment }}
       run: |
         if [ -d bundle ]; then cd bundle; sources=(--requirement requirements.txt); else sources=(.); fi
         "$PYTHON" -I -m venv --without-pip "$RUNNER_TEMP/cnngrader/venv"
         "$PYTHON" -I -m pip --python "$RUNNER_TEMP/cnngrader/venv" \
           install --quiet "${sources[@]}" ${CUDA:+"$CUDA"}
+        # A package names all that it needs. A shipped assignment may need an extra.
+        if [ "${sources[0]}" = . ] && extra=$("$RUNNER_TEMP/cnngrader/venv/bin/python" -I \
+          -m cnngrader.platforms extra --bundle=bundle --assignment="$ASSIGNMENT") && [ -n "$extra" ]; then
+          "$PYTHON" -I -m pip --python "$RUNNER_TEMP/cnngrader/venv" install --quiet ".[$extra]"
+        fi
 
     # A failure here only skips the cache: grading tries again, and reports it properly.
     - id: fetch

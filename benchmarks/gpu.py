@@ -1,4 +1,4 @@
-"""Tries cnngrader on an NVIDIA card, with any Keras backend. See docs/performance.md."""
+"""Tries cnngrader on an NVIDIA card, with Keras and PyTorch. See docs/performance.md."""
 
 import argparse
 import compileall
@@ -51,22 +51,23 @@ class Step:
         self._size, self._folder = size, folder
         self._deadline = time.monotonic() + STEP_SECONDS
 
-    def confinement(self) -> str:
+    def confinement(self, suffix: str = "") -> str:
         """A compiled training step with a known result, inside the sandbox."""
-        said = self._python("-m", "cnngrader", "doctor", self._size.assignment)
-        topics = ["confinement", "backend", *["GPU"] * self._size.needs_card]
+        said = self._python("-m", "cnngrader", "doctor", self._size.assignment + suffix)
+        topics = ["PyTorch"] if suffix else ["backend", *["GPU"] * self._size.needs_card]
+        topics.insert(0, "confinement")
         found = [re.search(rf"(?m)^ok +{topic}: (.*)", said) for topic in topics]
         if not all(found):
             raise Failed(said)
         return " ".join(match[1] for match in found)
 
-    def solution(self, seed: int) -> str:
-        notebook = nbformat.read(ROOT / "solutions" / f"{self._size.assignment}.ipynb", 4)
+    def solution(self, seed: int, suffix: str = "") -> str:
+        notebook = nbformat.read(ROOT / "solutions" / f"{self._size.assignment}{suffix}.ipynb", 4)
         if self._size is TINY:
             for cell in notebook.cells:
                 cell.source = re.sub(r"(?m)^EPOCHS = \d+", "EPOCHS = 3", cell.source)
         nbformat.write(notebook, path := self._folder / "solution.ipynb")
-        assignment, out = self._assignment(seed), self._folder / "out"
+        assignment, out = self._assignment(seed, suffix), self._folder / "out"
         options = f"--cnn-assignment={assignment}", f"--cnn-out={out}"
         said = self._python("-m", "pytest", *options, path)
         (result,) = self._results(out, 1, said)
@@ -115,9 +116,9 @@ class Step:
             raise Failed(f"{said}\nSome failed side by side, and had to run again alone.")
         return seconds
 
-    def _assignment(self, seed: int) -> Path:
+    def _assignment(self, seed: int, suffix: str = "") -> Path:
         (folder := self._folder / "on-a-card").mkdir(exist_ok=True)
-        rubric = f'extends = "{self._size.assignment}"\ngpu = true\nseed = {seed}\n'
+        rubric = f'extends = "{self._size.assignment}{suffix}"\ngpu = true\nseed = {seed}\n'
         (folder / "assignment.toml").write_text(rubric)
         return folder
 
@@ -153,6 +154,8 @@ STEPS: dict[str, Callable[[Step], str]] = {
     **{f"seed-{seed}": partial(Step.solution, seed=seed) for seed in range(3)},
     "sharing": Step.sharing,
     "class": Step.against_python,
+    "torch-confinement": partial(Step.confinement, suffix="-torch"),
+    **{f"torch-seed-{n}": partial(Step.solution, seed=n, suffix="-torch") for n in range(3)},
 }
 
 

@@ -355,6 +355,6 @@ def _failures(evidence: Evidence) -> Iterator[str]:
     """The exceptions that the student's code met, in the kernel or in an examiner."""
     yield from (f"{error.kind}: {error.message}" for error in evidence.errors)
     yield from (*evidence.faults, *evidence.unsaved)
-    yield from (call.raised or "" for calls in evidence.calls.values() for call in calls)
+    yield from (case.raised or "" for run in evidence.trials.values() for case in run.cases)
     examinations = [evidence.submitted, *(model.examination for model in evidence.models)]
     yield from (each.problem or "" for each in examinations if each)

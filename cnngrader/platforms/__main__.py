@@ -20,7 +20,7 @@ from cnngrader.platforms.job import HOME, JOB_FILE, PlatformJob, grade
 
 def main() -> int:
     parser = ArgumentParser(prog="cnngrader.platforms")
-    parser.add_argument("step", choices=["fetch", "github", "classroom50", "gradescope"])
+    parser.add_argument("step", choices=["extra", "fetch", "github", "classroom50", "gradescope"])
     parser.add_argument("--bundle", type=Path, required=True)
     parser.add_argument("--root", type=Path, help="the folder that the platform fills")
     parser.add_argument("--out", type=Path)
@@ -36,6 +36,9 @@ def main() -> int:
 
 def _run(arguments: Namespace) -> int:
     job, bundle, root = _job(arguments), arguments.bundle, arguments.root
+    if arguments.step == "extra":  # that the action has to install
+        print("torch" if "torch" in load_assignment(job.assignment).frameworks else "")
+        return 0
     if arguments.step == "fetch":
         if (bundle / HOME).is_dir():
             shutil.copytree(bundle / HOME, home(), dirs_exist_ok=True)

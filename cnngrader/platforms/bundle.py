@@ -15,10 +15,19 @@ import tomli_w
 from hatchling.builders.wheel import WheelBuilder
 
 from cnngrader.authoring.loader import load_assignment
+from cnngrader.authoring.recordings import copy_recordings, require_recordings
 from cnngrader.authoring.rubric_files import read_rubric_files
 from cnngrader.authoring.starter import find_solution, starter_for
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import CHECKS_FILE, PACKAGE, RUBRIC_FILE, SHIPPED, STARTER, home
+from cnngrader.common.places import (
+    CHECKS_FILE,
+    PACKAGE,
+    RECORDINGS,
+    RUBRIC_FILE,
+    SHIPPED,
+    STARTER,
+    home,
+)
 from cnngrader.datasets import store, weights
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.generated import GENERATED
@@ -61,6 +70,7 @@ class Bundle:
 
     def check(self) -> None:
         """Refuse a mode or time limit that the platform would, without downloading anything."""
+        require_recordings(self.assignment)
         require_fitting_mode(self.assignment, self.mode)
         source = SOURCES.get(self.assignment.dataset or "")
         local = None if source else self.assignment.dataset
@@ -73,10 +83,11 @@ class Bundle:
         )
 
     def write(self, parent: Path, *, with_secret: bool = False) -> Path:
-        """`with_secret` adds the seed of generated sealed images: only for a private bundle."""
+        """`with_secret` adds the seed of sealed images and trials' secret cases: it is private."""
         folder = parent / BUNDLE
         folder.mkdir(parents=True)
         own = self._write_assignments(folder / "assignments")
+        copy_recordings(self.assignment, self.assignment.criteria, own, with_secret=with_secret)
         load_assignment(own)  # fails here, not on the platform, if checks.py lacks a file
         name = own.relative_to(folder).as_posix()
         PlatformJob(assignment=name, mode=self.mode, time_limit=self.time_limit).write(folder)
@@ -94,7 +105,8 @@ class Bundle:
             entry.name
             for folder in self.assignment.folders
             for entry in sorted(set(folder.iterdir()) - set(_code_and_its_files(folder)))
-            if entry.name not in (RUBRIC_FILE, STARTER, "__pycache__") and entry.name[0] != "."
+            if entry.name not in (RUBRIC_FILE, STARTER, RECORDINGS, "__pycache__")
+            and entry.name[0] != "."
         ]
 
     def time_warning(self, seconds: int) -> str:
@@ -177,7 +189,11 @@ def _code_and_its_files(folder: Path) -> list[Path]:
         for node in ast.walk(ast.parse(code.read_bytes()))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     }
-    files = [entry for entry in folder.iterdir() if entry.name in named - {RUBRIC_FILE, STARTER}]
+    files = [
+        entry
+        for entry in folder.iterdir()
+        if entry.name in named - {RUBRIC_FILE, STARTER, RECORDINGS}
+    ]
     for path in [*files, *(inner for entry in files for inner in entry.rglob("*"))]:
         if "solution" in path.name.lower() or path.suffix.lower() == ".ipynb":
             raise UserError(
@@ -241,8 +257,13 @@ def cautions(bundle: Bundle, platform: str, *, has_own_runner: bool) -> Iterator
         exposed.append(f"the sealed images of {assignment.dataset} with their labels")
     readers = "Anyone with its address" if platform == "classroom50" else "Students"
     yield f"NOT SECRET. {readers} can read this package: {'; '.join(exposed)}."
+    if any(row.is_recorded for row in assignment.criteria):
+        yield (
+            "Trials are graded there on their public cases, whose results students can read. The "
+            "secret cases stay here, for `cnngrader grade`."
+        )
     if assignment.dataset in GENERATED:
-        yield "The seed of your sealed patterns is not in it, so each runner draws its own."
+        yield "The seed of your sealed images is not in it, so each runner draws its own."
     rows = blank_result(assignment, bundle.mode).criteria
     if apart := [row.id for row in rows if row.hidden or row.reason == "manual"]:
         yield (

@@ -9,7 +9,7 @@ from cnngrader.authoring.loader import load_assignment
 from cnngrader.classroom import runners
 from cnngrader.classroom.runners import Machine
 from cnngrader.grading import blame
-from cnngrader.records.evidence import Call, Compilation, Evidence, Fit, Halt, Wanted
+from cnngrader.records.evidence import Case, Compilation, Evidence, Fit, Halt, TrialRun, Wanted
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.watchdog import crash
 from tests.helpers.classes import RIGHT, Class
@@ -87,7 +87,7 @@ def error(kind, message=""):
         ({"fits": [fit("finished")], **error("TimeLimit")}, True, False),
         ({"halt": Halt(kind="time", detail="")}, True, True),
         ({"examiner_halts": [Halt(kind="time", detail="")]}, True, True),
-        ({"calls": {"f": [Call(arguments={}, raised="MemoryError: ")]}}, True, False),
+        ({"trials": {"f": TrialRun(cases=[Case(raised="MemoryError: ")])}}, True, False),
     ],
 )
 def test_what_is_tried_again(facts, retried, beside_others):

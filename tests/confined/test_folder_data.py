@@ -43,6 +43,14 @@ CASES = {
             TRAIN.format(seed=1),
         ],
     ),
+    "by-urllib": (
+        set(),
+        [
+            f"import shutil, urllib.request\nurllib.request.urlretrieve('{URL}', 'f.tgz')",
+            "shutil.unpack_archive('f.tgz'); folder = 'flower_photos'",
+            TRAIN.format(seed=1),
+        ],
+    ),
     "folder-above": ({"nested-dataset-folder"}, [GET_FILE, TRAIN.format(seed=1)]),
     "two-seeds": ({"validation-overlaps-training"}, [GET_FILE, INSIDE, TRAIN.format(seed=2)]),
 }

@@ -164,6 +164,16 @@ def test_an_installed_copy_packages_the_same_as_a_checkout(first, tmp_path):
     assert (again / "action.yml").read_bytes() == (ROOT / "action.yml").read_bytes()
 
 
+@pytest.mark.parametrize(("name", "extra"), [("shapes", False), ("overfitting-mini-torch", True)])
+def test_the_root_action_installs_pytorch_where_it_is_needed(first, tmp_path, name, extra):
+    (python := tmp_path / "python").write_text('#!/bin/sh\necho "$@"')  # shows its arguments
+    python.chmod(0o755)
+    (step,) = (step for step in ACTION["runs"]["steps"] if "Install" in step.get("name", ""))
+    variables = {"PYTHON": python, "RUNNER_TEMP": first[2], "ASSIGNMENT": name}
+    done = run("bash", "-e", "-c", step["run"], cwd=ROOT, **variables)
+    assert (done.returncode, "install --quiet .[torch]" in done.stdout) == (0, extra), done.stdout
+
+
 def test_no_expression_is_pasted_into_a_script():
     scripts = [step["run"] for step in ACTION["runs"]["steps"] if "run" in step]
     assert scripts

@@ -34,7 +34,7 @@ FEWEST_SCORED = 16  # fewer images are a demonstration, not a measurement
 # Cut short, a loop of epochs still goes round, for the sake of the curves that it draws afterwards,
 # until its model has been given this many images.
 QUICK_IMAGES = 4_096
-USUAL_WEIGHTS = 500_000  # a step of a model with twice as many counts twice
+USUAL_WEIGHTS = 500_000  # an image counts once more for each time that a model has this many
 # A cut loop's validation is cut too, unless it has at most this many images. Its predictions may be
 # compared with all of its labels.
 WHOLE_VALIDATION = 5_120
@@ -125,11 +125,11 @@ class LoopTraining(Training):
         record.training_mode |= batch.in_training_mode
         may_stop_early = bool(self.epoch_loop and self.epoch_loop.may_end_early)
         goes_on = self.step(self._per_epoch, 1 if may_stop_early else record.epochs_asked)
-        enough = QUICK_STEPS if has_updated else MOST_ACCUMULATED
+        size = self._probe.models.weights.running[id(self.watched.model)].size
+        cost = len(batch.images) * (1 + size // USUAL_WEIGHTS)
+        enough = min(QUICK_STEPS, QUICK_IMAGES // cost) if has_updated else MOST_ACCUMULATED
         self.is_stopping |= not goes_on or (record.ending == "quick" and self.steps >= enough)
-        if self.is_stopping:
-            size = self._probe.models.weights.running[id(self.watched.model)].size
-            self.images_since_cut += len(batch.images) * (1 + size // USUAL_WEIGHTS)
+        self.images_since_cut += cost * self.is_stopping
 
     def end_epoch(self) -> None:
         start = self._epoch_ends[-1] if self._epoch_ends else 0

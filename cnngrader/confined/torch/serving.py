@@ -11,7 +11,6 @@ from PIL import Image
 from cnngrader.confined.exporting import clip
 from cnngrader.confined.notebook import downloads
 from cnngrader.confined.notebook.stand_ins import (
-    NotAllowed,
     StandIns,
     names_training_part,
     serve_arrays,
@@ -22,6 +21,7 @@ from cnngrader.confined.patching import Exported, wrap_method
 from cnngrader.confined.torch.network import as_kernel
 from cnngrader.records.evidence import Folder
 
+MNISTS = {"MNIST": "mnist", "FashionMNIST": "fashion-mnist"}
 _FROM_URL = Exported(torch.hub.load_state_dict_from_url, "torch", "torchvision")
 
 
@@ -34,7 +34,7 @@ class Server:
         self._training_root: Path | None = None
         wrap_method(torchvision.datasets.CIFAR10, "__init__", self._cifar10)
         wrap_method(torchvision.datasets.ImageFolder, "__init__", self._folder)
-        wrap_method(torchvision.datasets.MNIST, "__init__", _refuse)
+        wrap_method(torchvision.datasets.MNIST, "__init__", self._mnist)
         _FROM_URL.wrap(self._pretrained)
 
     def _cifar10(
@@ -52,6 +52,28 @@ class Server:
         made.train, made.targets = train, labels.ravel().tolist()
         self._describe(made, root, transform, target_transform)
 
+    def _mnist(
+        self,
+        _: Any,
+        made: Any,
+        root: Any = "",
+        train: bool = True,
+        transform: Any = None,
+        target_transform: Any = None,
+        download: bool = False,
+    ) -> None:
+        """Its relatives, such as KMNIST, are subclasses of it."""
+        kind = next(
+            each for each in type(made).__mro__ if each.__module__.startswith("torchvision")
+        )
+        images, labels = self._load(MNISTS.get(kind.__name__, kind.__name__))[not train]
+        torchvision.datasets.VisionDataset.__init__(made, root, None, transform, target_transform)
+        made.train, made.data, made.targets = (
+            train,
+            torch.tensor(images),
+            torch.tensor(labels).long(),
+        )
+
     def _describe(
         self, made: Any, root: Any, transform: Any = None, target_transform: Any = None, **_: Any
     ) -> None:
@@ -63,7 +85,8 @@ class Server:
         self, make: Callable[..., None], made: Any, root: Any, *args: Any, **kwargs: Any
     ) -> None:
         folder, seen = self._stand_ins.in_place_of(Path(root)), self._journal.seen
-        if self._served and self._served.kind == "arrays" and not folder.exists():
+        served = self._served
+        if served and (served.kind, served.task) == ("arrays", "classes") and not folder.exists():
             self._arrays_as_folder(made, folder)
             self._describe(made, root, *args[:2], **kwargs)
         else:
@@ -95,7 +118,3 @@ class Server:
             marks = [fingerprint(as_kernel(each)) for each in state.values() if each.ndim > 1]
             self._weights.pretrained |= dict.fromkeys(marks, weights.name)
         return state
-
-
-def _refuse(*_: Any, **__: Any) -> None:
-    raise NotAllowed("this assignment does not serve that data set")
