@@ -154,7 +154,7 @@ def describe_halt(halt: Halt) -> str:
 
 
 def what_prevented_building(evidence: Evidence) -> list[Error]:
-    direct = [error for error in evidence.errors if error.would_build]
+    direct = [e for e in evidence.errors if e.would_build or e.kind == "NotAvailable"]
     # Where no failed statement shows it, the work was inside a function such as `main()`.
     return direct or [
         error for error in evidence.errors if error.in_model_code or error.would_train

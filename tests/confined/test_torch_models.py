@@ -30,7 +30,7 @@ AS_DATA = {
     "dropout": "x = F.dropout(x, 0.3, self.training)",
     "dropout-always-on": "x = F.dropout(x)",
     "slices": "b, c, _, _ = x.shape; x = x[..., 1:, :] * x.mean((2, 3)).view(b, c, 1, 1)",
-    "on-a-card": "x = x.cuda() + torch.ones(1).to(x.device)",
+    "on-a-card": "x = x.cuda().to(x.device)",
 }
 AS_CODE = {
     "a-draw": "x = x.flip(3) if random.random() < 0.01 else x",

@@ -58,6 +58,8 @@ KERAS = """
             return self.out(torch.relu(x).amax((1, 2)))
 
     PLAIN.append(lambda image: image.permute(1, 2, 0))
+    train = DataLoader(Images(x[:960], y), 32, shuffle=True)
+    val = DataLoader(Images(x[-150:], y[-150:]), 50)
     layers = L.Conv2D(8, 3), L.ReLU(), L.MaxPool2D(), L.Conv2D(24, 5), L.GlobalMaxPool2D()
     model = keras.Sequential([keras.Input((32, 32, 3)), *layers, L.Dense(10)])
 """

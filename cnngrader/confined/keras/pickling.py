@@ -119,9 +119,11 @@ def _attributes(layer: Any) -> dict[str, Any]:
     """Those that a blank one lacks or may have otherwise, without what training left behind."""
     machinery = _machinery(isinstance(layer, keras.Model))
     held = _HELD if not isinstance(layer, keras.Function | keras.Sequential) else ()
+    parts = vars(layer).get("_modules", {})  # where PyTorch keeps the attributes that are layers
+    layers = {name: part for name, part in parts.items() if isinstance(part, keras.Layer)}
     return {
         name: value
-        for name, value in vars(layer).items()
+        for name, value in (vars(layer) | layers).items()
         if name in held or (name not in machinery and not name.startswith(_MACHINERY))
     }
 

@@ -166,8 +166,7 @@ class TorchLoopWatch:
         self._last, slopes = None, []
         part = last.outputs if last.loss_values is None else last.loss_values
         kernels = [each for each in kernels_of(last.model) if each.requires_grad]
-        gradients = [each.grad for each in kernels if each.grad is not None]
-        is_cleared = not gradients or not gradients[-1].any()
+        is_cleared = self._is_cleared(last.model)
         if part.requires_grad:
             part.register_hook(lambda slope: slopes.append(channels_last(slope)))
         outcome = backward(total, *args, **kwargs)
@@ -185,6 +184,14 @@ class TorchLoopWatch:
                 self._loaders.trained()
                 self._loops.stepped(has_updated=steps.optimizer is not None)
         return outcome
+
+    def _is_cleared(self, model: Any) -> bool:
+        """Only gradients that its optimizer uses count. One of them tells."""
+        training = self._loops.trainings.get(id(model))
+        steps = self._steps.get(training) if training else None
+        groups = steps.optimizer.param_groups if steps and steps.optimizer else []
+        gradients = (each.grad for each in groups[-1]["params"][::-1]) if groups else ()
+        return not next((each.any() for each in gradients if each is not None), False)
 
     def _updated(self, optimizer: Any, *_: Any) -> None:
         with self._journal.watching("an update"):
