@@ -17,7 +17,7 @@ USUAL_PACKAGES = {
     *("tensorflow", "keras", "numpy", "scipy", "sklearn", "skimage", "pandas", "PIL", "cv2"),
     *("matplotlib", "seaborn", "plotly", "tqdm", "imageio", "imutils", "pydot", "graphviz"),
     *("tensorflow_datasets", "tensorboard", "keras_tuner", "visualkeras", "ipywidgets", "yaml"),
-    *("kagglehub", "gdown", "albumentations"),
+    *("kagglehub", "gdown", "albumentations", "wandb"),
 }
 TORCH_PACKAGES = {"torch", "torchvision", "torchmetrics", "torchsummary", "torchinfo", "timm"}
 TORCH_PACKAGES |= {"lightning", "pytorch_lightning"}
@@ -95,6 +95,8 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
     summary = describe_error(error)
     module = error.missing if error.kind == "ModuleNotFoundError" else None
     usual = USUAL_PACKAGES | (TORCH_PACKAGES if evidence.framework == "torch" else set())
+    if error.kind == "ModuleNotFoundError" and not module:  # a library's own check of what it needs
+        module = next((word for word in re.findall(r"\w+", error.message) if word in usual), None)
     if module in {*usual, *assignment.packages}:
         return Ungraded(
             "grader",
