@@ -52,7 +52,7 @@ class ImageSet:
         return _decoded(self.folder / self.files[index]).copy()
 
 
-def as_rgb(pixels: Pixels) -> Pixels:
+def as_rgb(pixels: NDArray[Any]) -> NDArray[Any]:
     return pixels.repeat(3, axis=-1) if pixels.shape[-1] == 1 else pixels
 
 

@@ -33,13 +33,11 @@ def choose(work: Work) -> tuple[Work, str]:
     ]
     if FINAL_MODEL in evidence.roles or failed:
         return work.about(FINAL_MODEL), f"It is your `{FINAL_MODEL}`."
-    classifiers = [
-        model for model in evidence.models if _classifies(model, work)
-    ] or evidence.models
-    trained = [model for model in classifiers if model.fits or model.unwatched_training]
+    whole = [model for model in evidence.models if _does_the_task(model, work)] or evidence.models
+    trained = [model for model in whole if model.fits or model.unwatched_training]
     trained = [model for model in trained if not ended_its_training(evidence, model)] or trained
     verb = "trained" if trained else "built"
-    candidates = sorted(trained or classifiers, key=lambda model: _recency(model, trained))
+    candidates = sorted(trained or whole, key=lambda model: _recency(model, trained))
     if not candidates:
         return work, ""
     fitting = [model for model in candidates if meets_rules(replace(work, chosen=model))]
@@ -64,7 +62,7 @@ def work_for(row: Criterion, work: Work) -> Work:
 
 
 def _any_model(work: Work) -> Model | None:
-    models = [model for model in work.raw_evidence.models if _classifies(model, work)]
+    models = [model for model in work.raw_evidence.models if _does_the_task(model, work)]
     return max(reversed(models), key=lambda model: bool(model.fits), default=None)
 
 
@@ -113,11 +111,16 @@ def _recency(model: Model, trained: list[Model]) -> tuple[float, bool, bool]:
     return last_fit, bool(model.compilation), restored
 
 
-def _classifies(model: Model, work: Work) -> bool:
+def _does_the_task(model: Model, work: Work) -> bool:
     """False for a pretrained base, or a view of another model's inner layers."""
     network, data = model.examination.network, work.raw_evidence.data
     if network is None or model.compilation:
         return True
+    if data and data.task == "numbers":
+        return math.prod(side or 1 for side in network.output_shape) == data.target_size
+    if data and data.task == "masks":  # the channels are first in some frameworks
+        ends = {*network.output_shape[:1], *network.output_shape[-1:]}
+        return len(network.output_shape) == 2 or not ends.isdisjoint({1, len(data.classes)})
     return len(network.output_shape) == 1 and (
         not data or network.output_shape[0] in (1, len(data.classes))
     )

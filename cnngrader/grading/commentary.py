@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from cnngrader.common.phrases import counted, points
 from cnngrader.common.places import SHIPPED, STARTER
+from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.grading.blame import describe_error, describe_halt, explain, ran_out_of_time
 from cnngrader.grading.choice import meets_rules
 from cnngrader.grading.fits import joined_history
@@ -95,15 +96,16 @@ def notices(work: Work) -> Iterator[str]:
         )
     if not evidence.confined:
         yield "The submission ran as an ordinary program, without a sandbox."
-    if data and measured.confusion:
+    if data and measured.is_measured:
+        subject = "Accuracy" if data.task == "classes" else "Your model"
         yield (
-            f"Accuracy was measured on {data.sealed_size:,} sealed images that your code never "
+            f"{subject} was measured on {data.sealed_size:,} sealed images that your code never "
             f"saw, prepared as yours were before they reached the model ({measured.preprocessing})."
         )
-    if data and data.name == "cifar10" and not data.stand_in:
+    if data and not data.stand_in and data.name in SOURCES and SOURCES[data.name].filler:
         yield (
-            "Half of the test set is sealed, so your `x_test` held the other half and its mirror "
-            "images."
+            "Half of the test set is sealed, so your `x_test` held the other half and its "
+            f"{SOURCES[data.name].filler}."
         )
     yield from evidence.notes
 
@@ -190,6 +192,7 @@ def exhibits(work: Work) -> Exhibits:
         classes=evidence.data.classes if evidence.data else [],
         confusion=measured.confusion,
         mistakes=measured.mistakes,
+        quality=measured.quality,
         augmentation=[picture for effect in effects for picture in effect.previews][:8],
         cells=evidence.cells,
     )

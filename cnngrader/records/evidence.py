@@ -433,6 +433,8 @@ class Example(Record):
     overlays: Annotated[list[Base64], Field(max_length=2)] = []  # the actual mask, the predicted
     actual: list[float] = []
     predicted: list[float] = []
+    # Of each keypoint: its actual x and y, then the predicted ones, as shares of the image's sides.
+    points: list[list[float]] = []
     score: float  # by the task's usual metric, on this image alone
     is_worst: bool = False  # or else typical
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from cnngrader.records.evidence import Cell, Curve, Mistake, Mode, Network, Picture
+from cnngrader.records.evidence import Cell, Curve, Mistake, Mode, Network, Picture, Quality
 
 Status = Literal["passed", "partial", "failed", "blocked", "ungraded"]
 # "quick" and "manual" were asked for. "review" waits for a person. "grader" is our own trouble.
@@ -50,6 +50,7 @@ class Finding(BaseModel):
 class Metrics(BaseModel):
     accuracy: float | None = None
     training_accuracy: float | None = None
+    others: dict[str, float] = {}  # on sealed images, by name, such as "mean-iou"
 
 
 class FailedStatement(BaseModel):
@@ -83,6 +84,7 @@ class Exhibits(BaseModel):
     classes: list[str] = []
     confusion: list[list[int]] | None = None
     mistakes: list[Mistake] = []
+    quality: Quality | None = None
     augmentation: list[Picture] = []
     cells: list[Cell] = []
 

@@ -12,6 +12,8 @@ from cnngrader.common.phrases import percent
 TaskName = Literal["classes", "numbers", "masks"]
 Confusion = list[list[int]]  # images or pixels, by actual and predicted class
 OwnMetric = Callable[[Any, Any], float]  # from an assignment's checks.py: actual, then predicted
+# Of a mask's classes from the second on. They can be told apart with any kind of colour vision.
+CLASS_COLOURS = ["#e69f00", "#56b4e9", "#cc79a7", "#009e73", "#f0e442", "#0072b2", "#d55e00"]
 
 
 @dataclass(frozen=True)

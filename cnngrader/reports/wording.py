@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cnngrader.common.phrases import counted, percent, points
 from cnngrader.records.result import CriterionResult, Result
+from cnngrader.records.tasks import metric_text, metric_title
 
 _STATUSES = {
     "passed": "Passed",
@@ -83,7 +84,13 @@ def accuracies(result: Result) -> list[tuple[str, str]]:
         "Accuracy on unseen images": result.metrics.accuracy,
         "Training accuracy": result.metrics.training_accuracy,
     }
-    return [(label, percent(share)) for label, share in shares.items() if share is not None]
+    figures = [(label, percent(share)) for label, share in shares.items() if share is not None]
+    for name, value in result.metrics.others.items():
+        title = "pixel accuracy" if name == "accuracy" else metric_title(name)
+        figures.append(
+            (f"{title[0].upper()}{title[1:]} on unseen images", metric_text(name, value))
+        )
+    return figures
 
 
 def circumstances(result: Result) -> list[tuple[str, str]]:

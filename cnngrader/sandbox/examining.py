@@ -1,6 +1,5 @@
 """Sends examiners to what a run left behind, each in a fresh child with only what it needs."""
 
-import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,29 +7,38 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import (
     Call,
     Evidence,
     Examination,
     Halt,
-    Mistake,
     Model,
     Observations,
 )
-from cnngrader.records.messages import PREPROCESS, REPLY, TASK, KernelFiles, Reply, Task
+from cnngrader.records.messages import (
+    PREDICTIONS,
+    PREPROCESS,
+    REPLY,
+    TASK,
+    KernelFiles,
+    Reply,
+    Task,
+)
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.job import Job, SandboxError
+from cnngrader.sandbox.predictions import Scorer
 from cnngrader.sandbox.runner import Sandbox
 from cnngrader.sandbox.scratch import read_file
+from cnngrader.submissions.names import SAVED_AS
 from cnngrader.submissions.reader import Submission
 
 MAX_REPLY_BYTES = 20 * 2**20
 FUNCTION_SECONDS = 30
 LEAST_MODEL_SECONDS = 300
-MISTAKES = 10
+MAX_PREDICTIONS_BYTES = 2**31
+# An examiner may run the student's code, so whatever it puts in these is dropped.
+SCORED_HERE = {"confusion", "served_test_accuracy", "mistakes", "quality", "own_metrics"}
 
 
 class Examiners:
@@ -101,67 +109,59 @@ class Examiners:
             "own_code": self._files.own_code(model.serial).exists(),
             "own_preprocessing": measure and self._files.function(PREPROCESS).exists(),
         }
-        reply, halt = self._ask("examiner:examine", None, measure=measure, **task)
+        reply, halt, served = self._predict("examiner:examine", measure=measure, **task)
         found = reply.examination or Examination()
+        found = Examination(**{name: value for name, value in found if name not in SCORED_HERE})
         found.own_code = task["own_code"] or task["own_preprocessing"]
-        found.confusion, found.served_test_accuracy, found.mistakes = None, None, []
-        dataset = self._config.dataset
-        if dataset and measure and reply.reading and not halt:
-            self._count_served(found, reply.predictions, Served(dataset.served_folder))
-            found.confusion, halt = self._count_sealed(reading=reply.reading, **task)
+        if (dataset := self._config.dataset) and measure and reply.reading and not halt:
+            rows = self._config.assignment.criteria
+            scorer = Scorer(dataset, [row.metric for row in rows if row.metric])
+            halt = self._score_sealed(found, scorer, reading=reply.reading, **task)
+            scorer.score_served(found, np.array(reply.rows, int), served)
         if halt:
             found.problem = f"Your model could not be examined: {halt.detail.rstrip('.')}."
         return found
 
-    def _count_sealed(self, **task: Any) -> tuple[list[list[int]] | None, Halt | None]:
+    def _score_sealed(self, found: Examination, scorer: Scorer, **task: Any) -> Halt | None:
         dataset = self._config.dataset
         assert dataset
-        labels, classes = dataset.sealed_labels(), len(dataset.classes)
         try:
-            reply, halt = self._ask(
-                "examiner:predict_sealed", None, sealed=dataset.sealed_folder, **task
+            _, halt, predictions = self._predict(
+                "examiner:predict_sealed", sealed=dataset.sealed_folder, **task
             )
         except SandboxError:  # its text could carry sealed pixels
-            reply, halt = Reply(), None
+            halt, predictions = None, np.zeros(0)
         if halt:
             halt.log = ""  # and so could this
-            return None, halt
-        if len(reply.predictions) != len(labels) or max(reply.predictions) >= classes:
+        elif scorer.accepts(predictions, dataset.sealed_size):
+            scorer.score_sealed(found, predictions)
+        else:
             self._halts.append(halt := Halt(kind="crash", detail="it failed on the sealed images"))
-            return None, halt
-        confusion = np.zeros((classes, classes), int)
-        np.add.at(confusion, (labels, np.array(reply.predictions)), 1)
-        return confusion.tolist(), None
+        return halt
 
-    def _count_served(self, found: Examination, predictions: list[int], served: Served) -> None:
-        labels = served.labels[served.training_size :]
-        if (
-            not predictions
-            or len(predictions) != len(labels)
-            or max(predictions) >= len(served.classes)
-        ):
-            return
-        wrong = np.flatnonzero(labels != predictions)
-        found.served_test_accuracy = 1 - len(wrong) / len(labels)
-        for row in wrong[:MISTAKES]:
-            picture, file = (
-                Image.fromarray(served.images.image(served.training_size + row)),
-                io.BytesIO(),
-            )
-            picture.thumbnail((96, 96))
-            picture.save(file, "PNG")
-            png = base64.b64encode(file.getvalue()).decode()
-            found.mistakes.append(Mistake(png=png, actual=labels[row], predicted=predictions[row]))
+    def _predict(self, entry: str, **details: Any) -> tuple[Reply, Halt | None, np.ndarray]:
+        """The array is empty where the examiner left no valid one."""
+        with self._sandbox.scratch() as scratch:
+            reply, halt = self._ask_in(scratch, entry, None, **details)
+            try:
+                content = read_file(scratch, PREDICTIONS, MAX_PREDICTIONS_BYTES) or b""
+                return reply, halt, np.lib.format.read_array(io.BytesIO(content))
+            except Exception:  # a made-up header can raise nearly anything
+                return reply, halt, np.zeros(0)
 
     def _submitted(
         self, evidence: Evidence, submission: Submission, contents: Path | None
     ) -> Examination | None:
+        suffixes = SAVED_AS[self._config.framework]
         saved = {
-            name: file for name, file in submission.files.items() if name.lower().endswith(".keras")
+            name: file for name, file in submission.files.items() if name.lower().endswith(suffixes)
         }
         stem = submission.file_name.partition(".")[0]
         named = [
-            name for name in (f"{stem}.keras", "final_model.keras", "model.keras") if name in saved
+            first + suffix
+            for first in (stem, "final_model", "model")
+            for suffix in suffixes
+            if first + suffix in saved
         ]
         trained = [
             model for model in reversed(evidence.models) if model.fits and model.examination.network
@@ -170,11 +170,11 @@ class Examiners:
             return None
         if len(saved) > 1 and not named:
             return Examination(
-                problem=f"There are several `.keras` files. Name yours `{stem}.keras`."
+                problem=f"There are several saved models. Name yours `{stem}{suffixes[0]}`."
             )
         with self._sandbox.scratch() as scratch:
             # Our own copy: the notebook may have overwritten the one beside it.
-            file = scratch / "submitted.keras"
+            file = scratch / f"submitted{suffixes[0]}"
             file.write_bytes(saved[(named or list(saved))[0]])
             # It is fed as the notebook feeds the model that it matches.
             for model in trained:

@@ -14,12 +14,11 @@ from cnngrader.confined.keras.private import ImageDataGenerator
 from cnngrader.confined.notebook import cifar_files, downloads
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.stand_ins import (
-    NotAllowed,
-    NotAvailable,
     StandIns,
     other_data,
     serve_arrays,
 )
+from cnngrader.confined.notebook.weights import allowed_weights
 from cnngrader.confined.patching import Exported, wrap_method
 from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import Folder
@@ -52,18 +51,8 @@ class Server:
         call = inspect.signature(get_file).bind(*arguments, **keywords).arguments
         origin = str(call.get("origin", ""))
         name = downloads.file_name(origin)
-        if weights := self._journal.plan.weights.get(name):
-            if weights.path is None:
-                raise NotAvailable(
-                    f"The grading machine lacks the `{weights.name}` weights. "
-                    f"Run `cnngrader data fetch {weights.name}` there."
-                )
-            return str(weights.path)
-        if call.get("cache_subdir") == "models":
-            allowed = sorted({weights.name for weights in self._journal.plan.weights.values()})
-            raise NotAllowed(
-                f"this assignment allows these pretrained weights: {', '.join(allowed) or 'none'}"
-            )
+        if name in self._journal.plan.weights or call.get("cache_subdir") == "models":
+            return str(allowed_weights(self._journal, name).path)
         is_served = self._served and name in self._served.archive_names
         if "keras-datasets" in origin and not is_served:
             raise other_data(self._served)

@@ -14,7 +14,7 @@ import numpy as np
 from cnngrader.confined.measure.lookup import Index, Library
 from cnngrader.confined.measure.recipe import SAME, Recipe, as_images, errors, infer
 from cnngrader.confined.measure.samples import LOOKED_UP, Sample
-from cnngrader.datasets.images import SIDE, Served
+from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import Content, Feed
 from cnngrader.records.messages import Reply, Task, read_task, send
 
@@ -94,12 +94,13 @@ class _Reader:
         recipe = fed.recipe if exact else self._carried_over(origin, sample)
         if recipe:
             recipe.save(recipe_file(self._scratch, index))
-        labelled = origin if origin.sample.labels is not None else fed
+        labelled = origin if origin.sample.targets is not None else fed
         np.savez(
             match_file(self._scratch, index),
             inputs=fed.rows if exact else np.array([], int),
             rows=labelled.rows,
             labels=np.array([], int) if labelled.sample.labels is None else labelled.sample.labels,
+            is_of_source=labelled is not fed,
         )
         found, first_test = origin.rows[origin.rows >= 0], self._served.training_size
         content = Content(
@@ -111,11 +112,12 @@ class _Reader:
             training_images=found[found < first_test].tolist(),
             test_images=(found[found >= first_test] - first_test).tolist(),
             altered=bool(origin.recipe or self._recipes) and fed.share < UNALTERED,
-            classes_seen=0 if sample.labels is None else len(np.unique(sample.labels)),
         )
-        content.mislabelled = self._mislabelled(labelled)
+        if self._served.task == "classes":
+            content.classes_seen = 0 if sample.labels is None else len(np.unique(sample.labels))
+            content.mislabelled = self._mislabelled(labelled)
         if recipe:
-            content.preprocessing = recipe.summary(resized=self._is_resized(recipe))
+            content.preprocessing = recipe.summary(self._served.images)
             centre = self._centred_on(recipe)
             content.preprocessing.centred_on = "training" if centre == "all training" else centre
             content.preprocessing.centred_on_all_training = centre == "all training"
@@ -126,7 +128,7 @@ class _Reader:
             and origin.share < ALL
             and (origin is not fed or feed.kind in ("arrays", "tf.data"))
         ):
-            others = as_images(origin.sample.inputs[origin.rows < 0])
+            others = as_images(origin.sample.inputs[origin.rows < 0], self._served.images.size)
             assert others is not None
             if ("random-map" in feed.stages and origin is fed) or self._library.are_variants(
                 others, origin.recipe
@@ -137,14 +139,14 @@ class _Reader:
         return content
 
     def _match(self, sample: Sample, most: int, *, may_be_cropped: bool = True) -> Match:
-        step = -(-len(sample.inputs) // most)
-        sample = Sample(
-            sample.inputs[::step], None if sample.labels is None else sample.labels[::step]
-        )
-        images = as_images(sample.inputs)
+        sample = sample.thinned(most)
+        images = as_images(sample.inputs, self._served.images.size)
         if images is None:
             return Match(sample, None, np.full(len(sample.inputs), -1))
-        best, likeness = self._search(sample, images, self._library.whole, crop=False)
+        best, likeness = self._search(sample, images, self._library.whole)
+        if best.share < HALF and (middle := self._unpadded(images)) is not None:
+            padded, _ = self._search(sample, middle, self._library.whole, pad=True)
+            best = max(best, padded, key=lambda match: match.share)
         unexplained = best.share < HALF and np.median(likeness) < ALIKE
         if may_be_cropped and unexplained and self._served.kind == "folder":
             cropped, _ = self._search(
@@ -152,10 +154,8 @@ class _Reader:
             )
             best = max(best, cropped, key=lambda match: match.share)
         # Scaling pixel by pixel, or turning grey, changes the outlines that we search by.
-        recipe = best.recipe
-        reshapes = (
-            recipe and not recipe.crop and (np.ndim(recipe.gain) == 3 or images.shape[3] == 1)
-        )
+        recipe, turned_grey = best.recipe, images.shape[3] == 1 and not self._served.images.is_grey
+        reshapes = recipe and not recipe.reframes and (np.ndim(recipe.gain) == 3 or turned_grey)
         if recipe and reshapes and best.share < 0.999:
             rows, _ = self._library.through(recipe).nearest(images)
             best = self._verified(sample, recipe, rows)
@@ -163,12 +163,20 @@ class _Reader:
             self._recipes.append(best.recipe)
         return best
 
+    def _unpadded(self, images: np.ndarray) -> np.ndarray | None:
+        """Their middle, if a border could have made them of an array set's, as LeNet's of MNIST."""
+        height, width = self._served.images.size
+        top, left = (images.shape[1] - height) / 2, (images.shape[2] - width) / 2
+        if self._served.kind != "arrays" or min(top, left) <= 0 or top % 1 or left % 1:
+            return None
+        return images[:, int(top) : -int(top), int(left) : -int(left)]
+
     def _search(
-        self, sample: Sample, images: np.ndarray, index: Index, *, crop: bool
+        self, sample: Sample, images: np.ndarray, index: Index, **framing: bool
     ) -> tuple[Match, np.ndarray]:
         rows, likeness = index.nearest(images)
         surest = np.argsort(-likeness)[:256]
-        recipe = infer(sample.inputs[surest], self._served.images, rows[surest], crop=crop)
+        recipe = infer(sample.inputs[surest], self._served.images, rows[surest], **framing)
         known = [known for known in self._recipes if known.shape == sample.inputs.shape[1:]]
         if recipe or known:
             return self._verified(sample, recipe or known[-1], rows), likeness
@@ -201,9 +209,6 @@ class _Reader:
         usual = sum(max(Counter(labels[classes == kind]).values()) for kind in np.unique(classes))
         return float(1 - usual / len(labels))
 
-    def _is_resized(self, recipe: Recipe) -> bool:
-        return self._served.kind == "folder" or recipe.size != (SIDE, SIDE)
-
     def _centred_on(
         self, recipe: Recipe
     ) -> Literal["training", "all training", "test", "other"] | None:
@@ -215,11 +220,14 @@ class _Reader:
         ):
             return None
         thumbnails, cut = self._served.images.thumbnails, self._served.training_size
-        if self._is_resized(recipe) or len(thumbnails) == cut:
+        if not recipe.keeps_size(self._served.images) or len(thumbnails) == cut:
             return "other"
         parts = thumbnails[:cut], thumbnails[cut:]
         training, test = (
-            part.reshape(len(part), -1).sum(axis=0, dtype="uint32").reshape(-1, 3).mean(axis=0)
+            part.reshape(len(part), -1)
+            .sum(axis=0, dtype="uint32")
+            .reshape(-1, part.shape[3])
+            .mean(axis=0)
             / len(part)
             for part in parts
         )

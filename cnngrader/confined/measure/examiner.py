@@ -1,4 +1,4 @@
-"""Examines one model. The examiner that sees the sealed images may only answer with classes."""
+"""Examines one model. The examiner that sees the sealed images answers only with predictions."""
 
 import sys
 import traceback
@@ -12,24 +12,56 @@ import numpy as np
 from cnngrader.confined.exporting import message_of
 from cnngrader.confined.framework import LoadedModel, framework
 from cnngrader.confined.measure.augmentation import measure_augmentation
-from cnngrader.confined.measure.contents import HALF, match_file
-from cnngrader.confined.measure.reading import choices, find_reading, in_chunks, preparation
-from cnngrader.confined.measure.recipe import as_images
+from cnngrader.confined.measure.contents import HALF, match_file, recipe_file
+from cnngrader.confined.measure.decoding import (
+    MaskFinder,
+    decode_masks,
+    decode_numbers,
+    find_numbers,
+)
+from cnngrader.confined.measure.reading import (
+    Labelled,
+    choices,
+    find_inputs,
+    in_chunks,
+    label_order,
+    preparation,
+)
+from cnngrader.confined.measure.recipe import Recipe, as_images
 from cnngrader.confined.measure.samples import TRAINING_SAMPLE, Sample, spread
 from cnngrader.datasets.images import ImageSet, Served
+from cnngrader.records.decoding import MaskDecoding, NumberDecoding
 from cnngrader.records.events import shorten
 from cnngrader.records.evidence import Content, Examination, Network
-from cnngrader.records.messages import PREPROCESS, Reading, Reply, Task, read_task, send
+from cnngrader.records.messages import (
+    PREDICTIONS,
+    PREPROCESS,
+    Reading,
+    Reply,
+    Task,
+    read_task,
+    send,
+)
 
 # Images that are measured: enough for a point or two of error.
 PLAIN_ROWS = {"arrays": 2_048, "folder": 512}  # photographs have to be decoded
+SHOWN_ROWS = 256  # of the test images and of the training ones, for numbers and masks
+DECODING_ROWS = {"numbers": 512, "masks": 48}
 FEWEST_ROWS = 16  # with fewer matched, a feed is taken to hide its images
 CLEAR_CORRELATION = 0.8  # of colours before and after: below it, their order is left unknown
 UNCONFIRMED = (
-    "We could not work out how you prepare images for your model, so its accuracy was not "
-    "measured. Call `evaluate` on images that are not augmented, or define "
+    "We could not work out how you prepare images for your model, so it was not measured on "
+    "sealed ones. Call `evaluate` on images that are not augmented, or define "
     f"`{PREPROCESS}(images)`, which turns a batch of uint8 images into your model's inputs."
 )
+UNDECODED = {
+    "numbers": "We could not confirm how your model's outputs stand for the data set's numbers, so "
+    "it was not measured. Give it one output for each number. If you scale the targets, do so "
+    "before training, and compare the outputs with them directly, by a built-in loss.",
+    "masks": "We could not confirm how your model's outputs stand for the data set's masks, so it "
+    "was not measured. Give it a channel for each class, over the whole image. If you resize or "
+    "renumber the masks, do so before training.",
+}
 
 
 def examine(scratch: Path) -> None:
@@ -39,7 +71,7 @@ def examine(scratch: Path) -> None:
         model = framework(task.framework).load(task)
         found.network = _as_trained(task, model)
         send(reply, scratch)  # the architecture stands even if measuring runs into a limit
-        _measure(task, model, reply)
+        _measure(task, model, reply, scratch)
     except Exception as error:
         traceback.print_exc(file=sys.__stderr__)
         verb = "measured" if found.network else "loaded"
@@ -54,8 +86,9 @@ def predict_sealed(scratch: Path) -> None:
     assert task.sealed and task.reading
     model = framework(task.framework).load(task)
     sealed = ImageSet(task.sealed)
-    classify = _classifier(task, task.reading, model, model.trace())
-    send(Reply(predictions=classify(sealed, np.arange(len(sealed))).tolist()), scratch)
+    predict = _predictor(task, task.reading, model, model.trace())
+    np.save(scratch / PREDICTIONS, predict(sealed, np.arange(len(sealed))))
+    send(Reply(), scratch)
 
 
 def _was_in_training_mode(task: Task) -> bool:
@@ -79,7 +112,7 @@ def _as_trained(task: Task, model: LoadedModel) -> Network:
     return network
 
 
-def _measure(task: Task, model: LoadedModel, reply: Reply) -> None:
+def _measure(task: Task, model: LoadedModel, reply: Reply, scratch: Path) -> None:
     found = reply.examination
     assert task.model and found and found.network
     network, fit = found.network, task.seen.main_fit(task.model)
@@ -91,21 +124,26 @@ def _measure(task: Task, model: LoadedModel, reply: Reply) -> None:
     if not task.measure or not task.served or not task.contents:
         return
     served = Served(task.served)
-    reply.reading = reading = find_reading(task, model, served)
+    trained = trained_rows(task.seen.content(fit.training) if fit else None, served)
+    inputs = find_inputs(task, model, served)
+    reply.reading = reading = _reading(task, model, served, trained, *inputs) if inputs else None
     if reading is None:
-        found.problem = UNCONFIRMED
+        found.problem = UNDECODED[served.task] if inputs else UNCONFIRMED
     else:
         content = task.seen.content(reading.feed)
         known = content and content.preprocessing
         found.preprocessing = known.description if known else f"passed through `{PREPROCESS}`"
-        classify = _classifier(task, reading, model, network)
-        if len(rows := np.arange(served.training_size, len(served.images))):
-            reply.predictions = classify(served.images, rows).tolist()
-        if fit and not task.file:
-            rows = trained_rows(task.seen.content(fit.training), served)
-            hits = classify(served.images, rows) == served.labels[rows]
+        predict = _predictor(task, reading, model, network)
+        rows = np.arange(served.training_size, len(served.images))
+        if served.task != "classes":
+            rows = np.concatenate([each[spread(len(each), SHOWN_ROWS)] for each in (rows, trained)])
+        elif fit and not task.file:
+            hits = predict(served.images, trained) == served.labels[trained]
             found.plain_accuracy = float(hits.mean())
-    if fit and sample and sample.labels is not None and not task.file:
+        if len(rows):
+            np.save(scratch / PREDICTIONS, predict(served.images, rows))
+            reply.rows = rows.tolist()
+    if served.task == "classes" and fit and sample and sample.labels is not None and not task.file:
         assert fit.training is not None
         with np.load(match_file(task.contents, fit.training)) as match:
             counted = counted_rows(
@@ -124,21 +162,61 @@ def _measure(task: Task, model: LoadedModel, reply: Reply) -> None:
             found.starting_accuracy = float(np.mean(recalls)) if len(recalls) > 1 else None
 
 
-def _classifier(
+def _reading(
+    task: Task,
+    model: LoadedModel,
+    served: Served,
+    trained: np.ndarray,
+    feed: int | None,
+    labelled: list[Labelled],
+) -> Reading | None:
+    """What the model's outputs mean, where that can be confirmed."""
+    assert task.model and task.contents
+    if served.task == "classes":
+        return Reading(feed=feed, outputs=label_order(labelled, served))
+    prepare, fits = preparation(task, feed), task.seen.training_shares(task.model)
+    last = fits[-1][0] if fits else None
+    labelled = sorted(labelled, key=lambda each: not last or each.feed != last.training)
+    rows = trained[spread(len(trained), DECODING_ROWS[served.task])]
+
+    def predict(rows: np.ndarray) -> np.ndarray:
+        return np.concatenate(list(map(model.predict, in_chunks(prepare, served.images, rows))))
+
+    decoding: NumberDecoding | MaskDecoding | None
+    if served.task == "numbers":
+        decoding = find_numbers(predict, rows, labelled, served, last)
+    elif feed is not None and Recipe.load(recipe_file(task.contents, feed)).reframes:
+        decoding = None  # the outputs cover another part of the scene than the masks do
+    else:
+        size = _size(prepare(served.images, rows[:1]), served.images)
+        decoding = MaskFinder(predict, rows, served, size).find(labelled)
+    return Reading(feed=feed, outputs=[], decoding=decoding) if decoding else None
+
+
+def _size(inputs: np.ndarray, images: ImageSet) -> tuple[int, int]:
+    pictures = as_images(inputs, images.size)
+    return images.size if pictures is None else pictures.shape[1:3]
+
+
+def _predictor(
     task: Task, reading: Reading, model: LoadedModel, network: Network
 ) -> Callable[[ImageSet, np.ndarray], np.ndarray]:
     prepare = preparation(task, reading.feed)
 
-    def classify(images: ImageSet, rows: np.ndarray) -> np.ndarray:
-        scores = np.concatenate(
-            [model.predict(chunk) for chunk in in_chunks(prepare, images, rows)]
-        )
-        scores = choices(scores, network.output_activation)
+    def decode(inputs: np.ndarray, images: ImageSet) -> np.ndarray:
+        outputs = model.predict(inputs)
+        if isinstance(reading.decoding, NumberDecoding):
+            return decode_numbers(outputs, reading.decoding)
+        if isinstance(reading.decoding, MaskDecoding):
+            return decode_masks(outputs, reading.decoding, _size(inputs, images))
+        scores = choices(outputs, network.output_activation)
         # A class for which the model has no output is one that it never chooses.
         scores = np.pad(scores, [(0, 0), (0, max(reading.outputs))], constant_values=-np.inf)
         return np.asarray(scores[:, reading.outputs].argmax(axis=1))
 
-    return classify
+    return lambda images, rows: np.concatenate(
+        [decode(chunk, images) for chunk in in_chunks(prepare, images, rows)]
+    )
 
 
 def _measure_front(task: Task, model: LoadedModel, sample: Sample, found: Examination) -> None:

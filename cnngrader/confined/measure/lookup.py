@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from cnngrader.confined.measure.recipe import Recipe, resize
-from cnngrader.datasets.images import SIDE, Served
+from cnngrader.datasets.images import SIDE, Served, as_rgb
 
-CHUNK = 2_048
+CHUNK = 2**21  # pixels
 VARIANTS_FOUND = 0.25  # of those tried: lining up fails for many true variants
 ALIGNED = 0.9  # the correlation of a variant with its original, once the two are lined up
 
@@ -49,7 +49,8 @@ class Library:
 
     def __init__(self, served: Served) -> None:
         self.served = served
-        self.chunks = np.array_split(served.images.thumbnails, len(served.images) // CHUNK + 1)
+        thumbnails = served.images.thumbnails
+        self.chunks = np.array_split(thumbnails, thumbnails[..., 0].size // CHUNK + 1)
 
     @cached_property
     def whole(self) -> Index:
@@ -63,11 +64,13 @@ class Library:
         )
 
     def through(self, recipe: Recipe) -> Index:
-        return Index(recipe.scale(chunk.astype("float32")) for chunk in self.chunks)
+        """For a recipe that scales pixel by pixel, they must be of the size that it expects."""
+        return Index(recipe.scale(as_rgb(chunk).astype("float32")) for chunk in self.chunks)
 
     def are_variants(self, images: np.ndarray, recipe: Recipe) -> bool:
         """Whether images are turned, shifted or noisy copies of served ones, rather than new."""
-        if recipe.per_image or images.shape[3] != 3 or recipe.mix is None:
+        lost_colour = images.shape[3] != 3 and not self.served.images.is_grey
+        if recipe.per_image or recipe.pad or lost_colour or recipe.mix is None:
             return True  # they cannot be brought back to pixels, so they get the benefit of doubt
         tried = shrink((images[:24] - recipe.offset) / recipe.gain) @ np.linalg.pinv(recipe.mix)
         found = 0
@@ -75,13 +78,14 @@ class Library:
             by_colour = np.argsort(np.abs(self._palettes - palette).sum(axis=1))[:12]
             by_outline, _ = self.whole.nearest(np.stack([image, image[:, ::-1]]))
             originals = self.served.images.thumbnails[[*by_outline, *by_colour]].astype("float32")
+            originals = as_rgb(shrink(originals))
             noisy = _looks_alike(image, originals[0]) or _looks_alike(image[:, ::-1], originals[1])
             found += noisy or any(_lines_up(image, original) for original in originals)
         return found >= VARIANTS_FOUND * len(tried)
 
     @cached_property
     def _palettes(self) -> np.ndarray:
-        return np.concatenate([_palettes(chunk) for chunk in self.chunks])
+        return np.concatenate([_palettes(as_rgb(shrink(chunk))) for chunk in self.chunks])
 
 
 def _palettes(images: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Decides how to put images to a model, and confirms it on the student's own predictions."""
 
+import math
 import pickle
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -10,11 +12,13 @@ from cnngrader.confined.framework import LoadedModel
 from cnngrader.confined.measure.contents import HALF, match_file, recipe_file
 from cnngrader.confined.measure.lookup import Index
 from cnngrader.confined.measure.recipe import SAME, Recipe, Rows, as_images, errors
-from cnngrader.confined.measure.samples import Sample, to_array
+from cnngrader.confined.measure.samples import Sample, classes_in, to_array
 from cnngrader.datasets.images import ImageSet, Served
-from cnngrader.records.messages import PREPROCESS, Reading, Task
+from cnngrader.records.messages import PREPROCESS, Task
+from cnngrader.records.tasks import TaskName
 
 Prepare = Callable[[ImageSet, Rows], np.ndarray]
+VALUES_IN_A_CHUNK = 2**23
 COMPARED = 128  # images on which our inputs must give the student's own predictions
 SAME_OUTPUTS = 0.02  # of their size: another batch size or half precision rounds this much
 SAME_PREDICTIONS = 0.1  # of their spread: what another JPEG decoder or resizer can change
@@ -31,7 +35,7 @@ def preparation(task: Task, feed: int | None) -> Prepare:
     def prepare(images: ImageSet, rows: Rows) -> np.ndarray:
         # Photographs differ in size, so each is a batch of its own.
         batches = (
-            [images.image(row)[None] for row in rows] if images.files else [images.thumbnails[rows]]
+            [images.image(row)[None] for row in rows] if images.files else [images.stored[rows]]
         )
         prepared = [to_array(function(batch)) for batch in batches]
         return np.concatenate(prepared).astype("float32")
@@ -40,8 +44,9 @@ def preparation(task: Task, feed: int | None) -> Prepare:
 
 
 def in_chunks(prepare: Prepare, images: ImageSet, rows: np.ndarray) -> Iterator[np.ndarray]:
-    for at in range(0, len(rows), 256):
-        yield prepare(images, rows[at : at + 256])
+    size = max(1, min(256, VALUES_IN_A_CHUNK // prepare(images, rows[:1]).size))
+    for at in range(0, len(rows), size):
+        yield prepare(images, rows[at : at + size])
 
 
 def agree(ours: np.ndarray, theirs: np.ndarray, *, exact: bool = False) -> bool:
@@ -63,22 +68,39 @@ def choices(scores: np.ndarray, activation: str) -> np.ndarray:
     return np.hstack([np.full_like(scores, 0 if activation == "linear" else 0.5), scores])
 
 
-def find_reading(task: Task, model: LoadedModel, served: Served) -> Reading | None:
+class Labelled(NamedTuple):
+    """The served images behind a feed, with the targets that the student gave them."""
+
+    feed: int
+    rows: np.ndarray  # -1 where there is none
+    targets: np.ndarray | None
+    is_as_fed: bool = True  # and not from before an augmenter, which may change targets too
+
+
+def find_inputs(
+    task: Task, model: LoadedModel, served: Served
+) -> tuple[int | None, list[Labelled]] | None:
+    """The feed whose recipe to use, or None for the student's function; then all labelled feeds."""
     assert task.contents
     feeds = _feeds_by_trust(task)
-    pairs = []
+    labelled = {feed: _labelled(task, feed) for feed in feeds}
+    for feed in feeds if task.own_preprocessing else ():
+        if own := _confirm_own(task, model, served, feed):
+            return None, [own, *labelled.values()]
     for feed in feeds:
-        with np.load(match_file(task.contents, feed)) as match:
-            pairs.append((match["rows"], match["labels"]))
-    if task.own_preprocessing:
-        for feed in feeds:
-            if own := _confirm_own(task, model, served, feed):
-                return Reading(feed=None, outputs=_label_order([own, *pairs], served))
-    for feed in feeds:
-        if recipe_file(task.contents, feed).exists() and _confirm(task, model, served, feed):
-            order = _label_order([pairs[feeds.index(feed)], *pairs], served)
-            return Reading(feed=feed, outputs=order)
+        has_recipe = recipe_file(task.contents, feed).exists()
+        if has_recipe and _confirm(task, model, served, labelled[feed]):
+            return feed, [labelled[feed], *labelled.values()]
     return None
+
+
+def _labelled(task: Task, feed: int) -> Labelled:
+    assert task.contents
+    with np.load(match_file(task.contents, feed)) as match:
+        rows, is_as_fed = match["rows"], not match["is_of_source"]
+    sample = Sample.load(task.files.sample(feed) if is_as_fed else task.files.source(feed))
+    assert sample
+    return Labelled(feed, rows, sample.thinned(len(rows)).targets, is_as_fed)
 
 
 def _feeds_by_trust(task: Task) -> list[int]:
@@ -117,34 +139,46 @@ def _feeds_by_trust(task: Task) -> list[int]:
     return [feed for feed in dict.fromkeys(ordered) if feed is not None and seen.content(feed)]
 
 
-def _confirm(task: Task, model: LoadedModel, served: Served, feed: int) -> bool:
+def _confirm(task: Task, model: LoadedModel, served: Served, plain: Labelled) -> bool:
     assert task.contents
+    feed = plain.feed
     sample, prepare = Sample.load(task.files.sample(feed)), preparation(task, feed)
     assert sample
     with np.load(match_file(task.contents, feed)) as match:
-        behind_inputs, rows, labels = match["inputs"], match["rows"], match["labels"]
+        behind_inputs = match["inputs"]
     if len(behind_inputs):
-        inputs = sample.inputs[:: -(-len(sample.inputs) // len(behind_inputs))]
+        inputs = sample.thinned(len(behind_inputs)).inputs
         known = np.flatnonzero(behind_inputs >= 0)[:COMPARED]
         ours = model.predict(prepare(served.images, behind_inputs[known]))
         return agree(ours, model.predict(inputs[known]))
     # Only augmented images were ever fed. The model must do about as well on our plain ones.
-    if sample.labels is None or not len(labels):
+    if sample.targets is None or plain.targets is None:
         return False
-    known = np.flatnonzero(rows >= 0)[:512]
-    plain = _hits(model.predict(prepare(served.images, rows[known])), labels[known])
-    return plain >= _hits(model.predict(sample.inputs[:512]), sample.labels[:512]) - AUGMENTED_LEAD
+    known = np.flatnonzero(plain.rows >= 0)[:512]
+    ours = model.predict(prepare(served.images, plain.rows[known]))
+    theirs = model.predict(sample.inputs[:512])
+    return (
+        _skill(ours, plain.targets[known], served.task)
+        >= _skill(theirs, sample.targets[:512], served.task) - AUGMENTED_LEAD
+    )
 
 
-def _hits(scores: np.ndarray, labels: np.ndarray) -> float:
-    activation = "linear" if scores.min() < 0 else "sigmoid"
-    return float(np.mean(choices(scores, activation).argmax(axis=1) == labels))
+def _skill(outputs: np.ndarray, targets: np.ndarray, task: TaskName) -> float:
+    """How well outputs follow targets, from about 0 to 1. NaN where they cannot be compared."""
+    if task == "classes":
+        scores = choices(outputs, "linear" if outputs.min() < 0 else "sigmoid")
+        return float(np.mean(scores.argmax(axis=1) == classes_in(targets)))
+    if task == "masks" and outputs.size > targets.size:
+        outputs = outputs.argmax(axis=-1)
+    if outputs.size != targets.size:
+        return math.nan
+    outputs, targets = (each.reshape(len(each), -1) for each in (outputs, targets))
+    ours, theirs = outputs - outputs.mean(axis=0), targets - targets.mean(axis=0)
+    return float(np.vdot(ours, theirs) / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-30))
 
 
-def _confirm_own(
-    task: Task, model: LoadedModel, served: Served, feed: int
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The served rows and labels of a feed, if `cnngrader_preprocess` reproduces it."""
+def _confirm_own(task: Task, model: LoadedModel, served: Served, feed: int) -> Labelled | None:
+    """The served rows and targets of a feed, if `cnngrader_preprocess` reproduces it."""
     sample, prepare = Sample.load(task.files.sample(feed)), preparation(task, None)
     assert sample
     inputs, everything = sample.inputs[:512], np.arange(len(served.images))
@@ -156,9 +190,8 @@ def _confirm_own(
     same = errors(ours, inputs) < SAME
     if same.mean() < HALF or not agree(model.predict(ours[same]), model.predict(inputs[same])):
         return None
-    return np.where(same, rows, -1), np.array([], int) if sample.labels is None else sample.labels[
-        :512
-    ]
+    targets = None if sample.targets is None else sample.targets[:512]
+    return Labelled(feed, np.where(same, rows, -1), targets)
 
 
 def _pictured(inputs: np.ndarray) -> np.ndarray:
@@ -170,13 +203,14 @@ def _pictured(inputs: np.ndarray) -> np.ndarray:
     return flat[:, np.linspace(0, flat.shape[1] - 1, 1024).astype(int)].reshape(-1, 32, 32, 1)
 
 
-def _label_order(pairs: list[tuple[np.ndarray, np.ndarray]], served: Served) -> list[int]:
-    """The student's label for each class. Earlier pairs decide, and later ones fill the gaps."""
+def label_order(feeds: list[Labelled], served: Served) -> list[int]:
+    """The student's label for each class. Earlier feeds decide, and later ones fill the gaps."""
     classes = len(served.classes)
     votes = np.eye(classes, 2 * classes) * 1e-3  # with no evidence, the usual order
     undecided = np.ones(classes, bool)
-    for rows, labels in pairs:
-        if len(labels):
+    for _, rows, targets, _ in feeds:
+        if targets is not None:
+            labels = classes_in(targets)
             usable = (rows >= 0) & (labels >= 0) & (labels < 2 * classes)
             counts = np.zeros_like(votes)
             np.add.at(counts, (served.labels[rows[usable]], labels[usable]), 1)

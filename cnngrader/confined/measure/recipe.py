@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cnngrader.datasets.images import SIDE, ImageSet
+from cnngrader.datasets.images import SIDE, ImageSet, as_rgb
 from cnngrader.records.evidence import Preprocessing
 
 # The error, relative to the images' own spread, below which two images are the same. JPEG decoders
@@ -55,12 +55,13 @@ def resize(image: np.ndarray, height: int, width: int, method: str, *, crop: boo
 
 @dataclass(frozen=True)
 class Recipe:
-    """Resize, then `(pixels @ mix) * gain + offset`. The last two may differ for each pixel."""
+    """Resize or pad, then `(pixels @ mix) * gain + offset`. The last two may differ by pixel."""
 
     shape: tuple[int, ...]  # of one input: an image, or a flattened one
     size: tuple[int, int]
     method: str = "bilinear"
     crop: bool = False
+    pad: bool = False  # a black border, and no resizing, brings an array set's images to `size`
     per_image: bool = False  # each image is first standardized by itself
     mix: np.ndarray | None = None
     gain: np.ndarray | float = 1.0
@@ -70,11 +71,22 @@ class Recipe:
         return self.scale(self.resized(images, rows)).reshape(-1, *self.shape)
 
     def resized(self, images: ImageSet, rows: Rows) -> np.ndarray:
-        if not images.files and self.size == (SIDE, SIDE):
-            return images.thumbnails[rows].astype("float32")
+        if self.pad or self.keeps_size(images):
+            top, left = np.subtract(self.size, images.size) // 2
+            pixels = as_rgb(images.thumbnails[rows]).astype("float32")
+            return (
+                np.pad(pixels, [(0, 0), (top, top), (left, left), (0, 0)]) if self.pad else pixels
+            )
         return np.stack(
             [resize(images.image(row), *self.size, self.method, crop=self.crop) for row in rows]
         )
+
+    @property
+    def reframes(self) -> bool:
+        return self.crop or self.pad
+
+    def keeps_size(self, images: ImageSet) -> bool:
+        return not images.files and self.size == images.size
 
     def scale(self, pixels: np.ndarray) -> np.ndarray:
         if self.per_image:
@@ -94,7 +106,7 @@ class Recipe:
     def load(cls, path: Path) -> Self:
         with np.load(path) as saved:
             arrays = {name: saved[name] for name in ("mix", "gain", "offset")}
-            plain = {name: saved[name].item() for name in ("method", "crop", "per_image")}
+            plain = {name: saved[name].item() for name in ("method", "crop", "pad", "per_image")}
             return cls(tuple(saved["shape"]), tuple(saved["size"].tolist()), **plain, **arrays)
 
     def channel_means(self) -> np.ndarray:
@@ -103,17 +115,21 @@ class Recipe:
         offsets = np.broadcast_to(self.offset, (*self.size, self._channels)).mean(axis=(0, 1))
         return np.asarray(-offsets / np.where(gains == 0, np.inf, gains))
 
-    def summary(self, *, resized: bool) -> Preprocessing:
+    def summary(self, images: ImageSet) -> Preprocessing:
         linear = self._linear()
         gain, offset = float(linear.sum(axis=-2).mean()), float(np.mean(self.offset))
         backwards = (
-            self._channels == 3 and abs(linear[..., 0, 2]).mean() > abs(linear[..., 0, 0]).mean()
+            self._channels == 3
+            and not images.is_grey
+            and abs(linear[..., 0, 2]).mean() > abs(linear[..., 0, 0]).mean()
         )
         shares = np.abs(linear).max(axis=-2) / (np.abs(linear).sum(axis=-2) + 1e-30)
-        mixed = bool(shares.mean() < UNMIXED)
+        mixed = bool(shares.mean() < UNMIXED) and not images.is_grey
+        size = f"{self.size[0]}x{self.size[1]}"
         steps = {
             "cropped": self.crop,
-            f"resized to {self.size[0]}x{self.size[1]} ({self.method})": resized,
+            f"padded to {size}": self.pad,
+            f"resized to {size} ({self.method})": not (self.pad or self.keeps_size(images)),
             "colours mixed" if self._channels == 3 else "turned grey": mixed,
             "reordered to BGR": backwards and not mixed,
             self._scaling(gain, offset): True,
@@ -146,10 +162,13 @@ class Recipe:
         return np.asarray(mix * np.atleast_1d(self.gain)[..., None, :])
 
 
-def as_images(inputs: np.ndarray) -> np.ndarray | None:
-    """Inputs as (count, height, width, channels), or None if they are not pictures."""
-    if inputs.ndim == 2 and inputs.shape[1] in (SIDE * SIDE, SIDE * SIDE * 3):
-        return inputs.reshape(len(inputs), SIDE, SIDE, -1)
+def as_images(inputs: np.ndarray, size: tuple[int, int] = (SIDE, SIDE)) -> np.ndarray | None:
+    """Inputs as (count, height, width, channels), or None if they are not pictures.
+
+    Flattened ones are taken to be of `size`.
+    """
+    if inputs.ndim == 2 and inputs.shape[1] / (size[0] * size[1]) in (1, 3):
+        return inputs.reshape(len(inputs), *size, -1)
     images = inputs[..., None] if inputs.ndim == 3 else inputs
     return (
         images
@@ -165,12 +184,14 @@ def errors(expected: np.ndarray, fed: np.ndarray) -> np.ndarray:
     return np.asarray(distance / (fed.std(axis=1).mean() + 1e-12))
 
 
-def infer(inputs: np.ndarray, served: ImageSet, rows: np.ndarray, *, crop: bool) -> Recipe | None:
+def infer(
+    inputs: np.ndarray, served: ImageSet, rows: np.ndarray, *, crop: bool = False, pad: bool = False
+) -> Recipe | None:
     """The recipe that turns `served[rows]` into `inputs`. Some of the pairs may be wrong."""
-    fed = as_images(inputs)
+    fed = as_images(inputs, served.size)
     assert fed is not None
-    base = Recipe(inputs.shape[1:], fed.shape[1:3], crop=crop)
-    native = not served.files and base.size == (SIDE, SIDE)
+    base = Recipe(inputs.shape[1:], fed.shape[1:3], crop=crop, pad=pad)
+    native = pad or base.keeps_size(served)
 
     def miss(recipe: Recipe) -> float:
         return float(np.quantile(errors(recipe.apply(served, rows[:24]), fed[:24]), 0.5))
@@ -192,7 +213,7 @@ def infer(inputs: np.ndarray, served: ImageSet, rows: np.ndarray, *, crop: bool)
     )
     if miss(best) > 1e-3:
         others = [_fit_colours(replace(best, per_image=True), served, rows[:24], fed[:24])]
-        if native and fed.shape[3] == 3 and len(rows) >= 32:
+        if native and (fed.shape[3] == 3 or served.is_grey) and len(rows) >= 32:
             others += _fit_pixels(base, served, rows, fed)
         best = min(
             [best, *others], key=lambda recipe: miss(recipe) * (1 if recipe is best else RICHER_BY)
@@ -218,7 +239,8 @@ def _fit_colours(recipe: Recipe, served: ImageSet, rows: np.ndarray, fed: np.nda
 def _fit_pixels(
     base: Recipe, served: ImageSet, rows: np.ndarray, fed: np.ndarray
 ) -> Iterator[Recipe]:
-    for mix in np.eye(3, dtype="float32"), np.eye(3, dtype="float32")[::-1]:
+    for order in np.eye(3, dtype="float32"), np.eye(3, dtype="float32")[::-1]:
+        mix = order[:, : fed.shape[3]]
         pixels = base.resized(served, rows) @ mix
         kept = np.arange(len(rows))
         for _ in range(3):

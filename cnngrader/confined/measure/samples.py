@@ -1,10 +1,12 @@
 """A bounded, even sample of the images that pass by: the probe saves it, the examiner reads it."""
 
+import math
 import random
 import threading
 import zipfile
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,12 +34,20 @@ def to_array(value: Any) -> np.ndarray:
     return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 
 
+def classes_in(targets: np.ndarray) -> np.ndarray:
+    """Targets, read as one class for each image."""
+    rows = np.nan_to_num(targets.reshape(len(targets), -1), posinf=-1, neginf=-1)
+    return np.asarray(rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0].round(), int)
+
+
 def checksums(images: np.ndarray) -> list[int]:
     return [zlib.crc32(image.tobytes()) for image in images]
 
 
-def capacity(wanted: int, image: np.ndarray) -> int:
-    return min(wanted, max(MIN_IMAGES, MAX_BYTES // (4 * max(1, image.size))))
+def capacity(wanted: int, image: np.ndarray, labels: np.ndarray | None = None) -> int:
+    """`labels` are those of a batch. One-hot masks can be far larger than their images."""
+    size = max(1, image.size, 0 if labels is None else math.prod(labels.shape[1:]))
+    return min(wanted, max(MIN_IMAGES, MAX_BYTES // (4 * size)))
 
 
 def spread(total: int, count: int) -> np.ndarray:
@@ -66,26 +76,29 @@ def save_sample(
 @dataclass
 class Sample:
     inputs: np.ndarray
-    labels: np.ndarray | None
+    targets: np.ndarray | None  # as the model was given them
     weights: np.ndarray | None = None
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        return None if self.targets is None else classes_in(self.targets)
+
+    def thinned(self, most: int) -> "Sample":
+        rows = np.s_[:: -(-len(self.inputs) // most)]
+        return Sample(self.inputs[rows], None if self.targets is None else self.targets[rows])
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
         try:
             with np.load(path) as saved:
                 inputs = np.nan_to_num(saved["images"].astype("float32"), posinf=1e18, neginf=-1e18)
-                labels = saved["labels"].reshape(len(inputs), -1) if "labels" in saved else None
+                targets = saved.get("labels")
+                if targets is not None and targets.shape[:1] != inputs.shape[:1]:
+                    targets = targets.reshape(len(inputs), -1)
                 weights = saved["weights"].reshape(len(inputs)) if "weights" in saved else None
         except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
             return None
-        if labels is not None:
-            labels = (
-                labels.argmax(axis=1)
-                if labels.shape[1] > 1
-                else np.nan_to_num(labels[:, 0]).round()
-            )
-        labels = None if labels is None else labels.astype(int)
-        return cls(inputs, labels, weights) if inputs.size else None
+        return cls(inputs, targets, weights) if inputs.size else None
 
 
 class Reservoir:
@@ -106,7 +119,7 @@ class Reservoir:
 
     @property
     def full(self) -> bool:
-        return bool(self._batches) and len(self) >= capacity(self._wanted, self._batches[0][0][0])
+        return bool(self._batches) and len(self) >= self._capacity()
 
     def offer(self, batch: Any) -> None:
         if not self.open:
@@ -146,4 +159,8 @@ class Reservoir:
         return np.asarray(np.concatenate(self._weights)[self._rows()])
 
     def _rows(self) -> np.ndarray:
-        return np.sort(spread(len(self), capacity(self._wanted, self._batches[0][0][0])))
+        return np.sort(spread(len(self), self._capacity()))
+
+    def _capacity(self) -> int:
+        images, labels = self._batches[0]
+        return capacity(self._wanted, images[0], labels)

@@ -198,7 +198,7 @@ class FeedWatch:
     def _arrays(self, x: Any, y: Any, weights: Any, wanted: int, room: bool) -> int | None:
         try:
             images, labels = split_batch((x, y))
-            rows = spread(len(images), capacity(wanted, images[0]))
+            rows = spread(len(images), capacity(wanted, images[0], labels))
             labels = None if labels is None else labels[rows].astype("float32")
             weights = row_weights(weights)
             weights = None if weights is None else weights[rows]

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from cnngrader.common.phrases import percent, some_of
 from cnngrader.grading.blame import LeftOut, Missing, Ungraded, ended_its_training, explain
 from cnngrader.grading.registry import Advice, Fraction, Harm, Verdict, check, finding, most_harmful
+from cnngrader.grading.tasks import require_classes
 from cnngrader.grading.topics.augmentation import adds_variety
 from cnngrader.grading.topics.outputs import too_few_outputs
 from cnngrader.grading.topics.training import diverged, falling_rate, learning_rate_spent
 from cnngrader.grading.work import Work
-from cnngrader.records.evidence import Examination
+from cnngrader.records.evidence import Examination, Fit, Layer
 from cnngrader.records.limits import let_it_run, too_slow
 
 LEARNED = 0.55  # what counts as having learned, where the rubric has no target to go by
@@ -24,7 +25,7 @@ STALE_SHARE = 0.01
 
 
 def measured(work: Work) -> Examination:
-    """The examination of a model whose accuracy is known and can be relied on."""
+    """The examination of a model whose predictions were scored, and can be relied on."""
     evidence = work.evidence
     if evidence.mode == "quick":
         ended = [
@@ -32,7 +33,9 @@ def measured(work: Work) -> Examination:
             for error in evidence.errors
             if error.halt and error.would_train
         ]
-        raise Ungraded("quick", "Accuracy is not graded in quick mode.", *ended[:1])
+        is_accuracy = not evidence.data or evidence.data.task == "classes"
+        subject = "Accuracy is" if is_accuracy else "Predictions are"
+        raise Ungraded("quick", f"{subject} not graded in quick mode.", *ended[:1])
     if evidence.data and evidence.data.stand_in:
         raise Ungraded(
             "grader",
@@ -55,11 +58,15 @@ def measured(work: Work) -> Examination:
         )
     elif error := ended_its_training(evidence, work.model):
         raise work.blame_for(error)
-    if work.examination.confusion is None:
-        raise Ungraded(
-            "review", work.examination.problem or "Your model's accuracy could not be measured."
-        )
+    if not work.examination.is_measured:
+        raise Ungraded("review", work.examination.problem or "Your model could not be measured.")
     return work.examination
+
+
+def classified(work: Work) -> Examination:
+    """As `measured`, for a check of accuracy."""
+    require_classes(work)
+    return measured(work)
 
 
 def _require_matching_file(work: Work) -> None:
@@ -87,7 +94,7 @@ def accuracy(
     work: Work, *, target: Fraction, floor: Fraction, tolerance: Fraction = TOLERANCE
 ) -> Verdict:
     """Full credit within `tolerance` of the target, falling steadily to none at `floor`."""
-    found = measured(work).accuracy or 0
+    found = classified(work).accuracy or 0
     credit = ramp(found, floor, target - tolerance)
     message = f"Your model scores {percent(found)} on images that it has not seen."
     if credit == 1 and found < target:
@@ -101,11 +108,11 @@ def accuracy(
         message,
         expected=f"at least {percent(target)}",
         found=percent(found),
-        next_step=explanation.advice if explanation else _general_advice(work),
+        next_step=explanation.advice if explanation else general_advice(work),
     )
 
 
-def _general_advice(work: Work) -> str:
+def general_advice(work: Work) -> str:
     """For a model that falls short with nothing to be found wrong."""
     if rate := work.fit.compilation.learning_rate:
         return (
@@ -129,7 +136,7 @@ def training_accuracy(
     """Credit for not memorizing, in proportion to what the model has learned."""
     if work.evidence.mode == "submitted-model":
         raise LeftOut
-    examination = measured(work)
+    examination = classified(work)
     found, sealed = examination.training_accuracy, examination.accuracy or 0
     if found is None:
         raise Ungraded(
@@ -169,7 +176,7 @@ def training_accuracy(
         goal = "the accuracy target" if learned is None else f"{percent(learned)} on new images"
         message += f" Staying under the ceiling counts in full once it reaches {goal}."
         if learning < min(under_ceiling, small_gap):
-            next_step = explanation.advice if explanation else _general_advice(work)
+            next_step = explanation.advice if explanation else general_advice(work)
     return Verdict(
         min(under_ceiling, small_gap) * learning,
         message,
@@ -201,25 +208,40 @@ def _missed_target(work: Work, sealed: float) -> float | None:
     return target if target and sealed < target - tolerance else None
 
 
+def stale_statistics(work: Work) -> tuple[Layer, float] | None:
+    """A batch normalization whose moving averages lag, and the share that is still their start."""
+    for layer in work.network.having("batch-normalization"):
+        momentum = layer.settings.get("momentum")
+        learns = layer.trainable_parameters and not layer.pretrained
+        stale = momentum ** _steps(work) if isinstance(momentum, float) and 0 < momentum < 1 else 0
+        if learns and stale > STALE_SHARE:
+            return layer, stale
+    return None
+
+
+def _steps(work: Work) -> int:
+    return sum(sum(fit.epoch_steps) for fit in work.evidence.fits_of(work.model))
+
+
+def still_falling(fit: Fit) -> bool:
+    """Whether its loss fell by 3% over the last fifth of the epochs."""
+    losses = [value for value in fit.history.get("loss", []) if value is not None]
+    return len(losses) < 5 or losses[-1] < 0.97 * losses[len(losses) * 4 // 5 - 1]
+
+
 @finding("Batch normalization has not caught up", harm=Harm.BROKEN_TRAINING)
 def batch_statistics_lag(work: Work) -> Advice | None:
     if not (scores := _accuracies(work)) or scores[0] - scores[1] < WIDE_GAP:
         return None
-    steps = sum(sum(fit.epoch_steps) for fit in work.evidence.fits_of(work.model))
-    for layer in work.network.having("batch-normalization"):
-        momentum = layer.settings.get("momentum")
-        learns = layer.trainable_parameters and not layer.pretrained
-        stale = momentum**steps if isinstance(momentum, float) and 0 < momentum < 1 else 0
-        if learns and stale > STALE_SHARE:
-            return Advice(
-                f"Your model scores {percent(scores[0])} while training, and only "
-                f"{percent(scores[1])} on images it has not seen. For those, batch normalization "
-                f"uses moving averages, and after {steps:,} steps they are still "
-                f"{percent(stale)} what they started as.",
-                f"layer `{layer.name}`",
-                f"Write {work.wording.batch_normalization}, or train for more steps.",
-            )
-    return None
+    if not (stale := stale_statistics(work)):
+        return None
+    return Advice(
+        f"Your model scores {percent(scores[0])} while training, and only {percent(scores[1])} on "
+        "images it has not seen. For those, batch normalization uses moving averages, and after "
+        f"{_steps(work):,} steps they are still {percent(stale[1])} what they started as.",
+        f"layer `{stale[0].name}`",
+        f"Write {work.wording.batch_normalization}, or train for more steps.",
+    )
 
 
 @finding("Overfitting", harm=Harm.POOR_FIT)
@@ -269,10 +291,7 @@ def underfitting(work: Work) -> Advice | None:
 
 def _ways_to_learn_more(work: Work) -> Iterator[str]:
     network, fit = work.network, work.fit
-    losses = [value for value in fit.history.get("loss", []) if value is not None]
-    # By 3% over the last fifth of the epochs.
-    still_falling = len(losses) < 5 or losses[-1] < 0.97 * losses[len(losses) * 4 // 5 - 1]
-    if still_falling and fit.ending != "time-limit":
+    if still_falling(fit) and fit.ending != "time-limit":
         yield f"The training loss was still falling, so try {2 * len(fit.epoch_steps)} epochs."
     if fit.pretrained:
         yield "Give the base larger images, or fine-tune its last layers with a low learning rate."
@@ -283,7 +302,7 @@ def _ways_to_learn_more(work: Work) -> Iterator[str]:
     if doubled := some_of(str(2 * count) for count in filters if isinstance(count, int)):
         yield f"For more room, double the filters ({doubled}) before you add any regularization."
     rates = [layer.settings.get("rate") for layer in network.having("dropout")]
-    if not still_falling and (
+    if not still_falling(fit) and (
         len(rates) > 2 or any(isinstance(rate, float) and rate >= 0.4 for rate in rates)
     ):
         yield "It is too small for this much dropout, so use less until it is wider."

@@ -8,7 +8,7 @@ from cnngrader.common.phrases import percent
 from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.fits import counted_fits, whole_training
 from cnngrader.grading.registry import Advice, Verdict, check, finding
-from cnngrader.grading.topics.accuracy import measured
+from cnngrader.grading.topics.accuracy import classified
 from cnngrader.grading.topics.augmentation import (
     augmentation_strength,
     feed_is_augmented,
@@ -183,7 +183,7 @@ def confounded_comparison(work: Work) -> Advice | None:
 
 def claim_is_true(work: Work, claim: float) -> bool:
     """Whether a reported score, as a fraction or a percentage, is the one that we measured."""
-    examination, evidence, data = measured(work), work.evidence, work.evidence.data
+    examination, evidence, data = classified(work), work.evidence, work.evidence.data
     assert data
     claim = claim / 100 if claim > 1 else claim
     served, sealed = examination.served_test_accuracy, examination.accuracy or 0

@@ -5,6 +5,7 @@ import math
 from cnngrader.common.phrases import percent
 from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.registry import Advice, Harm, Verdict, check, finding, for_any_model
+from cnngrader.grading.tasks import require_classes
 from cnngrader.grading.topics.splits import FEWEST_MATCHES
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Data, Feed, Fit
@@ -44,6 +45,7 @@ def cached_and_prefetched(work: Work) -> Verdict:
 @for_any_model()
 def labels_kept(work: Work) -> Verdict:
     """Training labels name every class, go with their images, and have validation's form."""
+    require_classes(work)
     data, feed, validation = work.evidence.data, work.feed, work.validation_feed
     assert data
     seen, classes = work.content(feed).classes_seen, len(data.classes)
@@ -86,7 +88,7 @@ def extra_training_data(work: Work) -> Advice | None:
 @finding("A folder is being read as a class", harm=Harm.MISREAD_DATA)
 def nested_dataset_folder(work: Work) -> Advice | None:
     data, folders, wording = work.evidence.data, work.evidence.folders, work.wording
-    if not data or data.kind != "folder":
+    if not data or (data.kind, data.task) != ("folder", "classes"):
         return None
     real = set(data.classes)
     # A wrong first try that was put right before training does not count.

@@ -13,6 +13,7 @@ from cnngrader.grading.registry import (
     finding,
     for_any_model,
 )
+from cnngrader.grading.tasks import require_classes
 from cnngrader.grading.topics.architecture import shape_text
 from cnngrader.grading.topics.loading import nested_dataset_folder
 from cnngrader.grading.work import Work
@@ -27,6 +28,7 @@ BINARY_LOSSES = {"binary_crossentropy", "binary_focal_crossentropy"}
 
 @architecture_rule
 def output_size(work: Work, *, classes: PositiveInt) -> Verdict:
+    require_classes(work)
     found, wording = work.network.output_shape, work.wording
     return Verdict(
         found == [classes] or (classes == 2 and found == [1]),
@@ -41,6 +43,7 @@ def output_size(work: Work, *, classes: PositiveInt) -> Verdict:
 @check
 @for_any_model()
 def output_fits_loss(work: Work) -> Verdict:
+    require_classes(work)
     network, compilation, wording = work.network, work.compilation, work.wording
     activation, loss, logits = network.output_activation, compilation.loss, wording.from_logits
     if loss == "custom":
@@ -76,6 +79,7 @@ def output_fits_loss(work: Work) -> Verdict:
 
 @finding("Too few outputs", harm=Harm.MISREAD_DATA)
 def too_few_outputs(work: Work) -> Advice | None:
+    require_classes(work)
     data, shape = work.evidence.data, work.network.output_shape
     if not data or len(shape) != 1 or max(shape[0] or 0, 2) >= len(data.classes):
         return None
@@ -92,6 +96,7 @@ def too_few_outputs(work: Work) -> Advice | None:
 
 @finding("The labels do not match the loss", harm=Harm.MISREAD_DATA)
 def labels_do_not_match_loss(work: Work) -> Advice | None:
+    require_classes(work)
     evidence, data = work.evidence, work.evidence.data
     # A fit that the framework refused shaped no model, but is exactly where this shows.
     refused = [fit for fit in evidence.fits if fit.ending == "error"]

@@ -27,7 +27,9 @@ def diverged(work: Work) -> Advice | None:
         if not fits or not data:
             continue
         losses = joined_history(fits)["loss"]
-        usual = max(min(filter(None, losses), default=0), math.log(len(data.classes)))
+        # A cross-entropy starts at that of guessing. Other losses have no scale but their own.
+        guessing = math.log(len(data.classes)) if data.task == "classes" else abs(losses[0] or 0)
+        usual = max(min(filter(None, losses), default=0), guessing)
         if losses[-1] is None:
             # It stays NaN, so the fit to look at is the one in which that began.
             fit = next(fit for fit in fits if fit.history["loss"][-1] is None)
@@ -117,12 +119,13 @@ def weights_not_trained(work: Work) -> Advice | None:
                 model.label,
                 advice,
             )
+        if (start := model.examination.starting_accuracy) is None:
+            continue
         # Its own labels may name fewer classes than the data set has.
         content = work.evidence.content(fits[0].training) if fits else None
         classes = len(work.evidence.data.classes)
         chance = 1 / min(classes, (content and content.classes_seen) or classes)
-        start = model.examination.starting_accuracy
-        if start is not None and start > chance + HEAD_START:
+        if start > chance + HEAD_START:
             message = (
                 f"Your model already scored {percent(start)} before its first {step}, where "
                 f"guessing scores {percent(chance)}."
