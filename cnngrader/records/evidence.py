@@ -107,14 +107,6 @@ class Answer(Record):
     overwrote: Annotated[list["Answer"], Field(max_length=5)] = []  # what earlier cells had left
 
 
-class Call(Record):
-    """One try of a student's function. Written by the examiner."""
-
-    arguments: dict[Name, JsonValue]
-    returned: Answer | None = None
-    raised: Text | None = None
-
-
 class Case(Record):
     """One case of a trial. Written by the examiner, but for `right`."""
 
@@ -615,13 +607,12 @@ class Wanted(Record):
     variables: list[str] = []
     models: list[str] = []  # variables that name a model's role
     metrics: list[str] = []  # of the assignment's own, by `own_key`
-    calls: dict[str, list[dict[str, JsonValue]]] = {}  # function name: keyword arguments to try
     trials: dict[str, list[str]] = {}  # by its key, the notebook's objects that each takes
 
     @property
     def names(self) -> set[str]:
         tried = (name for names in self.trials.values() for name in names)
-        return {*self.variables, *self.models, *self.calls, *tried}
+        return {*self.variables, *self.models, *tried}
 
 
 class Evidence(Observations):
@@ -634,7 +625,6 @@ class Evidence(Observations):
     wanted: Wanted
     data: Data | None = None
     cells: list[Cell] = []
-    calls: dict[str, list[Call]] = {}
     trials: dict[str, TrialRun] = {}  # by key; absent where the notebook lacks one of its objects
     bases: dict[str, BaseInput] = {}  # of each allowed pretrained base
     halt: Halt | None = None

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field
 
 from cnngrader.records.decoding import MaskDecoding, NumberDecoding
 from cnngrader.records.evidence import (
-    Call,
     Content,
     Count,
     Examination,
@@ -101,8 +100,7 @@ class Plan(BaseModel):
 
 TASK = "task.json"
 REPLY = "reply.json"
-PREDICTIONS = "predictions.npy"  # numbers or masks, which are too many for a reply
-Classes = Annotated[list[Count], Field(max_length=200_000)]
+PREDICTIONS = "predictions.npy"  # a class, numbers or a mask for each image
 
 
 class Reading(Record):
@@ -128,8 +126,6 @@ class Task(BaseModel):
     measure: bool = False
     sealed: Path | None = None
     reading: Reading | None = None
-    function: str = ""
-    cases: list[dict[str, JsonValue]] = []
 
     @property
     def files(self) -> KernelFiles:
@@ -137,12 +133,11 @@ class Task(BaseModel):
 
 
 class Reply(Record):
-    calls: Annotated[list[Call], Field(max_length=1000)] = Field(default=[])
     contents: list[Content | None] = Field(default=[])
     examination: Examination | None = None
     reading: Reading | None = None
-    predictions: Classes = Field(default=[])
-    rows: Annotated[list[Count], Field(max_length=4096)] = Field(default=[])  # behind PREDICTIONS
+    # The served images behind `PREDICTIONS`.
+    rows: Annotated[list[Count], Field(max_length=1_000_000)] = Field(default=[])
 
 
 def read_task(scratch: Path) -> Task:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from cnngrader.records.evidence import (
-    Call,
     Evidence,
     Examination,
     Halt,
@@ -34,7 +33,6 @@ from cnngrader.submissions.names import SAVED_AS
 from cnngrader.submissions.reader import Submission
 
 MAX_REPLY_BYTES = 20 * 2**20
-FUNCTION_SECONDS = 30
 LEAST_MODEL_SECONDS = 300
 MAX_PREDICTIONS_BYTES = 2**31
 # An examiner may run the student's code, so whatever it puts in these is dropped.
@@ -54,9 +52,6 @@ class Examiners:
     def examine(self, evidence: Evidence, submission: Submission) -> None:
         """Fill in all that the examiner, and not the probe, is trusted with."""
         evidence.examiner_halts, self._logs = self._halts, evidence.logs
-        for name, cases in evidence.wanted.calls.items():
-            if self._files.function(name).exists():
-                evidence.calls[name] = self._try(name, cases)
         with self._read_feeds(evidence) as contents:
             for model in evidence.models:
                 learned = bool(model.fits or model.outside_weights)
@@ -66,24 +61,13 @@ class Examiners:
             if self._config.mode == "submitted-model":
                 evidence.submitted = self._submitted(evidence, submission, contents)
 
-    def _try(self, name: str, cases: list[dict[str, Any]]) -> list[Call]:
-        seconds = min(FUNCTION_SECONDS, self._config.limits.seconds)
-        reply, halt = self._ask(
-            "answers:try_function", seconds, seen=Observations(), function=name, cases=cases
-        )
-        unanswered = cases[len(reply.calls) :] if halt else []
-        return [
-            *reply.calls,
-            *(Call(arguments=case, raised=halt and halt.detail) for case in unanswered),
-        ]
-
     @contextmanager
     def _read_feeds(self, evidence: Evidence) -> Iterator[Path | None]:
         if not evidence.feeds or not self._config.dataset:
             yield None
             return
         with self._sandbox.scratch() as scratch:
-            reply, halt = self._ask_in(scratch, "contents:read_feeds", None, seen=_seen(evidence))
+            reply, halt = self._ask(scratch, "contents:read_feeds", seen=_seen(evidence))
             if halt:
                 raise SandboxError(
                     f"{halt.log}\nThe training data could not be examined: {halt.detail}"
@@ -142,7 +126,7 @@ class Examiners:
     def _predict(self, entry: str, **details: Any) -> tuple[Reply, Halt | None, np.ndarray]:
         """The array is empty where the examiner left no valid one."""
         with self._sandbox.scratch() as scratch:
-            reply, halt = self._ask_in(scratch, entry, None, **details)
+            reply, halt = self._ask(scratch, entry, **details)
             try:
                 content = read_file(scratch, PREDICTIONS, MAX_PREDICTIONS_BYTES) or b""
                 return reply, halt, np.lib.format.read_array(io.BytesIO(content))
@@ -185,13 +169,7 @@ class Examiners:
                     return self._model(evidence, model, contents, measure=not stand_in, file=file)
         return found
 
-    def _ask(self, entry: str, seconds: float | None, **details: Any) -> tuple[Reply, Halt | None]:
-        with self._sandbox.scratch() as scratch:
-            return self._ask_in(scratch, entry, seconds, **details)
-
-    def _ask_in(
-        self, scratch: Path, entry: str, seconds: float | None, **details: Any
-    ) -> tuple[Reply, Halt | None]:
+    def _ask(self, scratch: Path, entry: str, **details: Any) -> tuple[Reply, Halt | None]:
         dataset, limits = self._config.dataset, self._config.limits
         task = Task(
             kernel=self._kernel,
@@ -202,9 +180,7 @@ class Examiners:
         (scratch / TASK).write_text(task.model_dump_json(), "utf-8")
         paths = (self._files.folder, task.served, task.contents, task.file, task.sealed)
         # A short limit for the notebook must not keep us from measuring what it did finish.
-        limits = limits.model_copy(
-            update={"seconds": seconds or max(limits.seconds, LEAST_MODEL_SECONDS)}
-        )
+        limits = limits.model_copy(update={"seconds": max(limits.seconds, LEAST_MODEL_SECONDS)})
         job = Job(
             f"cnngrader.confined.measure.{entry}",
             scratch,
@@ -215,7 +191,7 @@ class Examiners:
         execution = self._sandbox.call(job)
         # What the student's code prints beside the sealed images could carry their pixels.
         if not (task.sealed and (task.own_code or task.own_preprocessing)):
-            subject = task.function or (task.model.label if task.model else "")
+            subject = task.model.label if task.model else ""
             self._logs[f"{entry.partition(':')[2]} {subject}".strip()] = execution.log
         if halt := execution.halt:
             self._halts.append(halt)

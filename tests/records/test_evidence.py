@@ -61,6 +61,7 @@ def test_evidence_of_format_1_opens_whole_and_scores_as_it_did():
     del stored["format"], stored["backend"]  # and so for what nothing ever read:
     for feed in stored["feeds"]:
         del feed["augmenter"]
+    del stored["calls"], stored["wanted"]["calls"]  # which become trials
     assert holds(opened, stored)
     assert Evidence.model_validate(opened) == evidence
     result = score(MINI, evidence, "ada")
