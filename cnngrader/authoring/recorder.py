@@ -2,9 +2,10 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -67,12 +68,11 @@ def record(
             recorder.wrong = WrongVersions.model_validate_json(listed).versions
         for error in seen.errors[:1]:
             recorder.failure = f" Code cell {error.cell} fails: {error.kind}: {error.message[:200]}"
-        for row in rows:
-            try:
-                yield from recorder.record(row, set(seen.answers))
-            except _Refused as why:
-                yield Remark("problem", f"criteria.{row.id}", *why.args)
-                return
+        try:
+            yield from recorder.record(rows, set(seen.answers))
+        except _Refused as why:
+            yield Remark("problem", f"criteria.{recorder.row}", *why.args)
+            return
     for number, version in enumerate(recorder.wrong):
         if number not in recorder.told_apart:
             text = f"No trial tells this wrong version of `{version.of}` from the solution: "
@@ -89,9 +89,25 @@ class _Recorder:
         self._framework = framework_of(solution, config.assignment.frameworks)
         self.wrong: list[WrongVersion] = []
         self.told_apart: set[int] = set()
+        self.row = ""  # the id of the one in hand
         self.failure = ""  # the solution's first error
 
-    def record(self, row: Criterion, defined: set[str]) -> Iterator[Remark]:
+    def record(self, rows: list[Criterion], defined: set[str]) -> Iterator[Remark]:
+        for row in rows:
+            self._require_runnable(row, defined)
+        seeds = {row.id: [recordings.PUBLIC_SEED, self._secret_seed(row)] for row in rows}
+        # All in one child, which starts a framework only once.
+        trials = [
+            each for row in rows for seed in seeds[row.id] for each in self._variants(row, seed)
+        ]
+        with closing(self._runner.outcomes(trials)) as outcomes:
+            for row in rows:
+                self.row = row.id
+                made = [self._recording(row, seed, outcomes) for seed in seeds[row.id]]
+                yield from self._keep(row, dict(zip((True, False), made, strict=True)))
+
+    def _require_runnable(self, row: Criterion, defined: set[str]) -> None:
+        self.row = row.id
         if not self._runner.can_run(trial := recordings.trial_of(row, 0)):
             name = next((name for name in trial.names if name not in defined), trial.names[0])
             fix = "A trial's arguments are the notebook's objects, `rng` and `case`."
@@ -100,16 +116,29 @@ class _Recorder:
             if not find_spec(package):
                 fix = "Begin each name with its package's own, as in `numpy.convolve`."
                 raise _Refused(f"It forbids something in `{package}`, which is no package.", fix)
-        seeds = {True: recordings.PUBLIC_SEED, False: self._secret_seed(row)}
-        made = {public: self._recording(row, seed, public) for public, seed in seeds.items()}
+
+    def _variants(self, row: Criterion, seed: int) -> list[Trial]:
+        """As students will meet it, then with other randomness, then with each wrong version."""
+        trial = recordings.trial_of(row, seed)
+        lax = trial.model_copy(update={"forbid": [], "seconds": None})
+        wrong = [at for at, version in enumerate(self.wrong) if version.of in trial.names]
+        return [
+            trial.model_copy(update={"vets_forbidden": True}),
+            lax.model_copy(update={"noise": 1}),
+            *(lax.model_copy(update={"wrong_version": at}) for at in wrong),
+        ]
+
+    def _keep(
+        self, row: Criterion, made: dict[bool, tuple[bytes, list[Outcome]]]
+    ) -> Iterator[Remark]:
         for public, (data, _) in made.items():
             file = recordings.recording_path(self._folder, row, public=public)
             if not file.is_file() or file.read_bytes() != data:
                 write_atomically(file, data)
         size = sum(len(data) for data, _ in made.values())
         outcomes = [outcome for _, outcomes in made.values() for outcome in outcomes]
-        text = f"Recorded {counted(len(trial.cases), 'secret case')}, and as many public ones."
-        if trial.seconds:
+        text = f"Recorded {counted(len(outcomes) // 2, 'secret case')}, and as many public ones."
+        if row.options["seconds"]:
             text += f" The slowest takes {_slowest(outcomes):.2g} seconds."
         yield Remark("ok", f"criteria.{row.id}", text)
         for text, fix in _weaknesses(row, [value for _, value in outcomes], size):
@@ -122,15 +151,12 @@ class _Recorder:
             return Recording.read(stored).header.seed
         return secrets.randbits(62) + 1
 
-    def _recording(self, row: Criterion, seed: int, public: bool) -> tuple[bytes, list[Outcome]]:
-        trial, tolerance = recordings.trial_of(row, seed), recordings.tolerance_of(row)
-        wrong = {at: each for at, each in enumerate(self.wrong) if each.of in trial.names}
-        lax: dict[str, object] = {"forbid": [], "seconds": None}
-        changes: list[dict[str, object]] = [{"vets_forbidden": public}, lax | {"noise": 1}]
-        changes += [lax | {"wrong_version": at} for at in wrong]
-        flat = list(self._runner.outcomes([trial.model_copy(update=each) for each in changes]))
-        count = len(trial.cases)
-        right, again, *others = (flat[at : at + count] for at in range(0, len(flat), count))
+    def _recording(
+        self, row: Criterion, seed: int, outcomes: Iterator[Outcome]
+    ) -> tuple[bytes, list[Outcome]]:
+        variants, tolerance = self._variants(row, seed), recordings.tolerance_of(row)
+        trial = variants[0]
+        right, again, *others = (list(islice(outcomes, len(trial.cases))) for _ in variants)
         _require_sound(trial, right)
         values = [[value for _, value in right]]
 
@@ -146,13 +172,14 @@ class _Recorder:
                 "pass `rng` to a function that needs randomness.",
             )
         explanations = []
-        for (number, version), outcomes in zip(wrong.items(), others, strict=True):
-            if any(value is not None for value in differs(outcomes)):
-                self.told_apart.add(number)
-                explanations.append(version.explanation)
-                values.append([value for _, value in outcomes])
+        for variant, mistaken in zip(variants[2:], others, strict=True):
+            assert variant.wrong_version is not None
+            if any(value is not None for value in differs(mistaken)):
+                self.told_apart.add(variant.wrong_version)
+                explanations.append(self.wrong[variant.wrong_version].explanation)
+                values.append([value for _, value in mistaken])
         header = Recorded(
-            is_public=public,
+            is_public=seed == recordings.PUBLIC_SEED,
             seed=seed,
             trial=recordings.trial_fingerprint(trial),
             solution=self._solution,

@@ -28,7 +28,9 @@ def both_forms(name, folder):
     return paths
 
 
-@pytest.mark.parametrize("name", ["shapes", "parameters", "regularized-cnn", "convolution"])
+@pytest.mark.parametrize(
+    "name", ["shapes", "parameters", "regularized-cnn", "convolution", "residual"]
+)
 def test_assignments_that_do_not_train(tmp_path, name):
     graded = grade_all(tmp_path, name, both_forms(name, tmp_path))
     assert graded["solution"]["score"] == graded["solution-module"]["score"] == 100

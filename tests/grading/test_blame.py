@@ -54,3 +54,8 @@ def test_points_lost_to_a_crashing_function_are_listed_for_the_instructor(outcom
     trials = {tried.key: TrialRun(cases=[Case(**outcome) for _ in tried.trial.cases])}
     graded = result(Evidence(mode="full", confined=True, wanted={}, trials=trials), task)
     assert (graded.score, bool(graded.review)) == (0, is_listed)
+
+
+def test_a_package_that_a_library_misses_is_the_graders_lack_if_it_is_a_usual_one():
+    lacking = [error("ModuleNotFoundError", f"'{name}>=1' not met") for name in ("wandb", "mine")]
+    assert list(map(blamed, lacking)) == ["grader", "student"]

@@ -1,10 +1,12 @@
 """Takes the objects of a trial out of a notebook, together, so that they share its variables."""
 
+import marshal
 import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
+from types import CodeType
 from typing import Any
 
 from cnngrader.confined.exporting import Pickler, loads
@@ -58,6 +60,8 @@ def dumps(names: list[str], namespace: dict[str, Any], scratch: Path) -> bytes:
 
 class _ObjectPickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle would drop the name of its cell
+            return marshal.loads, (marshal.dumps(value),)
         # Only inside a layer may things be left behind, as its framework's pickler does.
         if framework := layers.framework_of(value):
             with suppress(ImportError):  # where the assignment does not name that framework

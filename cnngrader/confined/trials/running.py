@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,6 @@ class _Unfit(Exception):
 class _Runner:
     def __init__(self, trial: Trial, saved: bytes, seconds: float) -> None:
         self._trial, self._seconds = trial, seconds
-        self._calls = CallWatch()
         self.is_over = False
         for name in trial.forbid if trial.vets_forbidden else ():
             if why := why_not_watchable(name):
@@ -95,10 +95,8 @@ class _Runner:
         if trial.wrong_version is not None:
             taken.objects.update([taken.wrong_versions[trial.wrong_version]])
         self._defined = taken.defined
-        self._objects = {
-            argument: self._calls.watched(name, taken.objects[name])
-            for argument, name in trial.objects.items()
-        }
+        self._objects = {argument: taken.objects[name] for argument, name in trial.objects.items()}
+        self._calls = CallWatch(taken.objects)
         self._deadline = time.process_time() + seconds
 
     def run(self, given: dict[str, Any]) -> tuple[Case, Value]:
@@ -145,7 +143,7 @@ class _Runner:
         while len(times) < TIMINGS and min(times, default=bound) >= bound:
             started = time.process_time()
             with suppress(Exception, SystemExit, OutOfTime):  # an error is for the watched call
-                self._call(given, DOUBT * bound * 1.1)
+                self._call(given, DOUBT * bound)
             times.append(time.process_time() - started)
         self._deadline += sum(times)
         return min(times)
@@ -163,17 +161,26 @@ class _Runner:
         case.raised = clip(_summary(error), 1_000)
         case.missing = failures.missing_name(error)
         case.is_unwritten = self._calls.gave_nothing or isinstance(error, NotImplementedError)
-        lines = self._trial.source.splitlines()
-        for frame in traceback.extract_tb(error.__traceback__):
-            if frame.filename.startswith(failures.CELL_FILE.partition("{")[0]):
-                case.place = f"in line {frame.lineno} of {frame.filename.strip('<>')}"
-            elif frame.filename == TRIAL_FILE and frame.lineno and not self._trial.is_plain:
-                line = lines[frame.lineno - 1].strip().replace("`", "'")
-                case.place = f"at `{clip(line)}` in the trial"
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            case.place = self._place(frame, line) or case.place
         if isinstance(error, NameError) and case.missing in (*self._defined, "get_ipython"):
             case.doubt = f"it needs `{case.missing}`, which could not be taken out of the notebook"
         elif failures.needs_outside(error):
             case.doubt = f"it needs a file that the grader could not give it (`{case.raised}`)"
+
+    def _place(self, frame: FrameType, line: int) -> str | None:
+        """None in a library."""
+        file = frame.f_code.co_filename
+        if file.startswith(failures.CELL_FILE.partition("{")[0]):
+            return f"in line {line} of {file.strip('<>')}"
+        if frame.f_globals.get("__name__") == "__main__":  # in the student's own session
+            return f"in line {line} of the cell that defines `{clip(frame.f_code.co_name)}`"
+        if Path(file).parent.name == "content":
+            return f"in line {line} of `{clip(Path(file).name)}`"
+        if file == TRIAL_FILE and not self._trial.is_plain:
+            code = self._trial.source.split("\n")[line - 1].strip().replace("`", "'")
+            return f"at `{clip(code)}` in the trial"
+        return None
 
 
 def _summary(error: BaseException) -> str:
