@@ -119,9 +119,7 @@ STUDENTS = {
             return x @ x
     """,
     "raises": BEFORE.format("assert width == 2, 'too wide'"),
-    "crashes": BEFORE.format(
-        "import ctypes; len(x) + width == 99 or width == 2 or ctypes.string_at(0)"
-    ),
+    "crashes": BEFORE.format("import ctypes; width == 2 or ctypes.string_at(0)"),
     "hangs": BEFORE.format("while True: pass"),
     "unnamed": "del smooth",
     "unpicklable": "counter = (n for n in range(99))\n" + BEFORE.format("next(counter)"),
@@ -171,7 +169,7 @@ def test_nothing_that_is_expected_is_within_reach_of_the_students_code(graded):
 @pytest.mark.parametrize(
     ("id", "row", "score", "said"),
     [
-        ("median", "smooth", 5, "width=3)`. There, the result has the right shape"),
+        ("median", "smooth", 5, "The smallest wrong case is `smooth(x=<"),
         ("median", "smooth", 5, "That takes the <b>median</b>."),
         ("transposed", "gradients", 5, "`result[0]` is always right."),
         ("transposed", "gradients", 5, "It is transposed"),
@@ -180,7 +178,7 @@ def test_nothing_that_is_expected_is_within_reach_of_the_students_code(graded):
         ("imports-late", "smooth", 0, "It calls `scipy.signal`"),
         ("loops", "fast", 0, "too slow. It was stopped in `total(x=<1000000 array>)`"),
         ("raises", "smooth", 5, "`AssertionError: too wide` in line 3 of code cell 2"),
-        ("crashes", "smooth", None, "it crashed Python"),
+        ("crashes", "smooth", 3, "it crashed Python"),
         ("hangs", "smooth", 0, "did not finish within 4 seconds"),
         ("unnamed", "smooth", 0, "leaves no value in `smooth`"),
         ("equal-to-all", "smooth", 0, "the result is not what it should be"),
@@ -189,7 +187,7 @@ def test_nothing_that_is_expected_is_within_reach_of_the_students_code(graded):
 def test_a_fault_is_explained_and_costs_only_its_own_trial(graded, id, row, score, said):
     found = graded[id].criteria[row]
     assert said in found["message"]
-    assert found["score"] == score or (score is None and 0 < found["score"] <= 5)
+    assert found["score"] == score
     assert (graded[id]["status"], graded[id]["score"]) == ("graded", 20 + found["score"])
 
 

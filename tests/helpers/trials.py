@@ -3,12 +3,15 @@
 import html
 import re
 from textwrap import dedent
+from unittest.mock import patch
 
 import nbformat
 from nbclient import NotebookClient
 
 from tests.helpers.classes import cnngrader
 from tests.helpers.entry_points import Markdown, assignment, notebook
+
+SEED = 987_654_321_012
 
 
 def write(folder, rows, checks, *solution, top=""):
@@ -25,7 +28,8 @@ def write(folder, rows, checks, *solution, top=""):
 
 
 def validated(folder, *parts, **more):
-    done = cnngrader("validate", own := write(folder, *parts, **more))
+    with patch("secrets.randbits", return_value=SEED):
+        done = cnngrader("validate", own := write(folder, *parts, **more))
     assert (done.status, "warning" in done.text) == (0, False), done.text
     return own
 
