@@ -11,6 +11,7 @@ from cnngrader.common.errors import UserError
 COMMANDS = {
     "list": "list the assignments",
     "starter": "write an assignment's starter notebook",
+    "check": "grade your own work, and show the feedback",
     "doctor": "check the backend, GPU, confinement and data, and say how to fix them",
     "data": "add or fetch a data set",
     "grade": "grade a class",
@@ -27,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="cnngrader",
         description="Grade CNN coursework.",
-        epilog="Students check their own work with: pytest --cnn-assignment=NAME NOTEBOOK",
+        epilog="Students check their own work with: cnngrader check NAME NOTEBOOK",
     )
     if words == ["--version"]:
         from importlib.metadata import version

@@ -15,6 +15,7 @@ from cnngrader.authoring.rubric_files import Field, RubricFiles, hint, read_rubr
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE
 from cnngrader.grading.registry import Check, built_in_checks
+from cnngrader.grading.tasks import misfits
 from cnngrader.records.rubric import (
     OWN_CHECKS,
     Assignment,
@@ -49,7 +50,11 @@ def load_assignment(name_or_folder: str | Path, *, public: bool = False) -> Assi
         if not remove:
             criteria.append(_criterion(files, id, row, checks, [each.id for each in criteria]))
     criteria = with_trials(criteria, folders, public=public)
-    return _validated(files, [], Assignment, table | {"folders": folders, "criteria": criteria})
+    table |= {"folders": folders, "criteria": criteria}
+    assignment = _validated(files, [], Assignment, table)
+    for problem in misfits(assignment):
+        raise files.error(problem)
+    return assignment
 
 
 def _own_checks(folders: list[Path]) -> dict[str, Check]:

@@ -1,10 +1,11 @@
 """Writes the files of a new assignment."""
 
+import math
 import os
 import re
-import textwrap
 from pathlib import Path
 
+import numpy as np
 from jinja2 import StrictUndefined, Template
 
 from cnngrader.authoring import placeholders
@@ -16,14 +17,20 @@ from cnngrader.common.errors import UserError
 from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, STARTER, solution_path
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.datasets.images import Served
+from cnngrader.datasets.generated import GENERATED
+from cnngrader.datasets.images import SIDE, Served
 from cnngrader.submissions.script import script_blocks
 
 
 def scaffold(
-    path: Path, *, extends: str | None, dataset: str | None, to_copy: Path | None
+    path: Path,
+    *,
+    extends: str | None,
+    dataset: str | None,
+    framework: str | None,
+    to_copy: Path | None,
 ) -> list[Path]:
-    """Returns the files that it wrote."""
+    """Returns the files that it wrote. With no `dataset`, the assignment is one of trials."""
     folder = path.resolve()
     solution = solution_path(folder)
     reserved = [*shipped_names(), "solutions"]
@@ -34,20 +41,22 @@ def scaffold(
         )
     for taken in filter(Path.exists, (folder, solution)):
         raise UserError(f"{taken} already exists. Choose another name.")
-    checks = _render("checks.py")
+    checks, title = _render("checks.py"), re.sub("[-_]", " ", folder.name).capitalize()
     if extends:
         parent = load_assignment(extends)
         at = parent.name if parent.is_shipped else os.path.relpath(parent.folders[0], folder)
         toml = _render("extension.toml", parent=parent, extends=Path(at).as_posix())
         to_copy = to_copy or find_solution(parent)  # a wheel carries no solutions
         blocks = placeholders.unfilled(read_blocks(to_copy), parent) if to_copy else []
-        checks = textwrap.indent(checks, "# ")  # so that it replaces no inherited check
+    elif dataset:
+        data = _describe(dataset) | {"framework": framework or "keras"}
+        toml = _render("training/assignment.toml", title=title, **data)
+        parts = ("task", data["framework"])
+        blocks = list(script_blocks("\n".join(_render(f"training/{p}.py", **data) for p in parts)))
     else:
-        data = _describe(dataset or "patterns")
-        toml = _render(
-            "assignment.toml", title=re.sub("[-_]", " ", folder.name).capitalize(), **data
-        )
-        blocks = list(script_blocks(_render("solution.py", **data)))
+        toml = _render("trials/assignment.toml", title=title, framework=framework)
+        checks = _render("trials/checks.py", framework=framework)
+        blocks = list(script_blocks(_render("trials/solution.py", framework=framework)))
     files = {folder / RUBRIC_FILE: toml, folder / CHECKS_FILE: checks}
     folder.mkdir(parents=True)
     for file, text in files.items():
@@ -62,24 +71,36 @@ def scaffold(
 
 
 def _describe(name: str) -> dict[str, object]:
-    """What the templates need to know of a data set."""
-    if name in ("patterns", "cifar10"):  # both are shaped as CIFAR-10, and need not be here yet
-        return {
-            "dataset": name,
-            "classes": len(SOURCES["cifar10"].classes),
-            "folder": None,
-            "tolerance": 0.02,
-        }
-    dataset = store.fetch(name)
-    served = Served(dataset.served_folder)
-    # The served set lists its training images first, as tree/NAME/[PART/]CLASS/FILE.
-    part = (served.folder / served.images.files[0]).relative_to(served.tree).parts[:-2]
-    return {
+    """What the templates need to know of a data set, and a guess at a fair target."""
+    source = store.describe(name)
+    # The shapes of a built-in set of arrays are known without a copy.
+    is_known = source and source.kind == "arrays" and name in (*GENERATED, *SOURCES)
+    dataset = None if is_known else store.fetch(name)
+    assert source
+    facts: dict[str, object] = {
         "dataset": name,
-        "classes": len(served.classes),
-        "folder": "/".join(["data", name, *part]),
-        "tolerance": round(max(0.02, 0.5 / dataset.sealed_size**0.5), 2),  # its sampling error
+        "task": source.task,
+        "outputs": math.prod(source.target_shape)
+        if source.task == "numbers"
+        else len(source.classes),
+        "shape": (*source.image_shape, 1)[:3] if source.kind == "arrays" else (SIDE, SIDE, 3),
+        "folder": None,
+        "tolerance": 0.02,
+        "floor": round(chance := 1 / max(1, len(source.classes)), 2),
+        "target": round(chance + 0.15, 2),
     }
+    if not dataset:
+        return facts
+    served = Served(dataset.served_folder)
+    facts["tolerance"] = round(max(0.02, 0.5 / dataset.sealed_size**0.5), 2)  # its sampling error
+    if source.kind == "folder":
+        # The served set lists its training images first, as tree/NAME/[PART/]FOLDER/FILE.
+        part = (served.folder / served.images.files[0]).relative_to(served.tree).parts[:-2]
+        facts["folder"] = "/".join(["data", name, *part])
+    if source.task == "numbers":
+        guessing = float(np.abs(served.labels - served.labels.mean(axis=0)).mean())
+        facts |= {"floor": float(f"{guessing:.3g}"), "target": float(f"{0.8 * guessing:.3g}")}
+    return facts
 
 
 def _render(template: str, **context: object) -> str:

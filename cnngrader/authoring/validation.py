@@ -1,8 +1,11 @@
 """What `cnngrader validate` says of an assignment's files, and of its solution's grades."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import mean, stdev
+from typing import NamedTuple
 
 from cnngrader.authoring import placeholders
 from cnngrader.authoring.loader import load_assignment
@@ -15,11 +18,14 @@ from cnngrader.common.phrases import counted, last_line, percent, points
 from cnngrader.common.places import STARTER, solution_path
 from cnngrader.common.remarks import Remark
 from cnngrader.datasets import store, weights
-from cnngrader.grading.choice import choose
+from cnngrader.grading.blame import Missing, Ungraded
+from cnngrader.grading.choice import choose, work_for
+from cnngrader.grading.topics.metrics import allowance, measured, value_of
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Evidence
 from cnngrader.records.result import Result
 from cnngrader.records.rubric import Assignment, Criterion
+from cnngrader.records.tasks import metric_text
 
 # For each check of a measured number: the option that bounds it, and +1 where higher is better.
 BOUNDS = {"accuracy": ("target", 1), "training_accuracy": ("ceiling", -1)}
@@ -109,7 +115,11 @@ def check_seeds(assignment: Assignment, runs: list[tuple[Evidence, Result]]) -> 
             if values := _values(works, role, figure):
                 topic = f"{role} {figure.replace('_', ' ')}".strip()
                 yield Remark("ok", topic, _summary(values))
-    accuracies = _values(works, "", "accuracy")
+    metrics = {row.id: _metric_values(works, row) for row in assignment.criteria if row.is_metric}
+    for row in assignment.criteria:
+        if values := metrics.get(row.id):
+            yield Remark("ok", row.options["name"], _summary(values, _bound(row).text))
+    accuracies = next(filter(None, [_values(works, "", "accuracy"), *metrics.values()]), [])
     if len(runs) == 1 and accuracies:
         yield Remark("note", "seeds", "One run can be lucky.", "See the spread with --seeds 5.")
     elif len(accuracies) > 1 and len({str(evidence.fits) for evidence, _ in runs}) == 1:
@@ -120,32 +130,50 @@ def check_seeds(assignment: Assignment, runs: list[tuple[Evidence, Result]]) -> 
         passes = sum(each.status == "passed" for each in judged)
         if row.check.__name__ in BOUNDS and not row.is_own:
             yield from margin(row, _values(works, row.model, row.check.__name__))
+        yield from margin(row, metrics.get(row.id, []))
         if 0 < passes < len(judged):
             text = f"The solution passes with only {passes} of {len(judged)} seeds."
             yield Remark("warning", f"criteria.{row.id}", text)
 
 
+class _Bound(NamedTuple):
+    option: str
+    side: int  # +1 where higher is better
+    tolerance: float
+    text: Callable[[float], str] = percent
+
+
+def _bound(row: Criterion) -> _Bound:
+    options = row.options
+    if not row.is_metric:
+        return _Bound(*BOUNDS[row.check.__name__], options["tolerance"])
+    name, target = options["name"], options["target"]
+    tolerance = allowance(name, target, options["tolerance"])
+    return _Bound(
+        "target", 1 if target > options["floor"] else -1, tolerance, partial(metric_text, name)
+    )
+
+
 def margin(row: Criterion, values: list[float]) -> Iterator[Remark]:
     if not values:
         return
-    name, side = BOUNDS[row.check.__name__]
-    bound, tolerance = row.options[name], row.options["tolerance"]
+    name, side, tolerance, text = _bound(row)
+    bound = row.options[name]
     deviation = stdev(values) if len(values) > 1 else 0
     # Negated for a ceiling, so that higher is always better.
     signed, needed = [side * value for value in values], side * bound - tolerance - 1e-9
     unlucky = min(*signed, mean(signed) - SAFE_DEVIATIONS * deviation)
     if max(signed) < needed:
-        how = f"misses {percent(bound)} in every run: its best is {percent(side * max(signed))}"
+        how = f"misses {text(bound)} in every run: its best is {text(side * max(signed))}"
     elif unlucky < needed:
-        how = (
-            f"meets {percent(bound)} only by luck: an unlucky run scores {percent(side * unlucky)}"
-        )
+        how = f"meets {text(bound)} only by luck: an unlucky run scores {text(side * unlucky)}"
     elif mean(signed) < side * bound - 1e-9:
-        how = f"meets {percent(bound)} only through the tolerance"
+        how = f"meets {text(bound)} only through the tolerance"
     else:
         return
-    safe = min(1, max(0, side * (100 * unlucky // 1) / 100))
-    fix = f"Improve the solution, or set `{name}` to about {safe:g}."
+    is_share = text(bound).endswith("%")
+    safe = min(1, max(0, side * (100 * unlucky // 1) / 100)) if is_share else side * unlucky
+    fix = f"Improve the solution, or set `{name}` to about {safe:.3g}."
     yield Remark("warning", f"criteria.{row.id}.{name}", f"The solution {how}.", fix)
 
 
@@ -154,11 +182,20 @@ def _values(works: list[Work], role: str | None, figure: str) -> list[float]:
     return [value for value in values if value is not None]
 
 
-def _summary(values: list[float]) -> str:
-    each = ", ".join(map(percent, values))
+def _metric_values(works: list[Work], row: Criterion) -> list[float]:
+    values = []
+    for work in works:
+        with suppress(Missing, Ungraded):
+            examination = measured(work_for(row, work))
+            values.append(value_of(row.options["name"], examination, work.assignment))
+    return [value for value in values if not isinstance(value, str)]
+
+
+def _summary(values: list[float], text: Callable[[float], str] = percent) -> str:
+    each = ", ".join(map(text, values))
     if len(values) == 1:
         return f"{each}."
-    return f"{each}: mean {percent(mean(values))}, standard deviation {percent(stdev(values))}."
+    return f"{each}: mean {text(mean(values))}, standard deviation {text(stdev(values))}."
 
 
 def _automatic(result: Result) -> float:

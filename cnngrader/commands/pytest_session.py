@@ -1,8 +1,6 @@
 """A pytest session that grades: one item for each criterion of each submission."""
 
-import sys
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,19 +8,17 @@ from typing import Any
 import pytest
 
 from cnngrader.authoring.loader import load_assignment
+from cnngrader.commands.checking import grade_each, summary
 from cnngrader.common.errors import UserError
 from cnngrader.common.logs import be_verbose
 from cnngrader.records.evidence import Mode
 from cnngrader.records.result import CriterionResult, Result
-from cnngrader.sandbox.access import why_cannot_confine
-from cnngrader.sandbox.fork_servers import ForkServers
 
 
 class GradingRun:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.results: list[tuple[Result, Path]] = []
-        self.confine = why_cannot_confine() is None
         try:
             self.assignment = load_assignment(config.option.cnn_assignment)
             self.mode = _mode(config)
@@ -62,43 +58,17 @@ class GradingRun:
         return (yield)
 
     def _grade(self, nodes: list["SubmissionNode"]) -> None:
-        with ForkServers(
-            self.assignment, confine=self.confine, hidden=[self.out, *self.paths]
-        ) as fork_servers:
-            # After the fork server has started, so that these load while TensorFlow does.
-            from cnngrader.pipeline import grade, publish
-            from cnngrader.reports.progress import EpochProgress
-            from cnngrader.sandbox.config import prepare
-
-            with closing(EpochProgress(sys.stdout)) as progress:
-                run_config = prepare(
-                    self.assignment,
-                    self.mode,
-                    confine=self.confine,
-                    time_limit=self.config.option.cnn_time_limit,
-                    announce_stand_in=progress.notice,
-                )
-                for node in nodes:
-                    node.result = grade(node.path, run_config, fork_servers, self.out, progress)
-                    try:
-                        self.results.append((node.result, publish(node.result, self.out)))
-                    except OSError as error:
-                        raise UserError(
-                            f"Cannot write feedback to {self.out}: {error.strerror}."
-                        ) from None
+        paths, limit = [node.path for node in nodes], self.config.option.cnn_time_limit
+        graded = grade_each(self.assignment, paths, self.mode, limit, self.out)
+        for outcome, node in zip(graded, nodes, strict=True):
+            node.result = outcome[0]
+            self.results.append(outcome)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        from cnngrader.common.text import log_safe
-        from cnngrader.grading.score import for_student
-        from cnngrader.reports.terminal import render_text
-
         writer = self.config.get_terminal_writer()
         for result, folder in self.results:
             writer.line()
-            writer.line(
-                render_text(for_student(result), width=writer.fullwidth, colour=writer.hasmarkup)
-            )
-            writer.line(log_safe(f"\nFull report: {folder / 'report.html'}"))
+            writer.line(summary(result, folder, width=writer.fullwidth, colour=writer.hasmarkup))
 
 
 class SubmissionNode(pytest.Collector):

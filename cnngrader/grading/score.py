@@ -15,10 +15,11 @@ from cnngrader.grading.blame import LeftOut, Missing, Ungraded
 from cnngrader.grading.choice import choose, work_for
 from cnngrader.grading.frameworks import WORDINGS
 from cnngrader.grading.registry import Verdict, diagnose
+from cnngrader.grading.topics.metrics import result_metrics
 from cnngrader.grading.trials import judge_trial, on_public_cases
 from cnngrader.grading.work import NEEDS_A_RUN, Work
 from cnngrader.records.evidence import Evidence
-from cnngrader.records.result import CriterionResult, Metrics, Reason, Result, Status
+from cnngrader.records.result import CriterionResult, Reason, Result, Status
 from cnngrader.records.rubric import Assignment, Criterion
 
 SEE_DOCTOR = "Run `cnngrader doctor` on the grading machine, and grade again with `--verbose`."
@@ -29,7 +30,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
     """The instructor's view, hidden criteria included."""
     work, why = choose(Work(assignment, evidence))
     work = diagnose(work)
-    measured, criteria = work.raw_examination, judge_all(work)
+    criteria = judge_all(work)
     result = Result(
         assignment=assignment.name,
         title=assignment.title,
@@ -39,7 +40,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         score=0,
         max_score=0,
         findings=work.findings,
-        metrics=Metrics(accuracy=measured.accuracy, training_accuracy=measured.training_accuracy),
+        metrics=result_metrics(work),
         notices=[*commentary.notices(work), *on_public_cases(work)],
         review=[*commentary.review(work, criteria), *on_public_cases(work)],
         errors=commentary.failed_statements(evidence),

@@ -111,9 +111,9 @@ def test_a_scaffolded_extension_follows_its_own_figures():
 
 
 def test_extending_ones_own_assignment_keeps_its_checks():
-    assert main(["new", "course/base"]) == 0
+    assert main(["new", "course/base", "--trials"]) == 0
     assert main(["new", "private/exam", "--extends=course/base"]) == 0
-    (small,) = load_assignment("private/exam").rows_using("few_parameters")
+    (small,) = load_assignment("private/exam").rows_using("overlap")
     assert inspect.getfile(small.check).endswith("base/checks.py")
     assert Path("private/solutions/exam.ipynb").exists()
 
