@@ -52,8 +52,8 @@ def load_assignment(name_or_folder: str | Path, *, public: bool = False) -> Assi
     criteria = with_trials(criteria, folders, public=public)
     table |= {"folders": folders, "criteria": criteria}
     assignment = _validated(files, [], Assignment, table)
-    for problem in misfits(assignment):
-        raise files.error(problem)
+    for misfit in misfits(assignment):
+        raise files.error(misfit)
     return assignment
 
 

@@ -20,7 +20,8 @@ from cnngrader.common.remarks import Remark
 from cnngrader.datasets import store, weights
 from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.choice import choose, work_for
-from cnngrader.grading.topics.metrics import allowance, measured, value_of
+from cnngrader.grading.topics.accuracy import measured
+from cnngrader.grading.topics.metrics import allowance, value_of
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Evidence
 from cnngrader.records.result import Result
@@ -117,7 +118,7 @@ def check_seeds(assignment: Assignment, runs: list[tuple[Evidence, Result]]) -> 
                 yield Remark("ok", topic, _summary(values))
     metrics = {row.id: _metric_values(works, row) for row in assignment.criteria if row.is_metric}
     for row in assignment.criteria:
-        if values := metrics.get(row.id):
+        if values := metrics.get(row.id, []):
             yield Remark("ok", row.options["name"], _summary(values, _bound(row).text))
     accuracies = next(filter(None, [_values(works, "", "accuracy"), *metrics.values()]), [])
     if len(runs) == 1 and accuracies:
