@@ -45,6 +45,13 @@ class ImageSet:
         """Each image's path within `folder`. An array set has none."""
         return list(json.loads((self.folder / FILES).read_bytes()))
 
+    def size_of(self, index: int) -> tuple[int, int]:
+        """The image's own height and width."""
+        if not self.files:
+            return self.size
+        with Image.open(self.folder / self.files[index]) as image:
+            return image.height, image.width
+
     def image(self, index: int) -> Pixels:
         """The image in RGB, at its own size."""
         if not self.files:

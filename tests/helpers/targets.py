@@ -44,3 +44,18 @@ def save_pairs(folder, count, paint=lambda mask: mask, sizes=((32, 48),), seed=0
         Image.fromarray(image).save(folder / "images" / f"{index}.png")
         Image.fromarray(paint(mask)).save(folder / "masks" / f"{index}.png")
     return folder
+
+
+def metric_rubric(dataset, name, target, floor, framework="keras"):
+    return f"""
+        title = "Task"
+        dataset = "{dataset}"
+        frameworks = ["{framework}"]
+        [criteria.quality]
+        title = "Quality"
+        points = 10
+        check = "metric"
+        name = "{name}"
+        target = {target}
+        floor = {floor}
+    """

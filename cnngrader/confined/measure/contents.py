@@ -5,14 +5,15 @@ for the examiners of the models to read.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from cnngrader.confined.measure.lookup import Index, Library
-from cnngrader.confined.measure.recipe import SAME, Recipe, as_images, errors, infer
+from cnngrader.confined.measure.lookup import Library
+from cnngrader.confined.measure.recipe import SAME, Recipe, as_images, best_margin, errors, infer
 from cnngrader.confined.measure.samples import LOOKED_UP, Sample
 from cnngrader.datasets.images import Served
 from cnngrader.records.evidence import Content, Feed
@@ -28,6 +29,8 @@ ALL = 0.99  # but for a few that are too plain to be told apart
 CLEARLY_MORE = 0.2
 # Correlations with the nearest served image, of which unrelated pictures reach neither.
 ALIKE, IDENTICAL = 0.99, 0.995
+ROUGHLY_ALIKE = 0.9  # as two centre crops of an image are
+USUAL_CROPS = 224 / 256, 224 / 232  # of a side; most others are near enough to one of these
 # In pixel levels, of the level that a recipe turns into zero.
 NEAR_BLACK, NEAR_GREY = 2, 0.6  # as when scaling to 0..1 or -1..1, which takes off no mean
 EXACT_MEAN, NEAR_MEAN = 0.002, 1  # rounding; and how far a part of a set is from the whole
@@ -46,6 +49,10 @@ class Match:
     @property
     def share(self) -> float:
         return float(np.mean(self.rows >= 0))
+
+    @property
+    def is_explained(self) -> bool:
+        return self.recipe is not None and self.share >= SOME
 
 
 def recipe_file(folder: Path, feed: int) -> Path:
@@ -85,12 +92,12 @@ class _Reader:
         source = Sample.load(self._files.source(index))
         origin = fed = self._match(source or sample, LOOKED_UP)
         if source:  # the images before augmentation, so a few of those after it will do
-            is_whole = origin.recipe and not origin.recipe.crop and origin.share > HALF
+            is_whole = origin.recipe and not origin.recipe.reframes and origin.share > HALF
             same_size = source.inputs.shape[1:] == sample.inputs.shape[1:]
             fed = self._match(sample, 256, may_be_cropped=not (is_whole and same_size))
         if fed.share > origin.share + CLEARLY_MORE:
             origin = fed
-        exact = fed.recipe is not None and fed.share >= SOME
+        exact = fed.is_explained
         recipe = fed.recipe if exact else self._carried_over(origin, sample)
         if recipe:
             recipe.save(recipe_file(self._scratch, index))
@@ -128,7 +135,11 @@ class _Reader:
             and origin.share < ALL
             and (origin is not fed or feed.kind in ("arrays", "tf.data"))
         ):
-            others = as_images(origin.sample.inputs[origin.rows < 0], self._served.images.size)
+            others = as_images(
+                origin.sample.inputs[origin.rows < 0],
+                self._served.images.size,
+                planar=origin.recipe.planar,
+            )
             assert others is not None
             if ("random-map" in feed.stages and origin is fed) or self._library.are_variants(
                 others, origin.recipe
@@ -143,25 +154,67 @@ class _Reader:
         images = as_images(sample.inputs, self._served.images.size)
         if images is None:
             return Match(sample, None, np.full(len(sample.inputs), -1))
-        best, likeness = self._search(sample, images, self._library.whole)
-        if best.share < HALF and (middle := self._unpadded(images)) is not None:
-            padded, _ = self._search(sample, middle, self._library.whole, pad=True)
-            best = max(best, padded, key=lambda match: match.share)
-        unexplained = best.share < HALF and np.median(likeness) < ALIKE
-        if may_be_cropped and unexplained and self._served.kind == "folder":
-            cropped, _ = self._search(
-                sample, images, self._library.cropped(*images.shape[1:3]), crop=True
-            )
-            best = max(best, cropped, key=lambda match: match.share)
+        base = Recipe(sample.inputs.shape[1:], images.shape[1:3])
+        rows, likeness = self._library.whole.nearest(images)
+        best = self._search(sample, base, rows, likeness)
+        others = self._framings(
+            sample,
+            images,
+            base,
+            may_be_cropped=may_be_cropped,
+            is_alike=np.median(likeness) >= ALIKE,
+        )
+        # Square photographs suit several framings, so their matches do not rule the others out.
+        enough = ALL if self._served.kind == "folder" else HALF
+        while not (best.recipe and best.share >= enough) and (framing := next(others, None)):
+            other = self._search(sample, *framing)
+            best = max(best, other, key=lambda match: (match.is_explained, match.share))
         # Scaling pixel by pixel, or turning grey, changes the outlines that we search by.
         recipe, turned_grey = best.recipe, images.shape[3] == 1 and not self._served.images.is_grey
         reshapes = recipe and not recipe.reframes and (np.ndim(recipe.gain) == 3 or turned_grey)
         if recipe and reshapes and best.share < 0.999:
             rows, _ = self._library.through(recipe).nearest(images)
             best = self._verified(sample, recipe, rows)
-        if best.recipe and best.share >= SOME:
+        if best.recipe and best.is_explained:
             self._recipes.append(best.recipe)
         return best
+
+    def _framings(
+        self,
+        sample: Sample,
+        images: np.ndarray,
+        base: Recipe,
+        *,
+        may_be_cropped: bool,
+        is_alike: bool,
+    ) -> Iterator[tuple[Recipe, np.ndarray, np.ndarray]]:
+        """Other ways to frame an image, the cheapest first, each with its nearest served rows."""
+        library, served = self._library, self._served.images
+        if sample.inputs.ndim == 2:
+            planes = as_images(sample.inputs, served.size, planar=True)
+            assert planes is not None
+            yield replace(base, planar=True), *library.whole.nearest(planes)
+            return
+        if (middle := self._unpadded(images)) is not None:
+            yield replace(base, pad=True), *library.whole.nearest(middle)
+        if not may_be_cropped:
+            return
+        if self._served.kind == "folder" and not is_alike:
+            yield replace(base, crop=True), *library.cropped(*base.size).nearest(images)
+        is_square = self._served.kind == "arrays" and served.size[0] == served.size[1]
+        for keeps_proportions in [True] if is_square else [True, False]:
+            rows, likeness = max(
+                (
+                    library.middles(share, keeps_proportions).nearest(images)
+                    for share in USUAL_CROPS
+                ),
+                key=lambda found: found[1].mean(),
+            )
+            if np.quantile(likeness, 1 - SOME) > ROUGHLY_ALIKE:
+                cut, surest = replace(base, crop=keeps_proportions), np.argsort(-likeness)[:6]
+                margin = best_margin(cut, images[surest], served, rows[surest])
+                index = library.middles(1 / (1 + margin / base.size[0]), keeps_proportions)
+                yield replace(cut, margin=margin), *index.nearest(images)
 
     def _unpadded(self, images: np.ndarray) -> np.ndarray | None:
         """Their middle, if a border could have made them of an array set's, as LeNet's of MNIST."""
@@ -172,17 +225,16 @@ class _Reader:
         return images[:, int(top) : -int(top), int(left) : -int(left)]
 
     def _search(
-        self, sample: Sample, images: np.ndarray, index: Index, **framing: bool
-    ) -> tuple[Match, np.ndarray]:
-        rows, likeness = index.nearest(images)
+        self, sample: Sample, base: Recipe, rows: np.ndarray, likeness: np.ndarray
+    ) -> Match:
         surest = np.argsort(-likeness)[:256]
-        recipe = infer(sample.inputs[surest], self._served.images, rows[surest], **framing)
+        recipe = infer(base, sample.inputs[surest], self._served.images, rows[surest])
         known = [known for known in self._recipes if known.shape == sample.inputs.shape[1:]]
         if recipe or known:
-            return self._verified(sample, recipe or known[-1], rows), likeness
+            return self._verified(sample, recipe or known[-1], rows)
         # With preprocessing that we cannot follow, only all but perfect likeness names an image.
         certain = np.median(likeness) > IDENTICAL
-        return Match(sample, None, np.where(certain & (likeness > IDENTICAL), rows, -1)), likeness
+        return Match(sample, None, np.where(certain & (likeness > IDENTICAL), rows, -1))
 
     def _verified(self, sample: Sample, recipe: Recipe, rows: np.ndarray) -> Match:
         same = errors(recipe.apply(self._served.images, rows), sample.inputs) < SAME

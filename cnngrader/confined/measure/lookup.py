@@ -50,7 +50,10 @@ class Library:
     def __init__(self, served: Served) -> None:
         self.served = served
         thumbnails = served.images.thumbnails
-        self.chunks = np.array_split(thumbnails, thumbnails[..., 0].size // CHUNK + 1)
+        self.chunks = np.array_split(
+            thumbnails, min(thumbnails[..., 0].size // CHUNK + 1, len(thumbnails))
+        )
+        self._middles: dict[tuple[float, bool], Index] = {}
 
     @cached_property
     def whole(self) -> Index:
@@ -63,6 +66,31 @@ class Library:
             for row in range(len(images))
         )
 
+    def middles(self, share: float, keeps_proportions: bool) -> Index:
+        """Of that share of each side. With `keeps_proportions`, of a square in the shorter one."""
+        images = self.served.images
+
+        def middle(row: int) -> np.ndarray:
+            height, width = images.size_of(row) if keeps_proportions else (1, 1)
+            tall, wide = (
+                share * min(height, width) / own * stored
+                for own, stored in zip((height, width), images.size, strict=True)
+            )
+            # From each pixel of the result to its place in the thumbnail.
+            warp = [
+                [wide / SIDE, 0, (images.size[1] - wide + wide / SIDE - 1) / 2],
+                [0, tall / SIDE, (images.size[0] - tall + tall / SIDE - 1) / 2],
+            ]
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            cut = cv2.warpAffine(images.thumbnails[row], np.array(warp), (SIDE, SIDE), flags=flags)
+            return cut.reshape(SIDE, SIDE, -1)
+
+        if (share, keeps_proportions) not in self._middles:
+            chunks = np.array_split(np.arange(len(images)), len(self.chunks))
+            index = Index(np.stack(list(map(middle, rows))) for rows in chunks)
+            self._middles[share, keeps_proportions] = index
+        return self._middles[share, keeps_proportions]
+
     def through(self, recipe: Recipe) -> Index:
         """For a recipe that scales pixel by pixel, they must be of the size that it expects."""
         return Index(recipe.scale(as_rgb(chunk).astype("float32")) for chunk in self.chunks)
@@ -70,7 +98,7 @@ class Library:
     def are_variants(self, images: np.ndarray, recipe: Recipe) -> bool:
         """Whether images are turned, shifted or noisy copies of served ones, rather than new."""
         lost_colour = images.shape[3] != 3 and not self.served.images.is_grey
-        if recipe.per_image or recipe.pad or lost_colour or recipe.mix is None:
+        if recipe.per_image or recipe.pad or recipe.margin or lost_colour or recipe.mix is None:
             return True  # they cannot be brought back to pixels, so they get the benefit of doubt
         tried = shrink((images[:24] - recipe.offset) / recipe.gain) @ np.linalg.pinv(recipe.mix)
         found = 0

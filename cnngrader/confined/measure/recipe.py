@@ -1,7 +1,7 @@
 """A student's preprocessing, worked out from pairs of served images and what the model was fed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +17,7 @@ from cnngrader.records.evidence import Preprocessing
 SAME = 0.08
 UNMIXED = 0.85  # of a channel comes from one colour, unless the colours were mixed
 RICHER_BY = 3  # a recipe with more terms must miss this many times less, or it only fits noise
+WIDEST_MARGIN = 0.4  # of the size: 299 pixels cut to 224 are a third more
 Rows = Sequence[int] | np.ndarray
 Resize = Callable[[np.ndarray, tuple[int, int]], np.ndarray]  # takes width, then height
 
@@ -53,6 +54,18 @@ def resize(image: np.ndarray, height: int, width: int, method: str, *, crop: boo
     return METHODS[method](image, (width, height))
 
 
+def resize_and_trim(image: np.ndarray, recipe: "Recipe") -> np.ndarray:
+    """As torchvision's `Resize` and then `CenterCrop` do, with their rounding."""
+    height, width = recipe.size
+    assert recipe.margin is not None
+    tall, wide = height + recipe.margin, width + recipe.margin
+    if recipe.crop:  # the proportions are kept, and the shorter side has the margin
+        short, (rows, columns) = max(tall, wide), image.shape[:2]
+        tall, wide = (int(short * side / min(rows, columns)) for side in (rows, columns))
+    top, left = round((tall - height) / 2), round((wide - width) / 2)
+    return resize(image, tall, wide, recipe.method, crop=False)[top:, left:][:height, :width]
+
+
 @dataclass(frozen=True)
 class Recipe:
     """Resize or pad, then `(pixels @ mix) * gain + offset`. The last two may differ by pixel."""
@@ -61,6 +74,8 @@ class Recipe:
     size: tuple[int, int]
     method: str = "bilinear"
     crop: bool = False
+    margin: int | None = None  # it is resized to this many pixels more, and its middle is taken
+    planar: bool = False  # it is flattened one colour after another, as PyTorch does
     pad: bool = False  # a black border, and no resizing, brings an array set's images to `size`
     per_image: bool = False  # each image is first standardized by itself
     mix: np.ndarray | None = None
@@ -68,7 +83,8 @@ class Recipe:
     offset: np.ndarray | float = 0.0
 
     def apply(self, images: ImageSet, rows: Rows) -> np.ndarray:
-        return self.scale(self.resized(images, rows)).reshape(-1, *self.shape)
+        scaled = self.scale(self.resized(images, rows))
+        return (np.moveaxis(scaled, 3, 1) if self.planar else scaled).reshape(-1, *self.shape)
 
     def resized(self, images: ImageSet, rows: Rows) -> np.ndarray:
         if self.pad or self.keeps_size(images):
@@ -77,16 +93,18 @@ class Recipe:
             return (
                 np.pad(pixels, [(0, 0), (top, top), (left, left), (0, 0)]) if self.pad else pixels
             )
+        if self.margin is not None:
+            return np.stack([resize_and_trim(images.image(row), self) for row in rows])
         return np.stack(
             [resize(images.image(row), *self.size, self.method, crop=self.crop) for row in rows]
         )
 
     @property
     def reframes(self) -> bool:
-        return self.crop or self.pad
+        return self.crop or self.pad or bool(self.margin)
 
     def keeps_size(self, images: ImageSet) -> bool:
-        return not images.files and self.size == images.size
+        return not images.files and self.size == images.size and not self.margin
 
     def scale(self, pixels: np.ndarray) -> np.ndarray:
         if self.per_image:
@@ -100,13 +118,13 @@ class Recipe:
         return replace(self, gain=self.gain * gain, offset=self.offset * gain + offset)
 
     def save(self, path: Path) -> None:
-        np.savez(path, **{field.name: getattr(self, field.name) for field in fields(self)})
+        np.savez(path, **{name: value for name, value in vars(self).items() if value is not None})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as saved:
             arrays = {name: saved[name] for name in ("mix", "gain", "offset")}
-            plain = {name: saved[name].item() for name in ("method", "crop", "pad", "per_image")}
+            plain = {name: saved[name].item() for name in saved.keys() - {*arrays, "shape", "size"}}
             return cls(tuple(saved["shape"]), tuple(saved["size"].tolist()), **plain, **arrays)
 
     def channel_means(self) -> np.ndarray:
@@ -127,7 +145,7 @@ class Recipe:
         mixed = bool(shares.mean() < UNMIXED) and not images.is_grey
         size = f"{self.size[0]}x{self.size[1]}"
         steps = {
-            "cropped": self.crop,
+            "cropped": self.crop or self.margin,
             f"padded to {size}": self.pad,
             f"resized to {size} ({self.method})": not (self.pad or self.keeps_size(images)),
             "colours mixed" if self._channels == 3 else "turned grey": mixed,
@@ -162,12 +180,16 @@ class Recipe:
         return np.asarray(mix * np.atleast_1d(self.gain)[..., None, :])
 
 
-def as_images(inputs: np.ndarray, size: tuple[int, int] = (SIDE, SIDE)) -> np.ndarray | None:
+def as_images(
+    inputs: np.ndarray, size: tuple[int, int] = (SIDE, SIDE), *, planar: bool = False
+) -> np.ndarray | None:
     """Inputs as (count, height, width, channels), or None if they are not pictures.
 
     Flattened ones are taken to be of `size`.
     """
     if inputs.ndim == 2 and inputs.shape[1] / (size[0] * size[1]) in (1, 3):
+        if planar:
+            return np.moveaxis(inputs.reshape(len(inputs), -1, *size), 1, 3)
         return inputs.reshape(len(inputs), *size, -1)
     images = inputs[..., None] if inputs.ndim == 3 else inputs
     return (
@@ -184,14 +206,29 @@ def errors(expected: np.ndarray, fed: np.ndarray) -> np.ndarray:
     return np.asarray(distance / (fed.std(axis=1).mean() + 1e-12))
 
 
-def infer(
-    inputs: np.ndarray, served: ImageSet, rows: np.ndarray, *, crop: bool = False, pad: bool = False
-) -> Recipe | None:
-    """The recipe that turns `served[rows]` into `inputs`. Some of the pairs may be wrong."""
-    fed = as_images(inputs, served.size)
+def best_margin(base: Recipe, fed: np.ndarray, served: ImageSet, rows: np.ndarray) -> int:
+    """The one that lines these few images up best, whatever was then done to their colours."""
+
+    def detail(images: np.ndarray) -> np.ndarray:
+        grey = images.mean(axis=3).reshape(len(images), -1)
+        grey = grey - grey.mean(axis=1, keepdims=True)
+        return np.asarray(grey / (np.linalg.norm(grey, axis=1, keepdims=True) + 1e-12))
+
+    theirs = detail(fed)
+
+    def likeness(margin: int) -> float:
+        ours = replace(base, margin=margin, method="smoothed bilinear").resized(served, rows)
+        return float(np.sum(detail(ours) * theirs))
+
+    return max(range(int(WIDEST_MARGIN * min(base.size)) + 1), key=likeness)
+
+
+def infer(base: Recipe, inputs: np.ndarray, served: ImageSet, rows: np.ndarray) -> Recipe | None:
+    """What turns `served[rows]` into `inputs`, framed as `base` says. Some pairs may be wrong."""
+    fed = as_images(inputs, served.size, planar=base.planar)
     assert fed is not None
-    base = Recipe(inputs.shape[1:], fed.shape[1:3], crop=crop, pad=pad)
-    native = pad or base.keeps_size(served)
+    planar, base = base.planar, replace(base, planar=False)  # to compare it with pictures
+    native = base.pad or base.keeps_size(served)
 
     def miss(recipe: Recipe) -> float:
         return float(np.quantile(errors(recipe.apply(served, rows[:24]), fed[:24]), 0.5))
@@ -218,7 +255,7 @@ def infer(
         best = min(
             [best, *others], key=lambda recipe: miss(recipe) * (1 if recipe is best else RICHER_BY)
         )
-    return best if miss(best) < SAME else None
+    return replace(best, planar=planar) if miss(best) < SAME else None
 
 
 def _fit_colours(recipe: Recipe, served: ImageSet, rows: np.ndarray, fed: np.ndarray) -> Recipe:
