@@ -20,6 +20,7 @@ from cnngrader.classroom.work import WorkStore
 from cnngrader.common.errors import UserError
 from cnngrader.common.logs import keep_log
 from cnngrader.grading import blame
+from cnngrader.grading.illustrations import illustrate
 from cnngrader.grading.score import score, unreadable
 from cnngrader.records.result import Result
 from cnngrader.sandbox.config import RunConfig
@@ -113,6 +114,7 @@ class Batch:
         if not _must_retry(run):
             try:
                 result = score(self._assignment, run.evidence_for(submission), id)
+                illustrate(result, self._assignment, self._work.pasted(attempt))
                 result.review += [UNTOUCHED] * self._similarity.is_untouched(submission)
                 self._keep(attempt, key, result)
                 return

@@ -1,16 +1,11 @@
 """A copy of everything that was handed in, so that any attempt can be shown and graded again."""
 
-import base64
-import hashlib
 import io
 import json
-import re
 import zipfile
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
-from urllib.parse import unquote
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -19,10 +14,8 @@ from cnngrader.classroom.runs import text_digest
 from cnngrader.common.files import write_atomically
 from cnngrader.records.evidence import Cell
 from cnngrader.submissions.names import digest, is_module
+from cnngrader.submissions.pictures import Pasted, pasted_in
 from cnngrader.submissions.reader import Submission
-
-PICTURE = "picture:"  # then its digest, as the address of a pasted picture in Markdown
-_DATA_ADDRESS = re.compile(r"data:image/[\w+]+;base64,([\w+/=]+)")
 
 
 class _Contents(BaseModel):
@@ -39,8 +32,7 @@ class WorkStore:
         self._folder = folder
 
     def put(self, submission: Submission) -> str:
-        pictures: dict[str, bytes] = {}
-        illustrated = _illustrated(submission, pictures)
+        illustrated, pictures = pasted_in(submission)
         kinds = [cell.kind for cell in submission.cells]
         name = text_digest(submission) + digest(repr([kinds, illustrated]), 8)
         if not self.has(name):
@@ -83,6 +75,12 @@ class WorkStore:
             contents.cells[at].source = source
         return contents.cells if contents.illustrated else None
 
+    def pasted(self, attempt: Attempt) -> Pasted:
+        with self._open(attempt) as archive:
+            names = [name for name in archive.namelist() if name.startswith("pictures/")]
+            pictures = {name.removeprefix("pictures/"): archive.read(name) for name in names}
+            return Pasted(_read_contents(archive).illustrated if names else {}, pictures)
+
     def picture(self, attempt: Attempt, id: str) -> bytes | None:
         with suppress(OSError, KeyError, zipfile.BadZipFile), self._open(attempt) as archive:
             return archive.read(f"pictures/{id}")
@@ -94,40 +92,3 @@ class WorkStore:
 
 def _read_contents(archive: zipfile.ZipFile) -> _Contents:
     return _Contents.model_validate(json.loads(archive.read("work.json")))
-
-
-def _illustrated(submission: Submission, pictures: dict[str, bytes]) -> dict[int, str]:
-    """Colab pastes a picture into the prose itself, and Jupyter attaches it to the cell."""
-
-    def address(encoded: str) -> str:
-        content = b""
-        with suppress(ValueError):
-            content = base64.b64decode(encoded)
-        pictures[id := hashlib.sha256(content).hexdigest()[:16]] = content
-        return PICTURE + id
-
-    if not re.search(rb'data:image|"attachments"', submission.original):
-        return {}
-    found = {}
-    # The reader lets a notebook have any shape in the parts that it does not need.
-    with suppress(AttributeError, KeyError, TypeError, ValueError):
-        stored = json.loads(submission.original, strict=False)["cells"]
-        cells = [cell for cell in stored if cell["cell_type"] != "raw"]
-        for at, (cell, read) in enumerate(zip(cells, submission.cells, strict=True)):
-            if read.kind == "markdown":
-                plain = "".join(cell["source"])
-                source = _DATA_ADDRESS.sub(lambda match: address(match[1]), plain)
-                source = _with_attachments(source, cell.get("attachments") or {}, address)
-                if source != plain:
-                    found[at] = source
-    return found
-
-
-def _with_attachments(
-    source: str, attachments: dict[str, Any], address: Callable[[str], str]
-) -> str:
-    def attached(match: re.Match[str]) -> str:
-        formats = attachments.get(match[1]) or attachments.get(unquote(match[1]))
-        return address("".join(next(iter(formats.values())))) if formats else match[0]
-
-    return re.sub(r"""attachment:([^\n)"'>]{1,300}?)(?=\s*[)"'>])""", attached, source)

@@ -14,6 +14,7 @@ from cnngrader.authoring.loader import load_assignment
 from cnngrader.common.errors import UserError
 from cnngrader.common.text import log_safe
 from cnngrader.grading import blame
+from cnngrader.grading.illustrations import illustrate
 from cnngrader.grading.score import for_student, reopened, score, unreadable, with_criteria
 from cnngrader.pipeline import collect, read
 from cnngrader.records.evidence import Evidence, Mode
@@ -24,6 +25,7 @@ from cnngrader.sandbox.access import why_cannot_confine
 from cnngrader.sandbox.config import RunConfig, prepare
 from cnngrader.sandbox.fork_servers import ForkServers
 from cnngrader.submissions.files import Unreadable
+from cnngrader.submissions.pictures import pasted_in
 
 JOB_FILE = "order.json"
 HOME = "home"  # in a bundle, what is copied to CNNGRADER_HOME
@@ -101,7 +103,7 @@ def _grade(
         )
         config = _fitted_to_deadline(asked, deadline)
         evidence = collect(submission, config, fork_servers, on_progress=progress)
-    result = score(assignment, evidence, ID)
+    result = illustrate(score(assignment, evidence, ID), assignment, pasted_in(submission))
     if blame.was_killed(evidence):
         return _reopened(result, "The platform ended the run, most likely for want of memory.")
     if config.limits != asked.limits and blame.ran_out_of_time(evidence):

@@ -9,6 +9,7 @@ from cnngrader.records.evidence import Cell, Curve, Mistake, Mode, Network, Pict
 Status = Literal["passed", "partial", "failed", "blocked", "ungraded"]
 # "quick" and "manual" were asked for. "review" waits for a person. "grader" is our own trouble.
 Reason = Literal["quick", "manual", "review", "grader"]
+PICTURE = "picture:"  # then its digest, as the address of a pasted picture in Markdown
 
 
 class CriterionResult(BaseModel):
@@ -87,6 +88,8 @@ class Exhibits(BaseModel):
     quality: Quality | None = None
     augmentation: list[Picture] = []
     cells: list[Cell] = []
+    pictures: dict[str, str] = {}  # those pasted into the cells, by digest, as `data:` addresses
+    answers: dict[str, str] = {}  # the written answers that have any, by criterion
 
 
 class Result(BaseModel):

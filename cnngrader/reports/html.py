@@ -13,7 +13,7 @@ from cnngrader.common import phrases
 from cnngrader.common.places import home
 from cnngrader.common.text import abridged, printable, split_code
 from cnngrader.records.result import Result
-from cnngrader.reports import confusion, curves, network, notebook, predictions, wording
+from cnngrader.reports import confusion, curves, network, notebook, predictions, prose, wording
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -29,6 +29,7 @@ def render_html(result: Result) -> str:
         matrix=confusion.rows(exhibits),
         confusion=confusion,
         notebook=notebook,
+        markdown=prose.report_prose(exhibits.pictures),
         predictions=predictions,
     )
 

@@ -30,7 +30,7 @@ def _section(title: str, blocks: Iterable[str]) -> list[str]:
 
 
 def _facts(pairs: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"- **{label}:** {safe(text)}" for label, text in pairs if text)
+    return "\n".join(f"- **{safe(label)}:** {safe(text)}" for label, text in pairs if text)
 
 
 def _summary(result: Result) -> Iterator[str]:

@@ -24,14 +24,12 @@ _EMBEDDED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{100,}")
 _BLANK_LINES = re.compile(r"^[^\S\n]+$", re.MULTILINE)
 
 
-def cells_html(
-    cells: list[Cell], prose: Callable[[str], Markup] | None = None
-) -> Iterator[tuple[Cell, Markup]]:
+def cells_html(cells: list[Cell], prose: Callable[[str], Markup]) -> Iterator[tuple[Cell, Markup]]:
     budget = MAX_PARSED_NOTEBOOK
     for cell in cells:
         source = _EMBEDDED_FILE.sub("\N{HORIZONTAL ELLIPSIS}", cell.source)
         budget -= min(len(source), MAX_PARSED_CELL)
-        html = code_html if cell.kind == "code" else prose or _report_prose
+        html = code_html if cell.kind == "code" else prose
         yield cell, html(source) if budget >= 0 else _plain(source)
 
 
@@ -60,9 +58,6 @@ def markdown_parser() -> MarkdownIt:
     return parser.disable(["link", "image", "autolink", "reference"])
 
 
-_report_parser = cache(markdown_parser)
-
-
 def _plain(source: str) -> Markup:
     return Markup('<pre class="code">{}</pre>').format(abridged(source, 2_000, 100_000))
 
@@ -76,11 +71,6 @@ def _highlighted(source: str) -> Markup:
         text = escape("".join(text for _, text in run))
         pieces.append(f'<span class="{style}">{text}</span>' if style else text)
     return Markup("".join(pieces))
-
-
-@lru_cache(maxsize=512)
-def _report_prose(source: str) -> Markup:
-    return markdown_html(source, _report_parser(), {})
 
 
 @cache

@@ -88,7 +88,7 @@ def accuracies(result: Result) -> list[tuple[str, str]]:
     for name, value in result.metrics.others.items():
         title = "pixel accuracy" if name == "accuracy" else metric_title(name)
         figures.append(
-            (f"{title[0].upper()}{title[1:]} on unseen images", metric_text(name, value))
+            (f"{title[:1].upper()}{title[1:]} on unseen images", metric_text(name, value))
         )
     return figures
 

@@ -27,11 +27,14 @@ class Browser:
     def __init__(self, driver):
         self.driver = driver
 
-    def open(self, path, *, width=DESKTOP, dark=False, media="screen"):
+    def resize(self, width):
         self.driver.execute_cdp_cmd(
             "Emulation.setDeviceMetricsOverride",
             {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False},
         )
+
+    def open(self, path, *, width=DESKTOP, dark=False, media="screen"):
+        self.resize(width)
         self.driver.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
         self.driver.execute_cdp_cmd(

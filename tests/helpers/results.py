@@ -250,6 +250,8 @@ def saturated(value, text):
         fields = type(value).model_fields.items()
         free = {name for name, field in fields if "Literal" not in str(field.annotation)}
         free -= {"history", "png"}  # keyed by Keras' names, and validated as base64
+        if isinstance(value, Metrics):  # an instructor names one, but its value is a number
+            return value.model_copy(update={"others": {text: 1.0}})
         return value.model_copy(update={n: saturated(getattr(value, n), text) for n in free})
     if isinstance(value, list):
         return [saturated(each, text) for each in value]

@@ -1,10 +1,19 @@
 """The HTML report in a real browser."""
 
+import base64
+import io
 import re
 
+import nbformat
 import pytest
+from nbformat import v4
+from PIL import Image
 
+from cnngrader.grading.illustrations import illustrate
 from cnngrader.reports.html import render_html
+from cnngrader.submissions.pictures import pasted_in
+from cnngrader.submissions.reader import read_submission
+from tests.grading import records
 from tests.helpers.browser import PHONE, chromium
 from tests.helpers.results import SAMPLES, graded, quick, saturated
 
@@ -56,6 +65,48 @@ def test_a_phone_needs_no_sideways_scroll_and_no_network(browser, show, name):
         show(result, width=PHONE)
         assert browser.sideways_scroll() == 0
         assert browser.requests() == []
+
+
+WIDTHS = [*range(320, 500, 10), *range(500, 1001, 50)]
+# The words that a line break runs through, among those short enough to fit on any screen.
+BROKEN_WORDS = """(() => {
+    const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+    const broken = [], range = document.createRange();
+    for (let text; text = texts.nextNode(); ) {
+        if (text.parentElement.closest("pre, code, svg, .matrix")) continue;
+        for (const word of text.data.matchAll(/(?<!\\S)[A-Za-z0-9.%]{2,12}(?!\\S)/g)) {
+            range.setStart(text, word.index);
+            range.setEnd(text, word.index + word[0].length);
+            if (range.getClientRects().length > 1) broken.push(word[0]);
+        }
+    }
+    return broken;
+})()"""
+
+
+@pytest.mark.parametrize("name", ["graded", "quick"])
+def test_no_width_breaks_a_word_or_needs_sideways_scroll(browser, show, name):
+    result = SAMPLES[name]()
+    result.metrics.others = {"macro-f1": 0.912}
+    show(result)
+    for width in WIDTHS:
+        browser.resize(width)
+        assert (width, browser.evaluate(BROKEN_WORDS), browser.sideways_scroll()) == (width, [], 0)
+
+
+def test_a_written_answer_shows_its_maths_and_pasted_pictures(browser, show, tmp_path):
+    Image.new("RGB", (9, 7)).save(picture := io.BytesIO(), "PNG")
+    encoded = base64.b64encode(picture.getvalue()).decode()
+    answer = f"## Conclusion\nIt is $x^2$. ![](data:image/png;base64,{encoded}) ![](attachment:a)"
+    cell = v4.new_markdown_cell(answer, attachments={"a": {"image/png": encoded}})
+    nbformat.write(v4.new_notebook(cells=[cell, v4.new_code_cell("1")]), tmp_path / "ada.ipynb")
+    submission = read_submission(tmp_path / "ada.ipynb")
+    assignment = records.rubric(tmp_path, 'written heading = "Conclusion"')
+    result = records.result(records.trained(records.fit(), cells=submission.cells), assignment)
+    show(illustrate(result, assignment, pasted_in(submission)))
+    widths = "[...document.querySelectorAll('blockquote img')].map(i => i.naturalWidth)"
+    assert (browser.evaluate(widths), browser.count("blockquote msup")) == ([9, 9], 1)
+    assert browser.count("#notebook img") == 2
 
 
 def test_chart_labels_keep_their_size_on_a_phone(browser, show):

@@ -12,6 +12,7 @@ from cnngrader.records.result import Curves, Exhibits
 from cnngrader.reports import confusion, curves, notebook
 from cnngrader.reports.html import render_html
 from cnngrader.reports.network import MAX_ROWS, rows
+from cnngrader.reports.prose import prose_html
 from tests.helpers.results import bare, extreme, graded, history, layer, network
 
 
@@ -25,7 +26,7 @@ def positions(line):
 
 def markdown_html(*sources):
     cells = [Cell(kind="markdown", source=source) for source in sources]
-    return [html for _, html in notebook.cells_html(cells)]
+    return [html for _, html in notebook.cells_html(cells, prose_html)]
 
 
 def dense(count, **fields):
@@ -134,7 +135,7 @@ def test_a_long_output_keeps_its_start_and_end():
 def test_an_image_pasted_into_markdown_is_not_spelt_out():
     [html] = markdown_html(f"**My plot** ![](data:image/png;base64,{'A' * 100_000})")
     assert "<strong>My plot</strong>" in html
-    assert len(html) < 100
+    assert "AAA" not in html
 
 
 def test_epochs_without_validation_are_not_called_nan():

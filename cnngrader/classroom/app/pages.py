@@ -12,7 +12,6 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from cnngrader.classroom import manual, marking
-from cnngrader.classroom.app.prose import prose_html
 from cnngrader.classroom.app.site import View, paged
 from cnngrader.classroom.course import Line
 from cnngrader.classroom.grades import Row
@@ -34,6 +33,7 @@ from cnngrader.grading.score import for_student
 from cnngrader.grading.topics.written import answer_under
 from cnngrader.reports import confusion, curves
 from cnngrader.reports.html import render_html
+from cnngrader.reports.prose import prose_html
 
 pages = Blueprint("pages", __name__)
 ROWS_ON_A_PAGE = 100

@@ -9,6 +9,8 @@ from pydantic import Field
 from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.registry import Verdict, check
 from cnngrader.grading.work import Work
+from cnngrader.records.evidence import Cell
+from cnngrader.records.rubric import Assignment
 from cnngrader.submissions.cells import notebook_blocks
 from cnngrader.submissions.script import Block
 
@@ -26,13 +28,7 @@ class _Line(NamedTuple):
 @check
 def written(work: Work, *, heading: Annotated[str, Field(pattern=r"[^\W\d_]")]) -> Verdict:
     """Show the instructor what the student wrote under a Markdown heading."""
-    starter = work.assignment.starter
-    text = answer_under(
-        heading,
-        [(cell.kind, cell.source) for cell in work.evidence.cells],
-        notebook_blocks(starter.read_bytes(), str(starter)) if starter else [],
-    )
-    if text:
+    if text := answer_in(work.evidence.cells, heading, work.assignment):
         raise Ungraded("manual", "A person will mark your written answer.", written_answer=text)
     # It may be somewhere else in the notebook, so this is no zero.
     raise Ungraded(
@@ -40,6 +36,15 @@ def written(work: Work, *, heading: Annotated[str, Field(pattern=r"[^\W\d_]")]) 
         f"We found no answer of yours under “{heading}”. A person will look for it.",
         f"Write your answer in a Markdown cell, under the heading `## {heading}`.",
         written_answer="",
+    )
+
+
+def answer_in(cells: list[Cell], heading: str, assignment: Assignment) -> str:
+    starter = assignment.starter
+    return answer_under(
+        heading,
+        [(cell.kind, cell.source) for cell in cells],
+        notebook_blocks(starter.read_bytes(), str(starter)) if starter else [],
     )
 
 

@@ -1,8 +1,8 @@
-"""A student's Markdown as a marker needs it, with maths and pasted pictures. It stays inert."""
+"""A student's Markdown, with maths and pasted pictures. It stays inert."""
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from html import unescape
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -14,10 +14,11 @@ from markupsafe import Markup, escape
 from mdit_py_plugins.amsmath import amsmath_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
-from cnngrader.classroom.work import PICTURE
+from cnngrader.records.result import PICTURE
 from cnngrader.reports.notebook import markdown_html, markdown_parser
 
 MAX_FORMULA = 2_000
+MAX_EMBEDDED = 12 * 2**20  # characters of pictures in one report
 _TAGS = {
     *("math", "mrow", "mi", "mn", "mo", "mtext", "mspace", "mfrac", "msqrt", "mroot", "mstyle"),
     *("msub", "msup", "msubsup", "munder", "mover", "munderover", "mtable", "mtr", "mtd"),
@@ -33,9 +34,25 @@ _IMAGE_TAG = re.compile(rf"""<img\s[^<>]{{0,500}}?({PICTURE}\w+)[^<>]{{0,500}}>"
 _PICTURE = re.compile(rf"{PICTURE}([0-9a-f]{{16}})")
 
 
-def prose_html(source: str, picture: Callable[[str], str] | None = None) -> Markup:
+def prose_html(source: str, picture: Callable[[str], str | None] | None = None) -> Markup:
     """`picture` gives the address of a pasted picture from its digest."""
     return markdown_html(_IMAGE_TAG.sub(r"![](\1)", source), _parser(), {"picture": picture})
+
+
+def report_prose(pictures: dict[str, str]) -> Callable[[str], Markup]:
+    """For one page, which holds each picture's bytes as often as it shows it."""
+    room = MAX_EMBEDDED
+
+    def embedded(digest: str) -> str | None:
+        nonlocal room
+        room -= len(pictures.get(digest, ""))
+        return pictures.get(digest) if room >= 0 else None
+
+    return lambda source: prose_html(source, embedded) if PICTURE in source else _shared(source)
+
+
+# A class's notebooks share most of their starter's cells.
+_shared = lru_cache(maxsize=512)(prose_html)
 
 
 @cache
@@ -52,10 +69,10 @@ def _parser() -> MarkdownIt:
 
 def _image(_: Any, tokens: Sequence[Token], at: int, options: Any, env: dict[str, Any]) -> str:
     address, text = str(tokens[at].attrGet("src")), tokens[at].content
-    if (found := _PICTURE.fullmatch(address)) and env["picture"]:
-        return str(
-            Markup('<img src="{}" alt="{}">').format(env["picture"](found[1]), text or "A picture")
-        )
+    if found := _PICTURE.fullmatch(address):
+        if source := env["picture"] and env["picture"](found[1]):
+            return str(Markup('<img src="{}" alt="{}">').format(source, text or "A picture"))
+        return '<span class="tag">a picture that cannot be shown here</span>'
     missing = '<span class="tag">a picture that is not in the notebook: {}</span>'
     return str(Markup(missing).format((address or text)[:200]))
 
@@ -65,7 +82,7 @@ def _formula(_: Any, tokens: Sequence[Token], at: int, options: Any, env: Any) -
     try:
         if len(source) <= MAX_FORMULA and not _MACRO.search(source):
             return _mathml(convert_to_element(source.strip(), display=display))
-    except Exception:  # the converter raises many kinds, and the marker can still read the source
+    except Exception:  # the converter raises many kinds, and one can still read the source
         pass
     return f"<code>{escape(source)}</code>"
 
