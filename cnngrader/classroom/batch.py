@@ -85,8 +85,8 @@ class Batch:
         run = self._runs.get(key)
         if not (run and run.covers(self._wanted)):
             return None
-        is_reusable = _must_retry(run) or blame.is_reusable(run.evidence, self._assignment)
-        return run if is_reusable else None
+        is_reusable = all(blame.is_reusable(each, self._assignment) for each in run.evidence.runs)
+        return run if is_reusable or _must_retry(run) else None
 
     def _jobs(self, keys: dict[str, None]) -> Iterator[tuple[str, Submission]]:
         for key in list(keys):
@@ -107,7 +107,8 @@ class Batch:
 
     def _queue_retry(self, key: str, run: Run, if_stuck: Stage) -> None:
         if _must_retry(run):
-            self._queues[if_stuck if blame.is_stuck(run.evidence) else "alone"][key] = None
+            is_stuck = all(map(blame.is_stuck, run.evidence.runs))
+            self._queues[if_stuck if is_stuck else "alone"][key] = None
 
     def _score(self, attempt: Attempt, submission: Submission, key: str, run: Run) -> None:
         id, problem = submission.id, WAITING
@@ -137,7 +138,7 @@ class Batch:
 
 
 def _must_retry(run: Run) -> bool:
-    return run.shared and blame.may_do_better_alone(run.evidence)
+    return run.shared and any(map(blame.may_do_better_alone, run.evidence.runs))
 
 
 def our_fault(error: Exception) -> str:

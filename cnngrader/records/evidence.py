@@ -57,6 +57,7 @@ class Cell(Record):
     source: str
     number: Count | None = None  # None for markdown
     outputs: list[Output] = []  # always fresh, never the stored ones
+    notebook: str | None = None  # which of those that the assignment expects, if it has several
 
 
 HaltKind = Literal["time", "memory", "disk", "processes", "crash", "killed"]  # by the system
@@ -633,6 +634,13 @@ class Evidence(Observations):
     examiner_halts: list[Halt] = []
     submitted: Examination | None = None  # of the saved model, in submitted-model mode
     trouble: str | None = None  # the grader's own failure; nothing else here can be relied on
+    # Of each notebook, where the assignment has several. Their cells are in `cells` here.
+    parts: dict[str, "Evidence"] = {}
+
+    @property
+    def runs(self) -> list["Evidence"]:
+        """One for each notebook."""
+        return list(self.parts.values()) or [self]
 
     @property
     def joined_logs(self) -> str:
