@@ -1,30 +1,35 @@
-"""What watching a hand-written loop costs: seconds inside the loop, plain and under the grader.
+"""What watching a hand-written loop costs: CPU time inside the loop, plain and under the grader.
 
     python benchmarks/watching.py [torch] [keras]
 
-It needs CIFAR-10 (`cnngrader data fetch cifar10`). Each loop trains two convolutions for two epochs
-on 6,400 images. Plain and watched runs take turns, and the fastest of each is reported.
+It needs CIFAR-10 (`cnngrader data fetch cifar10`). Each loop trains two convolutions for ten epochs
+on 6,400 images. A plain and a watched run share one core at the same time, so that both meet the
+same disturbances, and their CPU time is compared. It reports the median pair.
 """
 
 import json
+import os
 import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cnngrader.sandbox.environment import FIXED, THREAD_CAPS
+
 ROUNDS = 3
-RUBRIC = 'extends = "overfitting"\ngpu = false\nframeworks = ["{}"]\nlimits.threads = 2\n'
+RUBRIC = 'extends = "overfitting"\ngpu = false\nframeworks = ["{}"]\nlimits.threads = 1\n'
 SCRIPT = """
 import time, cnngrader
 (x, y), (x_test, y_test) = cnngrader.datasets.load("cifar10")
 x, y, x_test = x[:6400] / 255, y[:6400, 0].astype("int64"), x_test / 255
 {build}
-started = time.perf_counter()
-for epoch in range(2):
+started = time.process_time()
+for epoch in range(10):
     for images, labels in batches:
         step(images, labels)
-seconds = time.perf_counter() - started
+seconds = time.process_time() - started
 print(f"[{{seconds:.3f}} s, {{(predict(x_test).argmax(1) == y_test[:, 0]).mean():.4f}}]")
 """
 BUILD = {
@@ -32,7 +37,7 @@ BUILD = {
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
-torch.set_num_threads(2)
+torch.set_num_threads(1)
 tensor = lambda images: torch.tensor(images).float().permute(0, 3, 1, 2).contiguous()
 batches = DataLoader(TensorDataset(tensor(x), torch.tensor(y)), 64, shuffle=True)
 block = lambda a, b: [nn.Conv2d(a, b, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
@@ -65,29 +70,37 @@ predict = lambda images: model.predict(images, 250, verbose=0)
 PRINTED = re.compile(r"\[([\d.]+) s, ([\d.]+)\]")
 
 
-def run(folder: Path, *arguments: str) -> str:
-    command = [sys.executable, *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+def start(folder: Path, *arguments: str) -> subprocess.Popen[str]:
+    # The grader's own settings make training faster, which must not hide what watching costs.
+    variables = os.environ | FIXED | dict.fromkeys(THREAD_CAPS, "1")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen(
+        [sys.executable, *arguments], cwd=folder, env=variables, text=True, **pipes
+    )
 
 
 def compare(framework: str, folder: Path) -> str:
     (folder / "task").mkdir()
     (folder / "task/assignment.toml").write_text(RUBRIC.format(framework))
     (folder / "ada.py").write_text(SCRIPT.format(build=BUILD[framework]))
-    plain, watched = [], []
+    pairs = []
     for _ in range(ROUNDS):
-        plain.append(float(PRINTED.findall(run(folder, "ada.py"))[-1][0]))
-        run(folder, "-m", "pytest", "--cnn-assignment=task", "--cnn-out=out", "ada.py")
+        unwatched = start(folder, "ada.py")
+        start(
+            folder, "-m", "pytest", "--cnn-assignment=task", "--cnn-out=out", "ada.py"
+        ).communicate()
+        plain = float(PRINTED.findall(unwatched.communicate()[0])[-1][0])
         seconds, own = PRINTED.findall((folder / "out/ada/report.html").read_text("utf-8"))[-1]
-        watched.append(float(seconds))
-        print(f"{framework}: {plain[-1]} s plain, {seconds} s watched", file=sys.stderr)
+        pairs.append((float(seconds) / plain - 1, plain, float(seconds)))
+        print(f"{framework}: {plain} s plain, {seconds} s watched", file=sys.stderr)
     sealed = json.loads((folder / "out/ada/result.json").read_bytes())["metrics"]["accuracy"]
-    cost = min(watched) / min(plain) - 1
-    times = f"{min(plain):.1f} s | {min(watched):.1f} s | {cost:+.1%}"
+    cost, plain, watched = statistics.median_low(pairs)
+    times = f"{plain:.1f} s | {watched:.1f} s | {cost:+.1%}"
     return f"| {framework} | {times} | {float(own):.1%} | {sealed:.1%} |"
 
 
 if __name__ == "__main__":
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
     print("| Loop | Plain | Watched | Cost | Own accuracy | Sealed accuracy |")
     for name in sys.argv[1:] or BUILD:
         with TemporaryDirectory() as temporary:

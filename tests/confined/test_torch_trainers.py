@@ -115,5 +115,6 @@ def test_training_is_followed_and_its_model_measured(graded, id):
 def test_a_trainer_is_cut_short_or_ended_by_the_time_limit(graded):
     (fit,) = without_errors(graded("endless", "quick")).evidence.fits
     assert (fit.ending, fit.epoch_steps, fit.epochs_asked) == ("quick", [3], 1000)
+    assert fit.validation is not None
     evidence, result = graded("endless", time_limit=20)
     assert (evidence.fits[0].ending, result.status) == ("time-limit", "graded")

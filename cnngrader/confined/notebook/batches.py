@@ -42,9 +42,26 @@ class Batch:
         if not labels.ndim or len(labels) != len(self.images):
             return
         self.labels = labels
-        if self.outputs is not None and len(self.outputs) == len(labels) and labels.ndim < 3:
-            scores = choices(self.outputs, "linear" if self.outputs.min() < 0 else "sigmoid")
-            self.figures["accuracy"] = float(np.mean(scores.argmax(axis=1) == _classes(labels)))
+
+    def measured(self) -> Figures:
+        scores, labels = self.outputs, self.labels
+        if (
+            scores is not None
+            and labels is not None
+            and len(scores) == len(labels)
+            and labels.ndim < 3
+        ):
+            if scores.ndim != 2 or scores.shape[1] == 1:
+                scores = choices(scores, "linear" if scores.min() < 0 else "sigmoid")
+            hits = np.count_nonzero(scores.argmax(axis=1) == _classes(labels))
+            self.figures["accuracy"] = hits / len(labels)
+        return len(self.images), self.figures
+
+    def marks(self, most: int | None = None) -> list[int]:
+        """What its images are known by. A quarter of their pixels is enough, and faster."""
+        return checksums(
+            self.images[:most, ::2, ::2] if self.images.ndim > 2 else self.images[:most]
+        )
 
     def cross_entropy(self, slope: np.ndarray) -> tuple[float, float] | None:
         """A loss's term and its factor, if its slope at the outputs is that of a cross-entropy."""
@@ -64,6 +81,8 @@ class Batch:
 
 
 def _classes(labels: np.ndarray) -> np.ndarray:
+    if labels.ndim == 1 and labels.dtype.kind in "iu":
+        return labels
     rows = np.nan_to_num(labels.reshape(len(labels), -1))
     return np.asarray(rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0].round(), int)
 
@@ -91,18 +110,13 @@ class Pass:
         self._sample.offer((batch.images, batch.labels, batch.weights))
         if batch.original is not None and _form(batch) == _form(self.first):
             self._originals.offer((batch.original, batch.labels))
-        self._is_plain &= batch.original is not None and np.array_equal(
-            batch.original, batch.images
-        )
+        self._is_plain = self._is_plain and _are_same(batch.original, batch.images)
         if len(self.marks) < MOST_COMPARED:
-            self.marks.update(checksums(batch.images))
+            self.marks.update(batch.marks())
 
     def add_later(self, batch: Batch) -> None:
         """From a later epoch, which may bring other images than the first did."""
-        if (
-            checksums(batch.images[:1])[0] in self.marks
-            or _form(batch)[:2] != _form(self.first)[:2]
-        ):
+        if batch.marks(1)[0] in self.marks or _form(batch)[:2] != _form(self.first)[:2]:
             return
         # A stream may be made anew for each epoch, but then it is as long as before.
         is_other = batch.stream is not None and length(batch.stream) not in self._lengths
@@ -182,6 +196,12 @@ def are_probabilities(scores: np.ndarray) -> bool:
         scores.shape[-1] == 1 or scores.ndim == 1 or np.allclose(scores.sum(-1), 1, atol=0.01)
     )
     return bool(is_whole and scores.min() >= 0 and scores.max() <= 1)
+
+
+def _are_same(one: np.ndarray | None, other: np.ndarray) -> bool:
+    if one is None:
+        return False
+    return one.__array_interface__ == other.__array_interface__ or np.array_equal(one, other)
 
 
 def _form(batch: Batch) -> list[object]:

@@ -15,7 +15,6 @@ import numpy as np
 
 from cnngrader.confined.measure.samples import (
     TRAINING_SAMPLE,
-    checksums,
 )
 from cnngrader.confined.notebook.batches import Batch, Figures, Pass, Scoring
 from cnngrader.confined.notebook.feeds import OTHER_SAMPLE
@@ -120,8 +119,8 @@ class LoopTraining(Training):
         else:
             self.first_pass.add_later(batch)
         if len(self._epoch_ends) == 1 and len(self._second_pass) < TRAINING_SAMPLE:
-            self._second_pass.update(checksums(batch.images))
-        self._figures.append((len(batch.images), batch.figures))
+            self._second_pass.update(batch.marks())
+        self._figures.append(batch.measured())
         record.training_mode |= batch.in_training_mode
         may_stop_early = bool(self.epoch_loop and self.epoch_loop.may_end_early)
         goes_on = self.step(self._per_epoch, 1 if may_stop_early else record.epochs_asked)
@@ -168,6 +167,7 @@ class LoopTraining(Training):
         # A scoring after the last step may be the final test. It is validation only if it lies
         # inside the epoch loop, and earlier epochs had one too, or there were no earlier epochs.
         is_only_epoch = record.epochs_asked == 1 or record.ending == "time-limit"
+        is_only_epoch |= bool(self.epoch_loop) and len(self._epoch_ends) < 2
         inside = [scoring for scoring in self.scorings if scoring.is_within_epoch]
         last = self._pick_validation(inside) if self._validation or is_only_epoch else None
         is_flat, ends = len(self._epoch_ends) < 2, self._epochs_found(first)
@@ -291,7 +291,7 @@ class LoopWatch:
         scoring = scorings[-1]
         scoring.images = scoring.images or Pass(batch, OTHER_SAMPLE)
         scoring.images.add(batch)
-        scoring.figures.append((len(batch.images), batch.figures))
+        scoring.figures.append(batch.measured())
         if training and training.is_stopping:
             training.images_since_cut += len(batch.images)
             batches = length(loop and loop.items) or length(batch.stream) or math.inf

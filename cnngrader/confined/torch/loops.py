@@ -154,7 +154,7 @@ class TorchLoopWatch:
             with self._journal.watching("a loss"):
                 last.loss, last.loss_values = _describe_loss(name, given, last.batch), value
                 last.batch.label(channels_last(given["target"]))
-                last.batch.figures["loss"] = float(value.detach().float().mean())
+                last.batch.figures["loss"] = float(channels_last(value).mean())
         return value
 
     def _backward(
@@ -165,12 +165,12 @@ class TorchLoopWatch:
             return backward(total, *args, **kwargs)
         self._last, slopes = None, []
         part = last.outputs if last.loss_values is None else last.loss_values
-        kernels = [each for each in kernels_of(last.model) if each.requires_grad]
+        is_known = id(last.model) in self._loops.trainings
         is_cleared = self._is_cleared(last.model)
         if part.requires_grad:
             part.register_hook(lambda slope: slopes.append(channels_last(slope)))
         outcome = backward(total, *args, **kwargs)
-        if kernels:
+        if is_known or any(each.requires_grad for each in kernels_of(last.model)):
             with self._journal.watching("a gradient"):
                 training = self._loops.training(last.model)
                 steps = self._steps.setdefault(training, _Steps(last.loss))
@@ -178,7 +178,7 @@ class TorchLoopWatch:
                 steps.cleared[is_cleared] += steps.is_updated
                 steps.is_updated = False
                 parts = [channels_last(part), slopes[0]] if slopes else []
-                value, is_own = float(total.detach().sum()), last.loss_values is None
+                value, is_own = float(channels_last(total).sum()), last.loss_values is None
                 by_hand = weigh_loss(training, last.batch, value, parts, is_own=is_own)
                 steps.loss = steps.loss or by_hand
                 self._loaders.trained()

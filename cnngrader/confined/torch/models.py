@@ -162,8 +162,8 @@ class TorchModelWatch:
         """A write through `.data` leaves no trace, so kernels are compared instead."""
         with self._journal.watching("an update"):
             for kernel, left in list(self._left.items()):
-                now = _sample(kernel).to(left)
-                if not torch.equal(now, left) and now.isfinite().all():
+                now = _sample(kernel)
+                if not torch.equal(now.to(left), left) and now.isfinite().all():
                     self._weights.arrive(fingerprint(as_kernel(kernel)))
             if not self._weights.running:
                 self._left.clear()

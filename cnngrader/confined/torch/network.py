@@ -43,8 +43,7 @@ LAYERS: dict[str, tuple[Role, str]] = {
 
 
 def channels_last(tensor: Any) -> np.ndarray:
-    values = tensor.detach().cpu()
-    array = (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+    array = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
     return np.asarray(array.transpose(0, 2, 3, 1) if array.ndim == 4 else array)
 
 
