@@ -24,6 +24,11 @@ class Kernel(NamedTuple):
     layer: str
 
 
+class Convolution(NamedTuple):
+    kernel: np.ndarray | None  # (height, width, channels, filters), of an ordinary one
+    output: np.ndarray  # with channels last
+
+
 class LoadedModel(Protocol):
     """A saved model, in an examiner."""
 
@@ -37,6 +42,9 @@ class LoadedModel(Protocol):
 
     def input_of(self, layer: int, images: np.ndarray, *, training: bool) -> np.ndarray | None:
         """What reaches a layer of the last trace, if the model can be stopped there."""
+
+    def convolutions(self, images: np.ndarray) -> dict[int, Convolution]:
+        """Those of the last trace that are the framework's own layers, by position, at work."""
 
     def set_weights(self, weights: list[np.ndarray]) -> None: ...
 

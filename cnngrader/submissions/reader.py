@@ -75,11 +75,11 @@ def read_submission(
         raise Unreadable(f"{quoted(node.name)} is not an ordinary file. {HAND_IN}")
     with ExitStack() as stack:
         if isinstance(node, Folder) or is_zip(node.name):
-            files = _contents(node, stack)
+            files = contents_of(node, stack)
             main_path = choose_main(files, prefer, starter)
             main = files[main_path]
             cells = read_cells(main)
-            helpers = _beside(main_path, files, cells)
+            helpers = files_beside(main_path, files, cells)
         else:
             main, cells, helpers = node, read_cells(node), {}
             if neighbours and isinstance(folder := on_disk(path.parent), Folder):
@@ -90,7 +90,7 @@ def read_submission(
         )
 
 
-def _contents(node: File | Folder, stack: ExitStack) -> dict[str, File]:
+def contents_of(node: File | Folder, stack: ExitStack) -> dict[str, File]:
     """All its files. Until a notebook is found, inner zips are opened too, unless they are data."""
     budget = SizeBudget()
     files = budget.files_in(node if isinstance(node, Folder) else open_zip(node, stack))
@@ -111,7 +111,7 @@ def _contents(node: File | Folder, stack: ExitStack) -> dict[str, File]:
     return files
 
 
-def _beside(main_path: str, files: dict[str, File], cells: list[Cell]) -> dict[str, File]:
+def files_beside(main_path: str, files: dict[str, File], cells: list[Cell]) -> dict[str, File]:
     main_name = main_path.rpartition("/")[2]
     folder, name = main_path.removesuffix(main_name), stem(main_name)
     # Exports change with the prose and outputs, and would make unchanged code look changed.

@@ -9,8 +9,8 @@ import json
 import pickle
 import random
 import types
-from contextlib import nullcontext
-from functools import cached_property
+from contextlib import ExitStack, nullcontext
+from functools import cached_property, partial
 from typing import Any
 from unittest.mock import patch
 
@@ -18,6 +18,7 @@ import keras
 import numpy as np
 
 from cnngrader.confined.exporting import replacing
+from cnngrader.confined.framework import Convolution
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.layers import BACKEND_ACTIVATIONS
 from cnngrader.confined.keras.network import has_graph, state_kept, trace
@@ -161,6 +162,24 @@ class LoadedKerasModel:
             except _Reached as reached:
                 return _first(reached.args[0])
         return None
+
+    def convolutions(self, images: np.ndarray) -> dict[int, Convolution]:
+        found: dict[int, Convolution] = {}
+        layers = {at: each for at, each in enumerate(self._layers) if hasattr(each, "kernel_size")}
+
+        def keep(layer: Any, call: Any, *args: Any, **kwargs: Any) -> Any:
+            output = call(*args, **kwargs)
+            places = [at for at in layers if layers[at] is layer and at not in found]
+            if places and layer.data_format == "channels_last":
+                kernel = _first(layer.kernel) if type(layer) is keras.layers.Conv2D else None
+                found[places[0]] = Convolution(kernel, _first(output))
+            return output
+
+        with ExitStack() as stack:
+            for layer in set(layers.values()):
+                stack.enter_context(patch.dict(vars(layer), call=partial(keep, layer, layer.call)))
+            self._model(images, training=False)
+        return found
 
     def set_weights(self, weights: list[np.ndarray]) -> None:
         self._model.set_weights(weights)

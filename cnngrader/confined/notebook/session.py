@@ -27,7 +27,7 @@ def install(shell: InteractiveShell, scratch: Path) -> Callable[[], None]:
     journal = Journal(scratch)
     replace_system_entropy()
     seed_everything(journal.plan.seed)
-    vars(cnngrader)["check"] = lambda assignment: None
+    vars(cnngrader)["check"] = lambda assignment, notebook=None: None
     imitate_colab(shell, journal)
     answer_urllib(journal)
     serve_cifar_files(journal)

@@ -5,7 +5,7 @@ import pickle
 import random
 import zlib
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from cnngrader.confined.exporting import Pickler, loads, replacing, same
+from cnngrader.confined.framework import Convolution
 from cnngrader.confined.measure.dataflow import Step
 from cnngrader.confined.notebook.models import Watched
 from cnngrader.confined.notebook.training import Probe
@@ -184,6 +185,23 @@ class LoadedTorchModel:
         except _Reached as reached:
             return np.asarray(reached.args[0], "float32")
         return None
+
+    def convolutions(self, images: np.ndarray) -> dict[int, Convolution]:
+        found: dict[int, Convolution] = {}
+        kinds = torch.nn.Conv2d, torch.nn.ConvTranspose2d
+        layers = {at: s.scope for at, s in enumerate(self._steps) if isinstance(s.scope, kinds)}
+
+        def keep(layer: Any, _: Any, output: Any) -> None:
+            if places := [at for at in layers if layers[at] is layer and at not in found]:
+                is_ordinary = isinstance(layer, torch.nn.Conv2d) and layer.groups == 1
+                kernel = np.moveaxis(channels_last(layer.weight), 0, 3) if is_ordinary else None
+                found[places[0]] = Convolution(kernel, channels_last(output).copy())
+
+        with ExitStack() as stack, in_mode(self._model, training=False):
+            for layer in set(layers.values()):
+                stack.enter_context(layer.register_forward_hook(keep))
+            self._model(channels_first(images).to(self._device))
+        return found
 
     def set_weights(self, weights: list[np.ndarray]) -> None:
         names = self._model.state_dict()
