@@ -99,7 +99,7 @@ REGULARIZED = {
     "scaled-plus-constant": (0, [NO_DROPOUT, step("@tf.function", f"8 * {LOSS} + 0.8")]),
     "penalty-added": (1, [PENALIZED, step("@tf.function", f"{LOSS} + sum(model.losses)")]),
     "penalty-by-hand": (1, [NO_DROPOUT, step("@tf.function", LOSS + L2)]),
-    "own-loss": (0, [NO_DROPOUT, step("@tf.function", SQUARED_ERROR)]),
+    "own-loss": (None, [NO_DROPOUT, step("@tf.function", SQUARED_ERROR + L2)]),
     "two-terms": (0, [NO_DROPOUT, step("@tf.function", TWO_TERMS)]),
     "loss-in-a-graph": (1, [NO_DROPOUT, "loss_of = tf.function(loss_of)", step(loss=LOSS + L2)]),
     "accumulated-decay": (1, [NO_DROPOUT, step(), ACCUMULATED]),
@@ -297,7 +297,9 @@ def test_a_loop_is_measured_and_graded_in_full(graded, id):
 @pytest.mark.parametrize("id", REGULARIZED)
 def test_only_the_remedies_that_a_loop_applies_count(graded, id):
     criterion = graded(id, "quick").criteria["regularized"]
-    assert criterion.status == ("passed" if REGULARIZED[id][0] else "partial"), criterion.message
+    # Beside a loss that we do not know, a penalty can neither be measured nor ruled out.
+    expected = {1: "passed", 0: "partial", None: "ungraded"}[REGULARIZED[id][0]]
+    assert criterion.status == expected, criterion.message
     assert "augmentation-unused" not in graded(id, "quick").findings
 
 

@@ -128,6 +128,11 @@ OTHERS = {
         LOOP.replace("in train:", "in (test if epoch == 2 else train):"),
     ],
     "unweighted-rows": [SPOILED, OPTIMIZER, LOOP.replace("EPOCHS", "6")],
+    "scores-its-training-images": [
+        FLIPS.format("T.RandomRotation(9)"),
+        OPTIMIZER,
+        f"{LOOP}        for images, labels in train: model(images)",
+    ],
     "own-loss": [NO_DROPOUT, HINGE, OPTIMIZER, LOOP],
     "unseen-steps": [OPTIMIZER, LOOP.replace("loss.backward()", "torch.autograd.backward(loss)")],
     "endless": ["EPOCHS = 10**6", OPTIMIZER, LOOP],
@@ -235,6 +240,12 @@ def test_weights_that_no_step_made_go_to_a_person(graded, id):
 @needs_torch
 def test_test_images_are_seen_in_a_later_epoch_too(graded):
     assert "trained-on-test-data" in without_errors(graded("test-images-later")).findings
+
+
+@needs_torch
+def test_scoring_augmented_training_images_is_no_validation(graded):
+    evidence = without_errors(graded("scores-its-training-images", "quick")).evidence
+    assert evidence.feed(evidence.fits[0].validation).size == 150
 
 
 @needs_torch

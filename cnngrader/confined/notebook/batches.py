@@ -126,6 +126,11 @@ class Pass:
             (batch.images, batch.labels, batch.weights)
         )
 
+    def is_same_as(self, other: "Pass") -> bool:
+        """An augmenting stream gives the same images, though never with the same pixels."""
+        stream = self.first.stream
+        return (stream is not None and stream is other.first.stream) or self.holds(other.marks)
+
     def holds(self, marks: set[int]) -> bool:
         return bool(marks) and len(marks & self.marks) > SAME_IMAGES * len(marks)
 

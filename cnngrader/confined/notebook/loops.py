@@ -146,7 +146,7 @@ class LoopTraining(Training):
                 scoring for scoring in scorings if scoring.is_like(known) or not scoring.is_whole
             ]
         else:
-            scorings = [x for x in scorings if not (x.images and trained.holds(x.images.marks))]
+            scorings = [x for x in scorings if not (x.images and trained.is_same_as(x.images))]
         if not scorings:
             return None
         self._validation = known or scorings[-1]

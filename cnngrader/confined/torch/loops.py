@@ -30,7 +30,8 @@ from cnngrader.confined.torch.models import (
 from cnngrader.confined.torch.network import channels_last, subclasses, tensors_in
 from cnngrader.records.evidence import Compilation
 
-REAL_ANSWERS = 256  # images that a cut model is scored on in one statement; the rest repeat them
+REAL_ANSWERS = 256  # images that a cut model is scored on in one loop; the rest repeat them
+CALLS_IN_A_STEP = 8  # after this many without a gradient, a loop is only scoring
 
 
 @dataclass(eq=False)
@@ -65,9 +66,7 @@ class TorchLoopWatch:
         self._last: _Call | None = None
         self._steps: dict[LoopTraining, _Steps] = {}
         self._schedulers: list[Any] = []
-        self._answers: dict[
-            int, tuple[int, Any, Any]
-        ] = {}  # a model's count, input shape and output
+        self._answers: dict[object, list[Any]] = {}  # of a cut model, since the last gradient
         # `forward` and not `__call__`, since notebooks call it directly too.
         for kind in (nn.Sequential, *subclasses(nn.Module)):
             if kind is nn.Sequential or kind.__module__.startswith("torchvision.models"):
@@ -111,14 +110,16 @@ class TorchLoopWatch:
 
     def _answer(self, model: Any, images: list[Any], compute: Callable[[], Any]) -> Any:
         """What a cut model answers means nothing, and can take minutes for a whole test set."""
-        if not self._journal.was_cut or torch.is_grad_enabled() or not (images and images[0].ndim):
+        running, has_graph = self._loops.rounds.running, torch.is_grad_enabled()
+        if not self._journal.was_cut or not running or not (images and images[0].ndim):
             return compute()
-        (size, *shape), (count, known, last) = images[0].shape, self._answers.get(id(model), _NONE)
-        if count >= REAL_ANSWERS and shape == known:
-            return last[torch.arange(size) % len(last)]
+        size, *shape = images[0].shape
+        real = self._answers.setdefault((id(model), running[-1], has_graph, *shape), [])
+        if sum(map(len, real)) >= REAL_ANSWERS and (len(real) >= CALLS_IN_A_STEP or not has_graph):
+            return real[-1][torch.arange(size) % len(real[-1])]
         results = compute()
         if isinstance(results, torch.Tensor) and size and results.shape[:1] == (size,):
-            self._answers[id(model)] = count + size, shape, results.clone()
+            real.append(results.detach().clone())
         return results
 
     def _given(self, model: Any, images: Any, outputs: Any) -> None:
@@ -164,6 +165,7 @@ class TorchLoopWatch:
         if not last or not last.outputs.requires_grad:
             return backward(total, *args, **kwargs)
         self._last, slopes = None, []
+        self._answers.clear()
         part = last.outputs if last.loss_values is None else last.loss_values
         is_known = id(last.model) in self._loops.trainings
         is_cleared = self._is_cleared(last.model)
@@ -237,7 +239,6 @@ class TorchLoopWatch:
         self._answers.clear()
 
 
-_NONE = 0, None, None
 _MODAL = nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm
 
 
