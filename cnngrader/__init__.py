@@ -33,15 +33,15 @@ def trial(function: _Function, /) -> _Function:
     return function
 
 
-def check(assignment: str | os.PathLike[str]) -> None:
+def check(assignment: str | os.PathLike[str], notebook: str | None = None) -> None:
     """Show feedback on the models and answers in this notebook's memory. Nothing is trained.
 
-    `assignment` is the name of a shipped assignment, or a folder. While the notebook is being
-    graded, this does nothing.
+    `assignment` is the name of a shipped assignment, or a folder, and `notebook` says which this
+    is, if it has several. While the notebook is being graded, this does nothing.
     """
     from cnngrader.commands.inline.display import show_feedback
 
-    show_feedback(os.fspath(assignment))
+    show_feedback(os.fspath(assignment), notebook)
 
 
 def __getattr__(name: str) -> object:

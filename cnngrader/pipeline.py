@@ -6,9 +6,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from cnngrader.common.logs import keep_log
+from cnngrader.grading.illustrations import illustrate
 from cnngrader.grading.score import for_student, score, unreadable
 from cnngrader.preflight import known_failure
-from cnngrader.records.evidence import Evidence, FrameworkName
+from cnngrader.records.evidence import MAX_TEXT, Cell, Evidence, FrameworkName
 from cnngrader.records.result import Result
 from cnngrader.records.rubric import Assignment
 from cnngrader.reports.files import write_reports
@@ -20,6 +21,8 @@ from cnngrader.sandbox.runner import Sandbox
 from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.frameworks import framework_of, on_torch, why_not_gradable
 from cnngrader.submissions.names import submission_id
+from cnngrader.submissions.notebooks import one_notebook, read_notebooks
+from cnngrader.submissions.pictures import pasted_in
 from cnngrader.submissions.reader import Submission, read_submission
 
 
@@ -39,12 +42,15 @@ def grade(
     evidence = collect(submission, config, fork_servers, on_progress=on_progress)
     with suppress(OSError):  # writing the reports will say so
         keep_log(out, submission.id, evidence.joined_logs)
-    return score(assignment, evidence, submission.id)
+    return illustrate(score(assignment, evidence, submission.id), assignment, pasted_in(submission))
 
 
 def read(
     path: Path, assignment: Assignment, *, id: str | None = None, neighbours: bool = False
 ) -> Submission:
+    if assignment.notebooks:
+        starters = {str(part.part): part.starter for part in assignment.parts}
+        return read_notebooks(path, starters, id=id, neighbours=neighbours)
     return read_submission(
         path, id=id, neighbours=neighbours, prefer=assignment.name, starter=assignment.starter
     )
@@ -62,6 +68,8 @@ def collect(
     `gpu` is a value for CUDA_VISIBLE_DEVICES. None leaves every card in sight.
     """
     assignment = config.assignment
+    if assignment.notebooks:
+        return _collect_each(submission, config, fork_servers, gpu, on_progress)
     config, framework = for_framework(submission, config)
     if assignment.has_model:
         if config.framework not in assignment.frameworks:
@@ -77,6 +85,32 @@ def collect(
         return collect_in(sandbox, submission, config, gpu, on_progress)
     trouble = f"its own test notebook fails on this machine: {failure}"[:500]
     return blank_evidence(submission, config).model_copy(update={"trouble": trouble})
+
+
+def _collect_each(
+    submission: Submission,
+    config: RunConfig,
+    fork_servers: ForkServers,
+    gpu: str | None,
+    on_progress: OnProgress | None,
+) -> Evidence:
+    """Each notebook runs by itself, with the assignment's limits."""
+    whole, ran = blank_evidence(submission, config), dict[int | None, Cell]()
+    for name in config.assignment.notebooks:
+        if any(cell.notebook == name for cell in submission.cells):
+            part = config.assignment.only(name)
+            narrowed = replace(
+                config, assignment=part, dataset=config.dataset if part.dataset else None
+            )
+            evidence = collect(
+                one_notebook(submission, name), narrowed, fork_servers, gpu, on_progress
+            )
+            ran |= {cell.number: cell for cell in evidence.cells if cell.notebook and cell.number}
+            whole.parts[name] = evidence.model_copy(update={"cells": []})
+            whole.logs[name] = evidence.joined_logs[-MAX_TEXT:]
+            whole.seconds += evidence.seconds
+    whole.cells = [ran.get(cell.number, cell) for cell in submission.cells]
+    return whole
 
 
 def for_framework(

@@ -11,7 +11,8 @@ from cnngrader.authoring.placeholders import NOT_SHOWN
 from cnngrader.authoring.recordings import copy_recordings, file_of, require_recordings, source_of
 from cnngrader.authoring.rubric_files import read_rubric_files
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import CHECKS_FILE, DATA, RUBRIC_FILE, STARTER
+from cnngrader.common.files import write_atomically
+from cnngrader.common.places import CHECKS_FILE, DATA, RUBRIC_FILE, starter_name
 from cnngrader.datasets import store
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.datasets.generated import GENERATED
@@ -21,7 +22,9 @@ from cnngrader.records.rubric import Assignment, Criterion
 INHERITED = "inherited"  # a folder, for the code of an assignment that this one extends
 
 
-def write_handout(assignment: Assignment, starter: str, folder: Path) -> None:
+def write_handout(
+    assignment: Assignment, starters: list[tuple[Assignment, str]], folder: Path
+) -> None:
     """The starter, a rubric with no secrets in it, and the served images but no sealed one."""
     if folder.exists() and any(folder.iterdir()):
         raise UserError(
@@ -30,10 +33,13 @@ def write_handout(assignment: Assignment, starter: str, folder: Path) -> None:
     require_recordings(assignment)
     name = assignment.dataset
     own = store.describe(name) if name and name not in (*GENERATED, *SOURCES) else None
-    is_needed = f"{DATA}/{name}" in starter or (own and own.kind == "arrays")
+    is_needed = any(f"{DATA}/{name}" in text for _, text in starters) or (
+        own and own.kind == "arrays"
+    )
     images = store.fetch(name) if name and is_needed else None
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{assignment.name}.ipynb").write_text(starter, "utf-8")
+    for part, starter in starters:
+        (folder / part.file_name).write_text(starter, "utf-8")
     if images and images.kind == "folder":
         tree = Served(images.served_folder).tree
         shutil.copytree(tree, folder / DATA / images.name, copy_function=shutil.copyfile)
@@ -43,8 +49,14 @@ def write_handout(assignment: Assignment, starter: str, folder: Path) -> None:
         return
     rubric, rows = folder / assignment.name, list(filter(_is_checkable, assignment.criteria))
     _write_rubric(rubric, _public_table(assignment), _public_code(assignment, rows))
-    (rubric / STARTER).write_text(starter, "utf-8")  # to tell written answers from its prompts
+    store_starters(starters, rubric)
     copy_recordings(assignment, rows, rubric, with_secret=False)
+
+
+def store_starters(starters: list[tuple[Assignment, str]], rubric: Path) -> None:
+    """Beside a copy of the rubric, which needs them to tell written answers from their prompts."""
+    for part, starter in starters:
+        write_atomically(rubric / starter_name(part.part), starter)
 
 
 def _is_checkable(row: Criterion) -> bool:
@@ -78,11 +90,14 @@ def _public_table(assignment: Assignment) -> dict[str, Any]:
     for id, row in shown.items():
         if not _is_checkable(row):
             rows[id] = {"title": row.title, "points": row.points, "check": "instructor-only"}
-            rows[id] |= {"model": row.model} if row.model else {}
+            rows[id] |= row.model_dump(include={"model", "notebook"}, exclude_none=True)
         else:
             rows[id] = dict(table["criteria"][id])
             if rows[id].pop("requires", None):
                 rows[id]["requires"] = [other for other in row.requires if other in shown]
-    if hidden := sum(row.points for row in assignment.criteria if row.hidden):
-        rows["not-shown"] = {"title": NOT_SHOWN, "points": hidden, "check": "instructor-only"}
+    for part in assignment.parts:
+        if hidden := sum(row.points for row in part.criteria if row.hidden):
+            rest = {"title": NOT_SHOWN, "points": hidden, "check": "instructor-only"}
+            id = "-".join(filter(None, ["not-shown", part.part]))
+            rows[id] = rest | ({"notebook": part.part} if part.part else {})
     return table | {"criteria": rows}

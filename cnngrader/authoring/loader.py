@@ -28,6 +28,7 @@ from cnngrader.records.trials import CASE, RNG
 
 AnyTable = TypeVar("AnyTable", bound=BaseModel)
 _COMMON = Criterion.model_fields.keys() - {"id", "options", "trial", "unrecorded", "metric"}
+_DERIVED = {"folders", "part"}
 
 
 def load_assignment(name_or_folder: str | Path, *, public: bool = False) -> Assignment:
@@ -37,8 +38,8 @@ def load_assignment(name_or_folder: str | Path, *, public: bool = False) -> Assi
     rows = table.get("criteria", {})
     if not isinstance(rows, dict) or not all(isinstance(row, dict) for row in rows.values()):
         raise files.error((["criteria"], "write each one as a table, like [criteria.accuracy]"))
-    if "folders" in table:
-        raise files.error((["folders"], "unknown field"))
+    for name in table.keys() & _DERIVED:
+        raise files.error(([name], "unknown field"))
     checks = built_in_checks() | _own_checks(folders)
     criteria: list[Criterion] = []
     for id, row in rows.items():
@@ -49,12 +50,25 @@ def load_assignment(name_or_folder: str | Path, *, public: bool = False) -> Assi
             raise files.error((["criteria", id, "remove"], "must be true or false, unquoted"))
         if not remove:
             criteria.append(_criterion(files, id, row, checks, [each.id for each in criteria]))
+    _check_notebooks(files, criteria)
     criteria = with_trials(criteria, folders, public=public)
     table |= {"folders": folders, "criteria": criteria}
     assignment = _validated(files, [], Assignment, table)
     for misfit in misfits(assignment):
         raise files.error(misfit)
     return assignment
+
+
+def _check_notebooks(files: RubricFiles, criteria: list[Criterion]) -> None:
+    notebooks = {row.id: row.notebook for row in criteria}
+    for row in criteria if any(notebooks.values()) else ():
+        if not row.notebook:
+            problem = "missing. Where one criterion names its notebook, all must"
+            raise files.error((["criteria", row.id, "notebook"], problem))
+        for other in (id for id in row.requires if notebooks[id] != row.notebook):
+            raise files.error(
+                (["criteria", row.id, "requires"], f"{other!r} is in another notebook")
+            )
 
 
 def _own_checks(folders: list[Path]) -> dict[str, Check]:
@@ -138,7 +152,7 @@ def _validated(
     try:
         valid = kind.model_validate(given)
     except ValidationError as error:
-        known = kind.model_fields.keys() - {"folders"} | (_COMMON if at else {"extends"})
+        known = kind.model_fields.keys() - _DERIVED | (_COMMON if at else {"extends"})
         problems = [([*at, *each["loc"]], _explain(each, known)) for each in error.errors()]
         raise files.error(*problems) from None
     for field in _booleans_as_numbers(given, valid):

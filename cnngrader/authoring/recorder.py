@@ -30,7 +30,7 @@ from cnngrader.records.trials import (
 )
 from cnngrader.records.values import Opaque, Value, leaves, pack
 from cnngrader.sandbox.causes import changer
-from cnngrader.sandbox.comparing import close, mismatch
+from cnngrader.sandbox.comparing import Comparison, close, mismatch
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.runner import Sandbox
 from cnngrader.sandbox.running import run
@@ -188,6 +188,7 @@ class _Recorder:
             changed=sorted({changer(change) for case, _ in right for change in case.changed}),
             explanations=explanations,
         )
+        header.free = Comparison(Recording(header, values, ""), tolerance).free()
         return pack(header, [*values]), right
 
 

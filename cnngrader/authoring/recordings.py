@@ -22,6 +22,7 @@ from cnngrader.submissions.names import is_code
 from cnngrader.submissions.reader import read_submission
 
 PUBLIC_SEED = 0
+MOST_SECONDS = 120  # a limit that is long enough for training must not go to an endless loop
 
 
 def recording_path(folder: Path, row: Criterion, *, public: bool) -> Path:
@@ -78,6 +79,7 @@ def trial_of(row: Criterion, seed: int) -> Trial:
         ],
         forbid=options["forbid"],
         seconds=options["seconds"],
+        most_seconds=None if options["seconds"] else MOST_SECONDS,
     )
 
 
@@ -126,7 +128,8 @@ def with_trials(rows: list[Criterion], folders: list[Path], *, public: bool) -> 
         try:
             graded, nearer = _recorded(row, folders, public=public)
             assert graded.recording
-            solution = next(filter(Path.is_file, map(solution_path, nearer)), None)
+            paths = (solution_path(folder, row.notebook) for folder in nearer)
+            solution = next(filter(Path.is_file, paths), None)
             if solution and solutions(solution) != graded.recording.header.solution:
                 raise _Stale("was recorded before the solution's code changed")
         except _Stale as why:

@@ -13,7 +13,7 @@ from cnngrader.authoring.loader import load_assignment
 from cnngrader.authoring.regions import RUBRIC, read_blocks, student_blocks
 from cnngrader.authoring.rubric_files import read_rubric_files, shipped_names
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import STARTER, solution_path
+from cnngrader.common.places import solution_path, starter_name
 from cnngrader.records.rubric import Assignment
 from cnngrader.submissions.cells import notebook_blocks
 from cnngrader.submissions.script import Block
@@ -38,7 +38,8 @@ _ASK = """\
 
 def find_solution(assignment: Assignment) -> Path | None:
     """The assignment's own, or that of the nearest assignment that it extends."""
-    return next(filter(Path.is_file, map(solution_path, assignment.folders)), None)
+    paths = (solution_path(folder, assignment.part) for folder in assignment.folders)
+    return next(filter(Path.is_file, paths), None)
 
 
 def make_starter(solution: Path, assignment: Assignment) -> str:
@@ -58,9 +59,10 @@ def make_starter(solution: Path, assignment: Assignment) -> str:
 def starter_for(assignment: Assignment) -> str:
     """From its solution, or else from its stored starter, or else from the one that it extends."""
     folder, *parents = assignment.folders
-    if not assignment.is_shipped and (solution := solution_path(folder)).is_file():
+    solution, name = solution_path(folder, assignment.part), starter_name(assignment.part)
+    if not assignment.is_shipped and solution.is_file():
         return make_starter(solution, assignment)
-    if (stored := folder / STARTER).is_file():
+    if (stored := folder / name).is_file():
         blocks, rubric = read_blocks(stored), placeholders.rubric(assignment)
         if any(placeholders.RUBRIC_HEAD in source and rubric not in source for _, source in blocks):
             raise UserError(
@@ -69,10 +71,18 @@ def starter_for(assignment: Assignment) -> str:
             )
         return _starter(blocks, assignment, stored)
     if not parents:
-        raise UserError(f"{assignment.name} has no {STARTER}, and no {solution_path(folder)}.")
+        raise UserError(f"{assignment.name} has no {name}, and no {solution}.")
     parent = load_assignment(parents[0])
+    if assignment.part not in [each.part for each in parent.parts]:
+        raise UserError(f"{assignment.name} has no {solution}, and {parent.name} has none like it.")
+    parent = parent.only(assignment.part)
     blocks = notebook_blocks(starter_for(parent).encode(), parent.name)
-    return _starter(_inherited(blocks, parent, assignment), assignment, parents[0] / STARTER)
+    return _starter(_inherited(blocks, parent, assignment), assignment, parents[0] / name)
+
+
+def starters_for(assignment: Assignment) -> list[tuple[Assignment, str]]:
+    """For each of its notebooks."""
+    return [(part, starter_for(part)) for part in assignment.parts]
 
 
 def handed_out_as(assignment: Assignment) -> str:
@@ -109,7 +119,8 @@ def _starter(blocks: list[Block], assignment: Assignment, origin: Path) -> str:
     install = _PIP.format(assignment.install_from) if assignment.install_from else _ASK
     after_title = int(bool(cells) and cells[0][0] == "markdown")
     cells.insert(after_title, ("code", f"{_INSTALL_HEAD}\n{_INSTALL}{install}"))
-    name = json.dumps(handed_out_as(assignment), ensure_ascii=False)
+    names = filter(None, [handed_out_as(assignment), assignment.part])
+    name = ", ".join(json.dumps(each, ensure_ascii=False) for each in names)
     cells.append(("code", f"{_CHECK_HEAD}\nimport cnngrader\n\ncnngrader.check({name})"))
     return notebook_json(cells, assignment)
 

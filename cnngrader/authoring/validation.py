@@ -15,7 +15,7 @@ from cnngrader.authoring.starter import find_solution, make_starter, starter_for
 from cnngrader.common.errors import UserError
 from cnngrader.common.files import write_atomically
 from cnngrader.common.phrases import counted, last_line, percent, points
-from cnngrader.common.places import STARTER, solution_path
+from cnngrader.common.places import solution_path, starter_name
 from cnngrader.common.remarks import Remark
 from cnngrader.datasets import store, weights
 from cnngrader.grading.blame import Missing, Ungraded
@@ -60,10 +60,16 @@ def check_rubric(assignment: Assignment) -> Remark:
     return Remark("ok", "rubric", text)
 
 
+def _own_solution(assignment: Assignment) -> Path:
+    return solution_path(assignment.folders[0], assignment.part)
+
+
 def solution_of(assignment: Assignment, given: Path | None) -> Path:
+    if given and assignment.part:
+        given /= assignment.file_name
     solution = given or find_solution(assignment)
     if solution is None:
-        where = "" if assignment.is_shipped else f" at {solution_path(assignment.folders[0])}"
+        where = "" if assignment.is_shipped else f" at {_own_solution(assignment)}"
         raise UserError(f"There is no solution{where}. Name one with --solution.")
     if not solution.is_file():
         raise UserError(f"There is no file called {solution}.")
@@ -75,14 +81,14 @@ def to_record_from(assignment: Assignment, solution: Path) -> Path | None:
     rows = [row for row in assignment.criteria if row.is_recorded]
     if not rows or (assignment.is_shipped and all(row.trial for row in rows)):
         return None
-    own = solution_path(assignment.folders[0])
+    own = _own_solution(assignment)
     return own if own.is_file() else solution
 
 
 def current_starter(assignment: Assignment, given: Path | None) -> tuple[str, Remark]:
     """The starter as students would get it. An instructor's own is made again from its solution."""
-    folder = assignment.folders[0]
-    stored, solution = folder / STARTER, solution_path(folder)
+    stored = assignment.folders[0] / starter_name(assignment.part)
+    solution = _own_solution(assignment)
     inherits = len(assignment.folders) > 1 and not stored.is_file()
     # An unmarked solution can prove a rubric, but cannot make a starter.
     if given and is_marked(given) and not (assignment.is_shipped or inherits or solution.is_file()):

@@ -93,7 +93,7 @@ def _enrol(
         _refuse_if_marked(book, assignment)
     people = read_roster(request.roster).people if request.roster else None
     store = WorkStore(folder.work)
-    entries = find_submissions(request.paths, folder.private)
+    entries = find_submissions(request.paths, folder.private, several=bool(assignment.notebooks))
     arrivals = [_arrival(entry, assignment, store) for entry in entries]
     with book.writing():
         known = {} if is_another else dict(book.students)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from cnngrader.classroom.roster import Person
 from cnngrader.common.files import file_digest
-from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, SHIPPED, STARTER
+from cnngrader.common.places import CHECKS_FILE, RUBRIC_FILE, SHIPPED, starter_name
 from cnngrader.common.text import abridged
 from cnngrader.grading.topics.written import answer_under
 from cnngrader.records.result import Reason, Result, Status
@@ -223,12 +223,16 @@ class ClassRecord(BaseModel):
 
     @classmethod
     def of(cls, assignment: Assignment, command: str) -> Self:
-        path, written = assignment.starter, {row.id for row in assignment.rows_using("written")}
-        starter = notebook_blocks(path.read_bytes(), str(path)) if path else []
+        written = {row.id for row in assignment.rows_using("written")}
+        paths = filter(None, (part.starter for part in assignment.parts))
+        starter = [
+            block for path in paths for block in notebook_blocks(path.read_bytes(), str(path))
+        ]
+        starters = [starter_name(part.part) for part in assignment.parts]
         files = {
             file: file_digest(file)
             for folder in assignment.folders
-            for name in (RUBRIC_FILE, CHECKS_FILE, STARTER)
+            for name in (RUBRIC_FILE, CHECKS_FILE, *starters)
             if (file := folder / name).is_file()
         }
         recordings = [row.trial.key for row in assignment.criteria if row.is_recorded and row.trial]
@@ -254,7 +258,7 @@ class ClassRecord(BaseModel):
             rubric_files={
                 str(file.resolve()): was
                 for file, was in files.items()
-                if file.parent.parent != SHIPPED and file.name != STARTER
+                if file.parent.parent != SHIPPED and file.suffix != ".ipynb"
             },
         )
 

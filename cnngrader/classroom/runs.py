@@ -67,6 +67,7 @@ class Keys:
             {name: each.path and file_digest(each.path) for name, each in config.weights.items()},
             {name: base.model_dump() for name, base in config.bases.items()},
             [assignment.seed, assignment.gpu, assignment.has_model, assignment.frameworks],
+            [[part.part, part.wanted.model_dump()] for part in assignment.parts if part.part],
         ]
 
     def of(self, submission: Submission) -> str:
@@ -82,7 +83,8 @@ class Keys:
         # Of several saved models, the one that is named after the notebook is measured.
         several = sum(name.lower().endswith(SAVED_MODELS) for name in submission.files) > 1
         name = several and submission.file_name
-        return _digest([self._conditions, used, code, _files(submission), name])
+        notebooks = [cell.notebook for cell in submission.cells if cell.kind == "code"]
+        return _digest([self._conditions, used, code, notebooks, _files(submission), name])
 
 
 def text_digest(submission: Submission) -> str:

@@ -9,7 +9,12 @@ from cnngrader.common.errors import UserError
 def add_arguments(parser: ArgumentParser) -> None:
     add_assignment(parser)
     place = parser.add_mutually_exclusive_group()
-    place.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.ipynb")
+    place.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="a folder, for several notebooks; default: NAME.ipynb",
+    )
     place.add_argument(
         "--handout",
         type=Path,
@@ -22,21 +27,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from cnngrader.authoring.loader import load_assignment
-    from cnngrader.authoring.starter import starter_for
+    from cnngrader.authoring.starter import starters_for
     from cnngrader.authoring.validation import stale_percentages
     from cnngrader.common.remarks import report
 
     assignment = load_assignment(arguments.assignment).installed_from(arguments.install_from)
-    starter = starter_for(assignment)
-    report(stale_percentages(assignment, starter))
+    starters = starters_for(assignment)
+    for part, starter in starters:
+        report(stale_percentages(part, starter))
     if arguments.handout:
         from cnngrader.authoring.handout import write_handout
 
-        write_handout(assignment, starter, arguments.handout)
+        write_handout(assignment, starters, arguments.handout)
         print(f"Wrote {arguments.handout}. Give students all of it, and nothing else.")
     else:
-        out = arguments.out or Path(f"{assignment.name}.ipynb")
-        _write_new(out, starter)
+        if assignment.notebooks:
+            (out := arguments.out or Path(f"{assignment.name}-work")).mkdir(exist_ok=True)
+        else:
+            out = arguments.out or Path(assignment.file_name)
+        for part, starter in starters:
+            _write_new(out / part.file_name if part.part else out, starter)
         command = shlex.join(["pytest", f"--cnn-assignment={arguments.assignment}", str(out)])
         print(f"Wrote {out}. Check your work with: {command}")
         if not assignment.is_shipped:

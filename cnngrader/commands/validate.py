@@ -1,16 +1,23 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cnngrader.commands.options import add_assignment
 from cnngrader.common.errors import UserError
 from cnngrader.common.remarks import Remark, report
 
+if TYPE_CHECKING:
+    from cnngrader.records.rubric import Assignment
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_assignment(parser)
     parser.add_argument(
-        "--solution", metavar="FILE", type=Path, help="default: solutions/NAME.ipynb, beside DIR"
+        "--solution",
+        metavar="FILE",
+        type=Path,
+        help="or a folder, for several notebooks; default: solutions/NAME.ipynb, beside DIR",
     )
     depth = parser.add_mutually_exclusive_group()
     depth.add_argument(
@@ -26,6 +33,17 @@ def run(arguments: Namespace) -> int:
 
 
 def _validate(arguments: Namespace) -> Iterator[Remark]:
+    from cnngrader.authoring.loader import load_assignment
+    from cnngrader.authoring.validation import check_rubric
+
+    assignment = load_assignment(arguments.assignment)
+    yield check_rubric(assignment)
+    for part in assignment.parts:
+        for remark in _validate_notebook(part, arguments):
+            yield remark._replace(topic=f"{part.part}: {remark.topic}") if part.part else remark
+
+
+def _validate_notebook(assignment: "Assignment", arguments: Namespace) -> Iterator[Remark]:
     from dataclasses import replace
     from tempfile import TemporaryDirectory
 
@@ -43,10 +61,8 @@ def _validate(arguments: Namespace) -> Iterator[Remark]:
     from cnngrader.submissions.files import Unreadable
     from cnngrader.submissions.reader import Submission, read_submission
 
-    assignment = load_assignment(arguments.assignment)
-    yield validation.check_rubric(assignment)
     solution = validation.solution_of(assignment, arguments.solution)
-    starter, remark = validation.current_starter(assignment, arguments.solution)
+    starter, remark = validation.current_starter(assignment, arguments.solution and solution)
     yield remark
     yield from validation.stale_percentages(assignment, starter)
     confine = why_cannot_confine() is None  # the notebooks are the instructor's own
@@ -71,7 +87,7 @@ def _validate(arguments: Namespace) -> Iterator[Remark]:
             yield from remarks
             if any(remark.level == "problem" for remark in remarks):
                 return
-            assignment = load_assignment(arguments.assignment)
+            assignment = load_assignment(arguments.assignment).only(assignment.part)
 
         def grade(path: Path, seed_offset: int = 0) -> tuple[Evidence, Result]:
             submission = read(path)

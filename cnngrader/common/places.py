@@ -10,14 +10,21 @@ PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = next(path for at in (PACKAGE, PACKAGE.parent) if (path := at / "assignments").is_dir())
 # The files in an assignment's folder.
 RUBRIC_FILE, STARTER, CHECKS_FILE = "assignment.toml", "starter.ipynb", "checks.py"
+STARTERS = "starters"  # a folder, in place of STARTER where there are several notebooks
 RECORDINGS = "recordings"  # a folder: what each trial returned on the solution
 DATA = "data"  # notebooks load an image folder as data/NAME
 
 
-def solution_path(folder: Path) -> Path:
+def starter_name(notebook: str | None) -> str:
+    """Within the assignment's folder. `notebook` is one of several that the assignment expects."""
+    return f"{STARTERS}/{notebook}.ipynb" if notebook else STARTER
+
+
+def solution_path(folder: Path, notebook: str | None = None) -> Path:
     """Outside the assignment's folder, which is copied to platforms and may reach students."""
     beside = SHIPPED if folder.parent == SHIPPED else folder
-    return beside.parent / "solutions" / f"{folder.name}.ipynb"
+    name = f"{folder.name}/{notebook}" if notebook else folder.name
+    return beside.parent / "solutions" / f"{name}.ipynb"
 
 
 def home() -> Path:

@@ -28,6 +28,8 @@ WITHHELD = "This is not right yet. The expected value is withheld for this crite
 
 def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
     """The instructor's view, hidden criteria included."""
+    if assignment.notebooks:
+        return _joined(assignment, evidence, id)
     work, why = choose(Work(assignment, evidence))
     work = diagnose(work)
     criteria = judge_all(work)
@@ -53,6 +55,39 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         exhibits=commentary.exhibits(work),
     )
     return with_criteria(result, criteria)
+
+
+def _joined(assignment: Assignment, evidence: Evidence, id: str) -> Result:
+    """One result for several notebooks. Its figures are those of the last that has a model."""
+    results = [_score_notebook(part, evidence, id) for part in assignment.parts]
+    shown = max(reversed(results), key=lambda each: (bool(each.models), bool(each.device)))
+    judged = {row.id: row for each in results for row in each.criteria}
+    lists = {
+        name: [item for each in results for item in getattr(each, name)]
+        for name in ("findings", "errors", "models", "notices", "review")
+    }
+    lists |= {name: list(dict.fromkeys(lists[name])) for name in ("notices", "review")}
+    exhibits = shown.exhibits.model_copy(update={"cells": evidence.cells})
+    whole = {"file_name": evidence.file_name, "seconds": evidence.seconds, "exhibits": exhibits}
+    criteria = [judged[row.id] for row in assignment.criteria if row.id in judged]
+    return with_criteria(shown.model_copy(update=whole | lists), criteria)
+
+
+def _score_notebook(part: Assignment, evidence: Evidence, id: str) -> Result:
+    if own := evidence.parts.get(str(part.part)):
+        cells = [cell for cell in evidence.cells if cell.notebook == part.part]
+        return score(part, own.model_copy(update={"cells": cells}), id)
+    if not evidence.parts:  # nothing was run, or it was read for a rubric of other notebooks
+        unread = "it was read for other notebooks, so give it again" if evidence.cells else None
+        return score(part, evidence.model_copy(update={"trouble": evidence.trouble or unread}), id)
+    message, step = (
+        f"There is no `{part.file_name}`.",
+        "Hand in all notebooks, in one folder or zip.",
+    )
+    rows = [
+        _result(row, "failed", message, next_step=step, is_missing=True) for row in part.criteria
+    ]
+    return with_criteria(unreadable(part, id, "").model_copy(update={"review": [message]}), rows)
 
 
 def with_criteria(result: Result, criteria: list[CriterionResult]) -> Result:

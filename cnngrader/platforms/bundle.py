@@ -14,10 +14,11 @@ from tempfile import TemporaryDirectory
 import tomli_w
 from hatchling.builders.wheel import WheelBuilder
 
+from cnngrader.authoring.handout import store_starters
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.authoring.recordings import copy_recordings, require_recordings
 from cnngrader.authoring.rubric_files import read_rubric_files
-from cnngrader.authoring.starter import find_solution, starter_for
+from cnngrader.authoring.starter import find_solution, starters_for
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import (
     CHECKS_FILE,
@@ -26,6 +27,7 @@ from cnngrader.common.places import (
     RUBRIC_FILE,
     SHIPPED,
     STARTER,
+    STARTERS,
     home,
 )
 from cnngrader.datasets import store, weights
@@ -60,13 +62,13 @@ class Bundle:
         return self.assignment.dataset not in (None, *GENERATED, *SOURCES)
 
     @cached_property
-    def starter(self) -> str | None:
-        if not self.assignment.starter and not find_solution(self.assignment):
-            return None
-        starter = starter_for(self.assignment)
-        if "BEGIN SOLUTION" in starter:
-            raise UserError(f"{self.assignment.starter} still holds a marked solution.")
-        return starter
+    def starters(self) -> list[tuple[Assignment, str]]:
+        if not any(part.starter or find_solution(part) for part in self.assignment.parts):
+            return []
+        for part, starter in (starters := starters_for(self.assignment)):
+            if "BEGIN SOLUTION" in starter:
+                raise UserError(f"{part.starter} still holds a marked solution.")
+        return starters
 
     def check(self) -> None:
         """Refuse a mode or time limit that the platform would, without downloading anything."""
@@ -105,7 +107,7 @@ class Bundle:
             entry.name
             for folder in self.assignment.folders
             for entry in sorted(set(folder.iterdir()) - set(_code_and_its_files(folder)))
-            if entry.name not in (RUBRIC_FILE, STARTER, RECORDINGS, "__pycache__")
+            if entry.name not in (RUBRIC_FILE, STARTER, STARTERS, RECORDINGS, "__pycache__")
             and entry.name[0] != "."
         ]
 
@@ -134,8 +136,7 @@ class Bundle:
             )
             for path in _code_and_its_files(source):
                 _copy(path, target / path.name)
-        if self.starter:  # to tell written answers from its prompts
-            (root / places[0] / STARTER).write_text(self.starter, "utf-8")
+        store_starters(self.starters, root / places[0])
         return root / places[0]
 
     def _grader(self, folder: Path) -> str:

@@ -89,8 +89,8 @@ def package(
     if not all(re.fullmatch(r"[\w.-]+", label) for label in labels):
         raise UserError("Write --runs-on as labels with commas between, such as self-hosted,gpu.")
     template = out / "template"
-    if bundle.starter:
-        write_handout(bundle.assignment, bundle.starter, template)
+    if bundle.starters:
+        write_handout(bundle.assignment, bundle.starters, template)
     action = out / "grader" if action_repo else template / LOCAL_ACTION
     bundle.write(action)
     shutil.copyfile(TOP / "action.yml", action / "action.yml")

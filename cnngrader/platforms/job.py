@@ -104,9 +104,9 @@ def _grade(
         config = _fitted_to_deadline(asked, deadline)
         evidence = collect(submission, config, fork_servers, on_progress=progress)
     result = illustrate(score(assignment, evidence, ID), assignment, pasted_in(submission))
-    if blame.was_killed(evidence):
+    if any(map(blame.was_killed, evidence.runs)):
         return _reopened(result, "The platform ended the run, most likely for want of memory.")
-    if config.limits != asked.limits and blame.ran_out_of_time(evidence):
+    if config.limits != asked.limits and any(map(blame.ran_out_of_time, evidence.runs)):
         return _reopened(
             result,
             f"The platform had time for only {config.limits.seconds:g} of the "
@@ -146,7 +146,7 @@ def _fitted_to_deadline(config: RunConfig, deadline: float | None) -> RunConfig:
     if deadline is None:
         return config
     left = max(MIN_SECONDS, round(deadline - time.time()) - RESERVED_SECONDS)
-    seconds = min(left, config.limits.seconds)
+    seconds = min(left / len(config.assignment.parts), config.limits.seconds)
     return replace(config, limits=config.limits.model_copy(update={"seconds": seconds}))
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, InstanceOf
 
 from cnngrader.common.errors import UserError
-from cnngrader.common.places import SHIPPED, STARTER
+from cnngrader.common.places import SHIPPED, starter_name
 from cnngrader.records.evidence import FrameworkName, Wanted
 from cnngrader.records.limits import Limits
 from cnngrader.records.tasks import OwnMetric, own_key
@@ -70,6 +70,7 @@ class Criterion(Table):
     check: Callable[..., Any]  # takes a `Work` and the options, and returns a `Verdict`; or a trial
     options: dict[str, Any]  # the rest of the row: the check's keyword arguments
     model: str | None = None  # the variable that holds the model to judge, in a comparison
+    notebook: str | None = Field(default=None, pattern=r"^[A-Za-z0-9][\w-]*$")  # of several
     requires: list[str] = []  # earlier criteria that must not have failed
     hidden: bool = False
     withhold_expected: bool = False
@@ -163,6 +164,26 @@ class Assignment(Table):
     augmentation: AugmentationBounds = AugmentationBounds()
     late: LatePolicy = LatePolicy()
     criteria: list[Criterion] = Field(min_length=1)
+    part: str | None = None  # the notebook that it has been narrowed to; see `parts`
+
+    @property
+    def notebooks(self) -> list[str]:
+        """Those that a submission must have, if the criteria name any."""
+        names = dict.fromkeys(row.notebook for row in self.criteria if row.notebook)
+        return [] if self.part else list(names)
+
+    @property
+    def parts(self) -> list[Self]:
+        """An assignment of one notebook, for each that this one expects."""
+        return [self.only(name) for name in self.notebooks] or [self]
+
+    def only(self, notebook: str | None) -> Self:
+        if notebook is None:
+            return self
+        rows = [row for row in self.criteria if row.notebook == notebook]
+        # Questions and trials alone need no data, and so no framework.
+        dataset = None if all(row.answer for row in rows) else self.dataset
+        return self.model_copy(update={"criteria": rows, "part": notebook, "dataset": dataset})
 
     @property
     def max_score(self) -> float:
@@ -210,8 +231,13 @@ class Assignment(Table):
         return next((path for folder in self.folders if (path := folder / name).is_file()), None)
 
     @property
+    def file_name(self) -> str:
+        """What students' notebook is called."""
+        return f"{self.part or self.name}.ipynb"
+
+    @property
     def starter(self) -> Path | None:
-        return self.file(STARTER)
+        return self.file(starter_name(self.part))
 
     def rows_using(self, check: str) -> list[Criterion]:
         return [row for row in self.criteria if row.check.__name__ == check]

@@ -57,6 +57,7 @@ class Recorded(BaseModel):
     generator: str
     framework: FrameworkName | None  # that the solution is written for
     changed: list[str]  # the inputs that the solution itself changes in place
+    free: list[int] = []  # for each part, the cases that a constant would get right
     explanations: list[str]  # of the wrong versions
 
 

@@ -110,12 +110,12 @@ class Comparison:
         return TrialRun(
             cases=cases,
             parts=[_title(f"[{key!r}]")[:200] for key in self._keys if key is not None],
-            free=self._free(),
+            free=self._recording.header.free,
             difference=self._difference(cases, wrong) if wrong else None,
         )
 
-    def _free(self) -> list[int]:
-        """Nothing is free where no two cases agree, or where a constant is the right answer."""
+    def free(self) -> list[int]:
+        """The cases that a constant gets right, unless that is just one of them, or all."""
         count = len(self._expected)
         agree = [
             np.sum([[not x for x in self.mismatches(at, value)] for at in range(count)], axis=0)

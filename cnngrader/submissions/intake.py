@@ -34,7 +34,7 @@ from cnngrader.submissions.layout import (
     one_student,
 )
 from cnngrader.submissions.lms import Lms, StudentFiles, split_by_lms_names
-from cnngrader.submissions.names import digest, legible, safe_id
+from cnngrader.submissions.names import digest, is_code, legible, safe_id
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,22 @@ class Entry:
     problem: str | None = None  # why there is nothing to read
 
 
-def find_submissions(paths: Sequence[Path], workspace: Path) -> list[Entry]:
-    """One entry for each submission, by id. Keep `workspace` between runs: it remembers the ids."""
+def find_submissions(
+    paths: Sequence[Path], workspace: Path, *, several: bool = False
+) -> list[Entry]:
+    """One entry for each submission, by id. Keep `workspace` between runs: it remembers the ids.
+
+    With `several`, each student has more than one notebook.
+    """
     workspace = workspace.resolve()
     try:
         with ExitStack() as stack:
-            students = _find(paths, stack, workspace)
+            students = _find(paths, stack, workspace, several)
             if not students:
                 raise UserError(f"There are no submissions in {listed(map(str, paths))}.")
             _check_once_each(students)
+            if several:
+                _refuse_loose_notebooks(students)
             workspace.mkdir(parents=True, exist_ok=True)
             ids = assign_ids(students, workspace / "ids.json")
             entries = [
@@ -69,7 +76,9 @@ def find_submissions(paths: Sequence[Path], workspace: Path) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.id.casefold())
 
 
-def _find(paths: Sequence[Path], stack: ExitStack, workspace: Path) -> list[StudentFiles]:
+def _find(
+    paths: Sequence[Path], stack: ExitStack, workspace: Path, several: bool
+) -> list[StudentFiles]:
     by_folder: dict[Path, list[Node]] = defaultdict(list)
     for path in {path.resolve(): path for path in paths}.values():
         path = path.resolve() if path.name in ("", "..") else path
@@ -84,7 +93,7 @@ def _find(paths: Sequence[Path], stack: ExitStack, workspace: Path) -> list[Stud
         found += from_lms
         for node in others:
             is_clone = len(paths) > 1 and is_repository(node)
-            students = None if is_clone else _students(node, stack, workspace)
+            students = None if is_clone else _students(node, stack, workspace, several)
             found += [one_student([node], folder.name)] if students is None else students
             has_single |= students is None and is_container(node)
             if students and not is_named_as_class(node) and not any(s.lms for s in students):
@@ -95,13 +104,25 @@ def _find(paths: Sequence[Path], stack: ExitStack, workspace: Path) -> list[Stud
     return found
 
 
-def _students(node: Node, stack: ExitStack, workspace: Path) -> list[StudentFiles] | None:
+def _students(
+    node: Node, stack: ExitStack, workspace: Path, several: bool
+) -> list[StudentFiles] | None:
     try:
-        return Layout(node, stack, workspace).students() if is_container(node) else None
+        return Layout(node, stack, workspace, several).students() if is_container(node) else None
     except Unreadable as error:
         if is_named_as_class(node):
             raise UserError(str(error)) from None
         return None
+
+
+def _refuse_loose_notebooks(students: list[StudentFiles]) -> None:
+    """Each would pass for a student who had handed in only that one."""
+    for student in students:
+        if not student.lms and is_code(name := student.original_names[0]):
+            raise UserError(
+                f"Cannot tell whose {quoted(name)} is. This assignment has several notebooks, so "
+                "put each student's in a folder or zip of their own."
+            )
 
 
 def _check_once_each(students: list[StudentFiles]) -> None:

@@ -54,7 +54,8 @@ def ambiguous(node: Node, names: list[str]) -> UserError:
 class Layout:
     """The top level of a folder or zip. Raises Unreadable if that cannot be listed."""
 
-    def __init__(self, node: Node, stack: ExitStack, workspace: Path) -> None:
+    def __init__(self, node: Node, stack: ExitStack, workspace: Path, several: bool) -> None:
+        self._several = several  # notebooks make one submission
         self.node, self._stack, self._workspace = node, stack, workspace
         self.folder = node if isinstance(node, Folder) else open_zip(node, stack)
         children = [child for child in self.folder.children() if not self._is_ours(child)]
@@ -80,7 +81,7 @@ class Layout:
     def _unwrapped(self, only: Node, depth: int) -> list[StudentFiles] | None:
         """The students inside `only`, the one folder or zip that this holds."""
         try:
-            inside = Layout(only, self._stack, self._workspace)
+            inside = Layout(only, self._stack, self._workspace, self._several)
             students = None if is_repository(only) else inside.students(depth + 1)
         except Unreadable:
             students = None
@@ -91,7 +92,7 @@ class Layout:
     def _has_several(self) -> bool:
         """Whether more than one thing here could be a submission."""
         if any(isinstance(node, File) and is_code(node.name) for node in self._works):
-            return len(self._works) > 1
+            return len(self._works) > 1 and not self._several
         # With no code at the top, even a folder with nothing to grade may be a student's.
         people = [node for node in self._nodes if is_container(node) and not _is_part(node)]
         return len(people) > 1 and (bool(self._works) or not self._project_parts)
@@ -103,14 +104,17 @@ class Layout:
             is_section, works = self._peek(group[0])
             students = None
             if is_section and depth < _MAX_WRAPPERS:
-                students = Layout(group[0], self._stack, self._workspace).students(_MAX_WRAPPERS)
+                students = Layout(group[0], self._stack, self._workspace, self._several).students(
+                    _MAX_WRAPPERS
+                )
             found += students or [one_student(group, title(self.node))]
             if works and not students:
                 holding[group[0].name] = works
         # Students' folders share the starter's file name. Sections' folders share no name.
         uses = Counter(name for works in holding.values() for name in works)
         sizes = [len(works) for works in holding.values()]
-        if len(sizes) > 1 and min(sizes) > 1 and max(uses.values()) < len(sizes):
+        are_unlike = len(sizes) > 1 and min(sizes) > 1 and max(uses.values()) < len(sizes)
+        if are_unlike and not self._several:
             raise UserError(
                 f"Each of {listed(holding)} in {quoted(self.node.name)} holds several submissions. "
                 "If they are sections of a class, give each as a path of its own. If they are "
@@ -124,7 +128,7 @@ class Layout:
             return False, set()
         try:
             with ExitStack() as stack:
-                inside = Layout(node, stack, self._workspace)
+                inside = Layout(node, stack, self._workspace, self._several)
                 works = {work.name for work in inside._works}
                 if is_named_as_class(node):
                     return bool(inside.from_lms) or len(works) > 1, works

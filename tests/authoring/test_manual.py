@@ -1,5 +1,6 @@
 """docs/authors.md is complete, and following it leads from `new` to a graded class."""
 
+import ast
 import inspect
 import re
 import shlex
@@ -18,7 +19,9 @@ from cnngrader.cli import main
 from cnngrader.datasets import store
 from cnngrader.grading.registry import built_in_checks, known_findings
 from cnngrader.records.evidence import Layer, Role
-from cnngrader.records.rubric import Assignment, Criterion
+from cnngrader.records.rubric import Assignment, Criterion, TrialOptions
+from cnngrader.submissions.frameworks import framework_of
+from cnngrader.submissions.reader import read_submission
 from tests.helpers.entry_points import ROOT, Graded, assignment, notebook
 
 PAGE = (ROOT / "docs/authors.md").read_text("utf-8")
@@ -30,8 +33,10 @@ def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("CNNGRADER_HOME", str(tmp_path / "home"))
 
 
-def example(language):
-    return re.search(rf"```{language}\n(.*?)```", PAGE, re.S)[1]
+def example(language, holding=""):
+    return next(
+        each for each in re.findall(rf"```{language}\n(.*?)```", PAGE, re.S) if holding in each
+    )
 
 
 def row(name):
@@ -57,10 +62,17 @@ def test_every_check_and_option_is_on_the_page():
 
 
 def test_every_field_is_on_the_page():
-    for name, field in (Assignment.model_fields | Criterion.model_fields).items():
-        assert row(name) or name in ("folders", "id", "options", "trial", "unrecorded", "metric"), (
-            name
-        )
+    fields = Assignment.model_fields | Criterion.model_fields | TrialOptions.model_fields
+    for name, field in fields.items():
+        assert row(name) or name in (
+            "folders",
+            "part",
+            "id",
+            "options",
+            "trial",
+            "unrecorded",
+            "metric",
+        ), name
         if isinstance(field.default, BaseModel):
             assert all(f"`{inner}`" in row(name) for inner in type(field.default).model_fields)
 
@@ -88,6 +100,41 @@ def test_the_first_commands_lead_to_a_graded_class(capsys):
     assert "GlobalMax" not in "".join(file.read_text() for file in Path("handout").rglob("*.ipynb"))
 
 
+def test_the_trial_on_the_page_is_a_whole_assignment(capsys):
+    rubric, checks = example("toml", "Pooling"), example("python", "def pooling")
+    assert len((rubric + checks).splitlines()) < 30
+    (assignment(Path("pooling"), rubric) / "checks.py").write_text(checks)
+    solution = example("python", "def average_pool"), example("python", "def corners")
+    notebook(Path("solutions/pooling.ipynb"), *solution)
+    assert main(["validate", "pooling"]) == main(["starter", "pooling", "--handout=out"]) == 0
+    assert "warning" not in capsys.readouterr().out
+    assert main(["check", "out/pooling", "solutions/pooling.ipynb"]) == 0
+    notebook(Path("ada.ipynb"), "def average_pool(x, n): return x[::n, ::n]")
+    assert main(["check", "out/pooling", "ada.ipynb"]) == 1
+    assert "one corner" in Graded(Path("cnn-feedback/ada")).criteria["pool"]["message"]
+
+
+@pytest.mark.parametrize("framework", ["keras", "torch"])
+@pytest.mark.parametrize(
+    ("start", "check"),
+    [
+        ("--trials", "block"),
+        ("--dataset=mnist", "accuracy"),
+        ("--dataset=scenes", "metric"),
+        ("--dataset=dots", "metric"),
+    ],
+)
+def test_each_kind_of_assignment_has_a_template(framework, start, check):
+    rng = np.random.default_rng(0)
+    np.savez("dots", x_train=rng.integers(0, 255, (40, 9, 8), "uint8"), y_train=rng.random((40, 2)))
+    store.add("dots", "dots.npz")
+    assert main(["new", "own", start, f"--framework={framework}"]) == 0
+    own, solution = load_assignment("own"), read_submission(Path("solutions/own.ipynb"))
+    assert (own.max_score, len(own.rows_using(check))) == (100, 1)
+    assert [framework_of(solution, own.frameworks)] == own.frameworks == [framework]
+    ast.parse("\n".join(cell.source for cell in solution.cells if cell.kind == "code"))
+
+
 def test_a_set_with_parts_is_loaded_by_its_training_folder():
     for part in ("train", "test"):
         draw_photos(Path("photos", part), 4)
@@ -99,7 +146,9 @@ def test_a_set_with_parts_is_loaded_by_its_training_folder():
 
 
 def test_the_extension_on_the_page_has_a_starter():
-    assert "80%" in starter_for(load_assignment(assignment(Path("week3"), example("toml"))))
+    assert "80%" in starter_for(
+        load_assignment(assignment(Path("week3"), example("toml", "extends")))
+    )
 
 
 def test_a_scaffolded_extension_follows_its_own_figures():

@@ -93,6 +93,16 @@ def test_a_handout_has_no_secret_and_still_checks_the_rest(secrets, tmp_path):
     assert main(["starter", str(secrets), f"--handout={tmp_path / 'out'}"]) == 2
 
 
+@pytest.mark.parametrize("is_asked", [False, True])
+def test_a_check_of_ones_own_is_handed_out_only_if_asked_and_then_alone(secrets, is_asked):
+    row = 'open = {title = "Open", points = 1, check = "differs", variable = "a", value = 1%s}'
+    assignment(secrets, RUBRIC + row % (", hand_out = true" * is_asked))
+    out = secrets.with_name("out")
+    assert main(["starter", str(secrets), f"--handout={out}"]) == 0
+    assert re.findall(r"def (\w+)", everything_in(out)) == ["differs"] * is_asked
+    assert bool(load_assignment(out / "own").rows_using("differs")) == is_asked
+
+
 @pytest.mark.parametrize("secret", ["hidden", "withhold_expected"])
 @pytest.mark.parametrize("cell", [Markdown("Get 77%."), Markdown("{{ accuracy.target }}"), "# 77%"])
 def test_a_starter_that_would_state_a_secret_is_refused(tmp_path, secret, cell):

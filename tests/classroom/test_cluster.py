@@ -15,6 +15,7 @@ from cnngrader.classroom.cluster import _packed, _unpacked
 from cnngrader.records.messages import Weights
 from cnngrader.sandbox.config import prepare
 from tests.helpers.classes import HALF, RIGHT, RUBRIC, Class
+from tests.helpers.trials import validated
 
 # With no dashboard, Dask still serves a few pages, so those are bound to loopback too.
 LOOPBACK = "127.0.0.1:0"
@@ -69,6 +70,17 @@ def test_gpu_jobs_go_only_to_workers_that_offer_one(cluster, tmp_path):
     done = class_.grade("--scheduler", cluster.scheduler_address)
     assert (done.status, class_.scores) == (0, {"ada": "10", "bo": "6"}), done.text
     assert executed(cluster) == {"a": 0, "card": 2}
+
+
+def test_a_trials_recording_travels_to_the_workers(cluster, tmp_path):
+    checks = "@cnngrader.trial\ndef doubling(f, rng): return f(rng.random(5))"
+    class_ = Class(tmp_path)
+    class_.assignment = validated(tmp_path, {"doubling": ""}, checks, "f = lambda x: 2 * x")
+    class_.hand_in("ada", "def f(x): return x + x")
+    class_.hand_in("bo", "def f(x): return x")
+    done = class_.grade("--scheduler", cluster.scheduler_address)
+    assert (done.status, class_.scores) == (0, {"ada": "10", "bo": "0"}), done.text
+    assert "1/2 of what it should be" in class_.report("bo")
 
 
 def test_a_worker_with_other_libraries_is_refused(cluster, tmp_path, monkeypatch):

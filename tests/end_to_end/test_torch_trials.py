@@ -77,9 +77,11 @@ def own(tmp_path_factory):
 
 def test_only_what_a_module_computes_and_calls_decides(own):
     students = {"otherwise": [RIGHT, OTHERWISE], "faulty": [RIGHT, FAULTY], "keras": [IN_KERAS]}
+    students["card"] = [RIGHT, "right = conv\ndef conv(x, w): return right(x.cuda(), w.cuda())"]
     with Grader(own.parent, own, students) as graded:
         assert graded("otherwise").result.score == 30
         assert {row.reason for row in graded("keras").result.criteria} == {"review"}
+        assert graded("card").criteria["conv"].status in ("ungraded", "passed")
         faulty = graded("faulty")
     assert (faulty.result.status, faulty.result.score) == ("graded", 0)
     assert "It calls `torch.nn.functional.conv2d`" in faulty.criteria["conv"].message

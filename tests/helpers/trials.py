@@ -34,11 +34,11 @@ def validated(folder, *parts, **more):
     return own
 
 
-def checked_inline(folder, *cells):
+def checked_inline(folder, *cells, arguments="'own'"):
     """The statuses that `cnngrader.check("own")` shows in a real kernel, and what comes after."""
     *before, after = cells
     path = notebook(
-        folder / "inline.ipynb", *before, "import cnngrader; cnngrader.check('own')", after
+        folder / "inline.ipynb", *before, f"import cnngrader; cnngrader.check({arguments})", after
     )
     book = nbformat.read(path, 4)
     NotebookClient(book, timeout=300, resources={"metadata": {"path": folder}}).execute()

@@ -30,9 +30,12 @@ def carried(result):
     return unpack(pack(Case(), to_value(result)), Case)[1]
 
 
+def comparison(expected):
+    return Comparison(Recording(HEADER, [list(map(carried, expected))], ""), USUAL)
+
+
 def judged(found, expected):
-    recording = Recording(HEADER, [list(map(carried, expected))], "")
-    return Comparison(recording, USUAL).judge((Case(), carried(each)) for each in found)
+    return comparison(expected).judge((Case(), carried(each)) for each in found)
 
 
 @pytest.mark.parametrize(
@@ -128,8 +131,8 @@ def test_single_numbers_show_their_pattern_over_several_cases():
 
 
 def test_cases_that_a_constant_gets_right_are_free_unless_it_is_the_answer():
-    assert judged([0] * 4, [0, 0, 0.5, 0.25]).free == [2]
-    assert judged([0] * 2, [{"a": 1, "b": 2}, {"a": 1, "b": 3}]).free == [0, 0]
+    assert comparison([0, 0, 0.5, 0.25]).free() == [2]
+    assert comparison([{"a": 1, "b": 2}, {"a": 1, "b": 3}]).free() == [0, 0]
 
 
 def test_only_what_was_packed_is_unpacked():

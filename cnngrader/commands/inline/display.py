@@ -20,12 +20,16 @@ _FIT_HEIGHT = (
 )
 
 
-def show_feedback(name: str) -> None:
+def show_feedback(name: str, notebook: str | None) -> None:
     try:
         assignment = load_assignment(name, public=True)
+        if notebook not in (names := [part.part for part in assignment.parts]):
+            calls = (", ".join(map(repr, filter(None, [name, each]))) for each in names)
+            raise UserError(f"Call {' or '.join(f'cnngrader.check({call})' for call in calls)}.")
     except UserError as error:
         print(f"cnngrader: {error}", file=sys.stderr)  # a traceback would only bury it
         return
+    assignment = assignment.only(notebook)
     evidence = evidence_in(vars(sys.modules["__main__"]), assignment)
     display(_Feedback(for_student(score(assignment, evidence, "notebook"))))
 

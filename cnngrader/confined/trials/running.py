@@ -2,6 +2,7 @@
 
 import builtins
 import os
+import re
 import sys
 import time
 import traceback
@@ -165,6 +166,8 @@ class _Runner:
             case.place = self._place(frame, line) or case.place
         if isinstance(error, NameError) and case.missing in (*self._defined, "get_ipython"):
             case.doubt = f"it needs `{case.missing}`, which could not be taken out of the notebook"
+        elif re.search("CUDA|NVIDIA driver", case.raised):
+            case.doubt = f"it needs a GPU that works (`{case.raised}`)"
         elif failures.needs_outside(error):
             case.doubt = f"it needs a file that the grader could not give it (`{case.raised}`)"
 
