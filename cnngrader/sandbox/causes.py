@@ -25,9 +25,10 @@ def changed_in_place(change: str) -> str:
     )
 
 
-def usual_cause(found: np.ndarray, expected: np.ndarray, close: Close) -> str | None:
+def usual_causes(found: np.ndarray, expected: np.ndarray, close: Close) -> list[str]:
+    """The likeliest first."""
     with np.errstate(all="ignore"):
-        return next(_causes(found, expected, close), None)
+        return list(_causes(found, expected, close))
 
 
 def _causes(found: np.ndarray, expected: np.ndarray, close: Close) -> Iterator[str]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from cnngrader.records.evidence import Case, Difference, TrialRun
 from cnngrader.records.trials import GradedTrial, Recording, Tolerance
 from cnngrader.records.values import Opaque, Value
-from cnngrader.sandbox.causes import changed_in_place, changer, usual_cause
+from cnngrader.sandbox.causes import changed_in_place, changer, usual_causes
 
 MOST_PARTS = 12
 SMALLEST_ATOL = 1e-6  # what float32 makes of a sum that should be zero
@@ -149,19 +150,24 @@ class Comparison:
                 yield explanation
         for change in case.changed:
             yield changed_in_place(change)
-        found, expected = first.found, first.expected
-        if not (isinstance(found, np.ndarray) and isinstance(expected, np.ndarray)):
+        pairs = [
+            (each.found, each.expected)
+            for each in (first, *(each for _, each in failing.values()))
+            if isinstance(each.found, np.ndarray) and isinstance(each.expected, np.ndarray)
+        ]
+        if not pairs or pairs[0][0] is not first.found:
             return
-        if found.size == expected.size == 1:  # one number shows no pattern, but several cases may
-            pairs = [
-                (each.found.item(), each.expected.item())
-                for _, each in failing.values()
-                if isinstance(each.found, np.ndarray) and isinstance(each.expected, np.ndarray)
-                if each.found.size == each.expected.size == 1
-            ]
-            found, expected = np.array(pairs).T
-        if cause := usual_cause(found, expected, lambda a, b: close(a, b, self._tolerance)):
-            yield cause
+        if all(found.size == expected.size == 1 for found, expected in pairs):
+            # One number shows no pattern, but several cases may.
+            found, expected = np.array([[a.item(), b.item()] for a, b in pairs]).T
+            pairs = [(found, expected)]
+        # In a small array, several may fit. The largest case tells them apart.
+        largest = max(pairs, key=lambda pair: (min(pair[1].shape, default=0), pair[1].size))
+        here, there = (
+            usual_causes(*pair, partial(close, tolerance=self._tolerance))
+            for pair in (pairs[0], largest)
+        )
+        yield from sorted(here, key=lambda cause: cause not in there)
 
 
 def compared(graded: GradedTrial, outcomes: Iterable[tuple[Case, Value]]) -> TrialRun:
@@ -180,15 +186,17 @@ def _described(first: Mismatch, tolerance: Tolerance) -> tuple[str, str, str]:
     if not (isinstance(found, np.ndarray) and isinstance(expected, np.ndarray)):
         return f"{title} is not what it should be", in_words(expected), in_words(found)
     if found.shape != expected.shape:
-        return f"{title} has the wrong shape", in_words(expected), in_words(found)
+        message = f"{title} has the shape {found.shape}, and not {expected.shape}"
+        return message, in_words(expected), in_words(found)
     if expected.ndim < 2 and expected.size <= 4:
         return f"{title} is wrong", in_words(expected), in_words(found)
     off = ~close(found, expected, tolerance)
     place = np.unravel_index(off.argmax(), off.shape)
     index = f"[{', '.join(map(str, place))}]"
+    wrong = f"{off.sum():,} of its {off.size:,} values {'is' if off.sum() == 1 else 'are'} wrong"
+    how = "none of its values is right" if off.all() else f"{wrong}, first at {index}"
     return (
-        f"{title} has the right shape, {expected.shape}, but {off.sum():,} of its {off.size:,} "
-        f"values {'is' if off.sum() == 1 else 'are'} wrong, first at {index}",
+        f"{title} has the right shape, {expected.shape}, but {how}",
         f"{_number(expected[place])} at {index}",
         f"{_number(found[place])} at {index}",
     )

@@ -112,6 +112,12 @@ def test_a_usual_cause_is_named(found, cause):
     assert cause in judged([found], [MAPS]).difference.cause
 
 
+def test_a_larger_case_tells_apart_the_causes_that_fit_the_smallest():
+    expected = [MAPS[:1, :2, :3, :1], MAPS[:, :4]]
+    run = judged([each.transpose(0, 3, 1, 2) for each in expected], expected)
+    assert (run.difference.case, "(0, 2, 3, 1)" in run.difference.cause) == (0, True)
+
+
 def test_no_cause_is_made_up_for_unrelated_values():
     for _ in range(200):
         shape = RNG.integers(1, 6, RNG.integers(0, 5))

@@ -86,6 +86,7 @@ def _is_imported(kind: type) -> bool:
 
 
 def _arguments(frame: FrameType) -> list[tuple[str, Any]]:
-    names, _, keywords, values = inspect.getargvalues(frame)
+    names, more, keywords, values = inspect.getargvalues(frame)
     given = [(name, values[name]) for name in names if name != "self" and name in values]
+    given += [(f"{more}[{at}]", value) for at, value in enumerate(values.get(more or "", ()))]
     return [*given, *values.get(keywords or "", {}).items()]

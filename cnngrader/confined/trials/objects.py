@@ -62,6 +62,8 @@ class _ObjectPickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle would drop the name of its cell
             return marshal.loads, (marshal.dumps(value),)
+        if type(value).__module__.startswith("numba"):  # compiled again, since it may be timed
+            return NotImplemented
         # Only inside a layer may things be left behind, as its framework's pickler does.
         if framework := layers.framework_of(value):
             with suppress(ImportError):  # where the assignment does not name that framework
