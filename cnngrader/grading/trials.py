@@ -164,14 +164,19 @@ def _explained(run: TrialRun, failed: list[Case], name: str) -> tuple[str, str, 
     if crashes and (not run.difference or 2 * len(crashes) >= len(failed)):
         case = min(crashes, key=lambda case: (not case.calls, case.size))
         message = f"In {_calls(case)}, it failed with `{case.raised}` {case.place}".strip()
-        return f"{message}.", "", "", f"Call `{name}` like that yourself, and fix the error."
+        return (
+            f"{message}.",
+            "",
+            "",
+            f"Call `{name}` yourself as the failing case does, and fix the error.",
+        )
     if not (difference := run.difference):
         raise Ungraded("review", f"`{name}` could not be compared with the solution.")
     message = (
         f"The smallest wrong case is {_calls(run.cases[difference.case])}. There, "
         f"{difference.message}. {difference.cause}"
     )
-    step = f"Try `{name}` on inputs like those, small enough to work out by hand."
+    step = f"Try `{name}` on a case that is small enough to work out by hand."
     return message.strip(), difference.expected, difference.found, step
 
 

@@ -96,7 +96,9 @@ def why_not_watchable(name: str) -> str | None:
 def _members(module: ModuleType, package: str) -> Iterator[Any]:
     """The package's own, and not what the module imported from elsewhere."""
     for name, member in list(vars(module).items()):
-        if not name.startswith("_") and _package(getattr(member, "__module__", None)) == package:
+        home = getattr(member, "__module__", None)
+        is_own = _package(home) == package or (home is None and inspect.isbuiltin(member))
+        if is_own and not name.startswith("_"):
             yield member
 
 
@@ -110,8 +112,11 @@ def _is_native(target: Any) -> bool:
 
 
 def _native_name(native: Any) -> tuple[str, str]:
-    owner = getattr(native, "__objclass__", None) or type(getattr(native, "__self__", None))
-    return _package(getattr(native, "__module__", None) or owner.__module__), native.__name__
+    """A method is bound anew for each call, so it is known by its package and its name."""
+    module, bound = getattr(native, "__module__", None), getattr(native, "__self__", None)
+    owner = getattr(native, "__objclass__", None if bound is None else type(bound))
+    # OpenCV's functions name no module, and `cv2.split` must not pass for `str.split`.
+    return _package(module or (owner.__module__ if owner else id(native))), native.__name__
 
 
 def _package(name: object) -> str:

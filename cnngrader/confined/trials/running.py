@@ -153,10 +153,13 @@ class _Runner:
         """In a call of its own: listening is slow, and importing a library runs much of it."""
         started, heard = time.process_time(), Heard()
         self._call(given, LISTENING_SLOWS * self._seconds, heard)
-        case.forbidden = heard.among(self._trial.forbid)
-        self._deadline += time.process_time() - started
+        try:
+            case.forbidden = heard.among(self._trial.forbid)
+        except Exception as error:  # looking a name up runs the library's code
+            case.doubt = f"its calls could not be followed (`{clip(_summary(error))}`)"
         if not heard.is_complete:
             case.doubt = "it replaces Python's profiler, so its calls could not be followed"
+        self._deadline += time.process_time() - started
 
     def _describe(self, error: BaseException, case: Case) -> None:
         case.raised = clip(_summary(error), 1_000)
