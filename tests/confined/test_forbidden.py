@@ -10,7 +10,7 @@ from scipy import ndimage
 from cnngrader.confined.trials.forbidden import Heard, why_not_watchable
 
 X = np.ones((4, 4))
-NAMES = ["cv2", "cv2.blur", "scipy.ndimage", "numpy.pad", "numpy.ndarray.max", "numpy.poly1d"]
+NAMES = ["cv2", "cv2.blur", "scipy.ndimage", "numpy.pad", "numpy.ndarray.max", "numpy.vectorize"]
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ NAMES = ["cv2", "cv2.blur", "scipy.ndimage", "numpy.pad", "numpy.ndarray.max", "
         (lambda: cv2.split(X), ["cv2"]),
         (lambda: ndimage.uniform_filter(X), ["scipy.ndimage"]),
         (lambda: vars(np)["pad"](X, 1).max(), ["numpy.pad", "numpy.ndarray.max"]),
-        (lambda: np.poly1d([1, 2]), ["numpy.poly1d"]),
+        (lambda: np.vectorize(abs), ["numpy.vectorize"]),
         (lambda: ("a b".split(), set().add(1), max(X.sum(), 1), [2, 1].sort()), []),  # noqa: SIM905
     ],
 )
