@@ -11,12 +11,14 @@ from cnngrader.authoring.loader import load_assignment
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import SHIPPED
 from cnngrader.grading.blame import Ungraded
+from cnngrader.grading.score import score as result_of
 from cnngrader.grading.topics.questions import formulas
 from cnngrader.grading.topics.questions.parameters import COUNT
 from cnngrader.grading.topics.questions.shapes import MAP, SHAPE
 from cnngrader.grading.trials import formula_trial
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Answer, Case, Evidence, TrialRun, Wanted
+from tests.grading.records import STORED
 
 SOLUTIONS = Path(__file__).parents[4] / "solutions"
 ASSIGNMENTS = {name: load_assignment(name) for name in ("shapes", "parameters")}
@@ -219,6 +221,21 @@ def test_a_partly_right_function_earns_part_and_is_explained(name, function, sai
 )
 def test_a_constant_or_idle_function_earns_nothing(name, function):
     assert verdict(f"{name}/function", function).credit == 0
+
+
+@pytest.mark.parametrize(("tried_on", "score"), [(30, 25), (0, 0)])
+def test_calls_that_format_1_stored_are_judged_as_a_trial(tried_on, score):
+    assignment, right = ASSIGNMENTS["shapes"], sides(valid, same)
+    row = assignment.criteria[-1]
+    cases = [case["given"] for case in row.trial.trial.cases]
+    calls = [
+        {"arguments": case, "returned": dict(plain(right(*case.values()))), "raised": None}
+        for case in cases[:tried_on]  # none, where the function could not be taken out
+    ]
+    stored = json.loads(STORED) | {"calls": {row.answer: calls}}
+    stored["wanted"]["calls"] = {row.answer: cases}
+    judged = result_of(assignment, Evidence.model_validate(stored), "ada").criteria[-1]
+    assert (judged.score, judged.reason) == (score, None if tried_on else "review")
 
 
 def test_a_function_tried_on_other_cases_is_not_marked_wrong():
