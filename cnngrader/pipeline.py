@@ -98,10 +98,7 @@ def _collect_each(
     whole, ran = blank_evidence(submission, config), dict[int | None, Cell]()
     for name in config.assignment.notebooks:
         if any(cell.notebook == name for cell in submission.cells):
-            part = config.assignment.only(name)
-            narrowed = replace(
-                config, assignment=part, dataset=config.dataset if part.dataset else None
-            )
+            narrowed = replace(config, assignment=config.assignment.only(name))
             evidence = collect(
                 one_notebook(submission, name), narrowed, fork_servers, gpu, on_progress
             )

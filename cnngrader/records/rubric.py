@@ -181,9 +181,7 @@ class Assignment(Table):
         if notebook is None:
             return self
         rows = [row for row in self.criteria if row.notebook == notebook]
-        # Questions and trials alone need no data, and so no framework.
-        dataset = None if all(row.answer for row in rows) else self.dataset
-        return self.model_copy(update={"criteria": rows, "part": notebook, "dataset": dataset})
+        return self.model_copy(update={"criteria": rows, "part": notebook})
 
     @property
     def max_score(self) -> float:
@@ -192,7 +190,8 @@ class Assignment(Table):
     @property
     def has_model(self) -> bool:
         """False when the rubric only asks questions, so that no framework need be imported."""
-        return bool(self.dataset) or not all(row.answer for row in self.criteria)
+        judged = (row for row in self.criteria if row.check.__name__ != "instructor_only")
+        return bool(self.dataset) or not all(row.answer for row in judged)
 
     @property
     def roles(self) -> list[str]:
