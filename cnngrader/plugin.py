@@ -22,7 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option(
         "--cnn-submitted-model",
         action="store_true",
-        help="measure accuracy on the .keras file that was handed in",
+        help="measure accuracy on the saved model that was handed in",
     )
     option(
         "--cnn-time-limit",

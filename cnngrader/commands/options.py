@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 MODES = {
     "quick": "cut training short: feedback, but no accuracy and no grade",
-    "submitted-model": "measure the .keras file that is handed in, instead of training",
+    "submitted-model": "measure the saved model that is handed in, instead of training",
 }
 
 
