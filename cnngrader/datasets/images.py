@@ -1,5 +1,7 @@
 """Read-only views of stored images. Preloaded beside students' code: NumPy and Pillow only."""
 
+import base64
+import io
 import json
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -61,6 +63,13 @@ class ImageSet:
 
 def as_rgb(pixels: NDArray[Any]) -> NDArray[Any]:
     return pixels.repeat(3, axis=-1) if pixels.shape[-1] == 1 else pixels
+
+
+def as_png(picture: Image.Image | Pixels) -> str:
+    """In base64, for a report."""
+    file = io.BytesIO()
+    (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(file, "PNG")
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def resize_mask(mask: NDArray[Any], size: Sequence[int]) -> NDArray[Any]:

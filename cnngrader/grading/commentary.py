@@ -193,6 +193,7 @@ def exhibits(work: Work) -> Exhibits:
         confusion=measured.confusion,
         mistakes=measured.mistakes,
         quality=measured.quality,
+        inside=measured.inside,
         augmentation=[picture for effect in effects for picture in effect.previews][:8],
         cells=evidence.cells,
     )

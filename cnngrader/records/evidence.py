@@ -417,6 +417,22 @@ class Mistake(Record):
     png: Base64
     actual: Count
     predicted: Count
+    veil: Base64 = ""  # a picture to lay over it, clear where the model was looking
+
+
+class FeatureMaps(Record):
+    layer: Name
+    shape: Shape
+    pngs: Annotated[list[Base64], Field(max_length=8)]  # of some of its channels
+
+
+class Inside(Record):
+    """A trained model at work on one served image. Drawn by the examiner."""
+
+    image: Base64
+    convolutions: Count  # of which `maps` may show only some
+    filters: Annotated[list[Base64], Field(max_length=32)] = []  # of the first
+    maps: Annotated[list[FeatureMaps], Field(max_length=8)] = []
 
 
 class Example(Record):
@@ -441,6 +457,9 @@ class Quality(Record):
     guessing: dict[str, float] = {}  # sealed, for the mean or the commonest class everywhere
     is_finite: bool = True  # False if it predicts NaN or infinity, so that nothing was scored
     class_ious: dict[int, Share] = {}
+    # Where its masks are smaller than the actual ones: their size, and the best that it allows.
+    small_size: Shape = []
+    at_best: dict[str, float] = {}
     examples: list[Example] = []
     examples_from: Literal["test", "training"] = "test"
 
@@ -457,6 +476,7 @@ class Examination(Record):
     training_accuracy: Share | None = None  # with dropout and augmentation on
     plain_accuracy: Share | None = None  # on the images that it trained on, with those off
     starting_accuracy: Share | None = None  # before its first fit
+    inside: Inside | None = None
     # The grader fills in the rest from predicted classes: only it has the sealed labels.
     served_test_accuracy: Share | None = None
     mistakes: Annotated[list[Mistake], Field(max_length=12)] = []

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from cnngrader.records.decoding import MaskDecoding, NumberDecoding
 from cnngrader.records.evidence import (
+    Base64,
     Content,
     Count,
     Examination,
@@ -100,6 +101,7 @@ class Plan(BaseModel):
 
 TASK = "task.json"
 REPLY = "reply.json"
+MISTAKES = 10  # the first of these among the served test images are shown
 PREDICTIONS = "predictions.npy"  # a class, numbers or a mask for each image
 
 
@@ -138,6 +140,7 @@ class Reply(Record):
     reading: Reading | None = None
     # The served images behind `PREDICTIONS`.
     rows: Annotated[list[Count], Field(max_length=1_000_000)] = Field(default=[])
+    veils: Annotated[dict[Count, Base64], Field(max_length=MISTAKES)] = Field(default={})  # by row
 
 
 def read_task(scratch: Path) -> Task:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from cnngrader.records.evidence import Cell, Curve, Mistake, Mode, Network, Picture, Quality
+from cnngrader.records.evidence import Cell, Curve, Inside, Mistake, Mode, Network, Picture, Quality
 
 Status = Literal["passed", "partial", "failed", "blocked", "ungraded"]
 # "quick" and "manual" were asked for. "review" waits for a person. "grader" is our own trouble.
@@ -86,6 +86,7 @@ class Exhibits(BaseModel):
     confusion: list[list[int]] | None = None
     mistakes: list[Mistake] = []
     quality: Quality | None = None
+    inside: Inside | None = None
     augmentation: list[Picture] = []
     cells: list[Cell] = []
     pictures: dict[str, str] = {}  # those pasted into the cells, by digest, as `data:` addresses

@@ -101,7 +101,7 @@ class Examiners:
             rows = self._config.assignment.criteria
             scorer = Scorer(dataset, [row.metric for row in rows if row.metric])
             halt = self._score_sealed(found, scorer, reading=reply.reading, **task)
-            scorer.score_served(found, np.array(reply.rows, int), served)
+            scorer.score_served(found, reply, served)
         if halt:
             found.problem = f"Your model could not be examined: {halt.detail.rstrip('.')}."
         return found

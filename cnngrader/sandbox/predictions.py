@@ -1,8 +1,6 @@
 """Scores an examiner's predictions in the grader's process, which alone has the sealed targets."""
 
-import base64
 import inspect
-import io
 import math
 import traceback
 from collections.abc import Iterator
@@ -11,9 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cnngrader.datasets.images import VOID, Served, Targets, resize_mask
+from cnngrader.datasets.images import VOID, Served, Targets, as_png, resize_mask
 from cnngrader.datasets.store import Dataset
 from cnngrader.records.evidence import Examination, Example, Mistake, Quality
+from cnngrader.records.messages import MISTAKES, Reply
 from cnngrader.records.tasks import (
     CLASS_COLOURS,
     USUAL_METRIC,
@@ -23,8 +22,8 @@ from cnngrader.records.tasks import (
     shares_of,
 )
 
-MISTAKES = 10
 EXAMPLES = 3  # of the typical images, and as many of the worst
+TRIED_SMALL = 100  # masks, to see what shrinking them costs
 MOST_SHOWN = 200  # numbers of one example
 LONGEST_SIDE = {"classes": 96, "numbers": 160, "masks": 160}  # pixels, of a picture in the report
 
@@ -61,6 +60,7 @@ class Scorer:
             if self._task == "masks":
                 quality.class_ious = class_ious(totals.tolist())
                 guesses = np.full((len(rows), 1, 1), totals.sum(axis=1).argmax())
+                self._note_small_masks(quality, targets, predictions.shape[1:])
             else:
                 training = self._served.labels[: self._served.training_size]
                 guesses = np.broadcast_to(training.mean(axis=0).ravel(), predictions.shape)
@@ -69,8 +69,20 @@ class Scorer:
             sides = zip(*self._pairs(targets, rows, predictions), strict=True)
             found.own_metrics[own_key(function)] = _own(function, *map(_stacked, sides))
 
-    def score_served(self, found: Examination, rows: np.ndarray, predictions: np.ndarray) -> None:
+    def _note_small_masks(self, quality: Quality, targets: Targets, size: tuple[int, ...]) -> None:
+        masks = [targets[row] for row in range(min(len(targets), TRIED_SMALL))]
+        if any(mask.size > math.prod(size) for mask in masks):
+            rows, shrunk = (
+                np.arange(len(masks)),
+                np.stack([resize_mask(mask, size) for mask in masks]),
+            )
+            shrunk[shrunk == VOID] = 0
+            quality.small_size = list(size)
+            quality.at_best = self._metrics(self._totals(targets, rows, shrunk))
+
+    def score_served(self, found: Examination, reply: Reply, predictions: np.ndarray) -> None:
         """After the sealed images. Only served ones are ever shown."""
+        rows = np.array(reply.rows, int)
         if not self.accepts(predictions, len(rows)) or rows.max() >= len(self._served.images):
             return
         is_test, targets = rows >= self._served.training_size, self._served.targets
@@ -80,7 +92,10 @@ class Scorer:
             found.served_test_accuracy = 1 - len(wrong) / len(labels)
             found.mistakes = [
                 Mistake(
-                    png=_png(self._picture(rows[at])), actual=labels[at], predicted=predictions[at]
+                    png=as_png(self._picture(rows[at])),
+                    actual=labels[at],
+                    predicted=predictions[at],
+                    veil=reply.veils.get(rows[at], ""),
                 )
                 for at in wrong[:MISTAKES]
             ]
@@ -132,9 +147,9 @@ class Scorer:
         worst, others = worst_first[:EXAMPLES], worst_first[EXAMPLES:]
         for at in [*others[len(others) // 2 :][:EXAMPLES], *worst]:
             picture, pair = self._picture(rows[at]), (targets[rows[at]], predictions[at])
-            example = Example(png=_png(picture), score=scores[at], is_worst=at in worst)
+            example = Example(png=as_png(picture), score=scores[at], is_worst=at in worst)
             if self._task == "masks":
-                example.overlays = [_png(_coloured(mask, picture.size)) for mask in pair]
+                example.overlays = [as_png(_coloured(mask, picture.size)) for mask in pair]
             else:
                 example.actual, example.predicted = (x.ravel()[:MOST_SHOWN].tolist() for x in pair)
                 example.points = _as_points(self._served, pair)
@@ -167,12 +182,6 @@ def _coloured(mask: np.ndarray, size: tuple[int, int]) -> Image.Image:
     palette = [bytes(4), *(colours[at % len(colours)] for at in range(VOID - 1)), bytes(4)]
     table = np.frombuffer(b"".join(palette), np.uint8).reshape(-1, 4)
     return Image.fromarray(table[resize_mask(mask, size[::-1])])
-
-
-def _png(picture: Image.Image) -> str:
-    file = io.BytesIO()
-    picture.save(file, "PNG")
-    return base64.b64encode(file.getvalue()).decode()
 
 
 def _stacked(arrays: tuple[np.ndarray, ...]) -> Any:

@@ -85,6 +85,11 @@ def test_masks_of_several_sizes_are_read_from_their_folder(tmp_path):
         graded = grade("ada")
     assert (graded.result.score, graded.findings, graded.result.errors) == (10, set(), [])
     assert graded.result.metrics.accuracy is None
+    inside = graded.result.exhibits.inside
+    assert (len(inside.filters), [each.shape for each in inside.maps]) == (
+        8,
+        [[24, 24, 8], [24, 24, 3]],
+    )
     assert [list(each.history) for each in graded.result.exhibits.curves] == [["loss"]]
 
 

@@ -4,13 +4,12 @@ A test card has one dot in each colour channel. Where the dots land gives the tu
 flips of each draw, whatever was done to brightness or scale.
 """
 
-import base64
-import io
 from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
+from cnngrader.datasets.images import as_png
 from cnngrader.records.evidence import Augmentation, Picture
 
 DRAWS = 48
@@ -132,10 +131,8 @@ def _strip(image: np.ndarray, row: np.ndarray, images: np.ndarray, rows: np.ndar
     strip = Image.new("RGBA", (68 * len(tiles) - 4, 64))
     for position, tile in enumerate(tiles):
         strip.paste(tile, (68 * position, 0))
-    file = io.BytesIO()
-    strip.save(file, "PNG")
     caption = "A training image, then five draws of your augmentation"
-    return Picture(png=base64.b64encode(file.getvalue()).decode(), caption=caption)
+    return Picture(png=as_png(strip), caption=caption)
 
 
 def _tile(image: np.ndarray, dark: float, bright: float) -> Image.Image:

@@ -19,6 +19,7 @@ from cnngrader.confined.measure.decoding import (
     decode_numbers,
     find_numbers,
 )
+from cnngrader.confined.measure.inside import affordable, attention, look_inside
 from cnngrader.confined.measure.reading import (
     Labelled,
     choices,
@@ -34,6 +35,7 @@ from cnngrader.records.decoding import MaskDecoding, NumberDecoding
 from cnngrader.records.events import shorten
 from cnngrader.records.evidence import Content, Examination, Network
 from cnngrader.records.messages import (
+    MISTAKES,
     PREDICTIONS,
     PREPROCESS,
     Reading,
@@ -140,9 +142,15 @@ def _measure(task: Task, model: LoadedModel, reply: Reply, scratch: Path) -> Non
         elif fit and not task.file:
             hits = predict(served.images, trained) == served.labels[trained]
             found.plain_accuracy = float(hits.mean())
+        wrong = rows[:0]
         if len(rows):
-            np.save(scratch / PREDICTIONS, predict(served.images, rows))
+            np.save(scratch / PREDICTIONS, predictions := predict(served.images, rows))
             reply.rows = rows.tolist()
+            wrong = rows[predictions != served.labels[rows]] if served.task == "classes" else wrong
+        try:
+            _illustrate(task, model, served, reply, wrong[:MISTAKES])
+        except Exception:  # a picture must not cost the grade
+            traceback.print_exc(file=sys.__stderr__)
     if served.task == "classes" and fit and sample and sample.labels is not None and not task.file:
         assert fit.training is not None
         with np.load(match_file(task.contents, fit.training)) as match:
@@ -160,6 +168,22 @@ def _measure(task: Task, model: LoadedModel, reply: Reply, scratch: Path) -> Non
             hits, labels = scores.argmax(axis=1) == sample.labels[:512], sample.labels[:512]
             recalls = [hits[labels == label].mean() for label in np.unique(labels)]
             found.starting_accuracy = float(np.mean(recalls)) if len(recalls) > 1 else None
+
+
+def _illustrate(
+    task: Task, model: LoadedModel, served: Served, reply: Reply, wrong: np.ndarray
+) -> None:
+    found, reading = reply.examination, reply.reading
+    assert found and found.network and reading and task.contents
+    prepare = preparation(task, reading.feed)
+    prepared = prepare(served.images, [0])
+    found.inside = look_inside(model, found.network, served.images.image(0), prepared)
+    # A veil is laid over the served image, so the model must have seen just that, whole.
+    if reading.feed is None or Recipe.load(recipe_file(task.contents, reading.feed)).reframes:
+        return
+    if prepared.ndim > 2 and len(wrong := wrong[: affordable(found.network, prepared)]):
+        veils = attention(model, found.network, prepare(served.images, wrong))
+        reply.veils = dict(zip(wrong.tolist(), veils, strict=True))
 
 
 def _reading(

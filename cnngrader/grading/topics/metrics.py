@@ -53,13 +53,20 @@ def metric(
         message += (
             "." if enough == target else ", which is the target with an allowance for chance."
         )
+    steps = _advice(work, quality := examination.quality)
+    if quality and quality.small_size:
+        size = " x ".join(map(str, quality.small_size))
+        message += f" Its masks of {size} were enlarged to the size of the actual ones."
+        if (best := quality.at_best.get(name, enough)) < enough:
+            limit = f"Masks of {size} allow about {metric_text(name, best)} at best."
+            steps = iter([f"{limit} Have your model predict larger ones."])
     cause = most_harmful(work.findings)
     return Verdict(
         credit,
         message,
         expected=f"at {'least' if sign > 0 else 'most'} {metric_text(name, target)}",
         found=shown,
-        next_step=cause.advice if cause else next(_advice(work, examination.quality)),
+        next_step=cause.advice if cause else next(steps),
     )
 
 

@@ -9,6 +9,7 @@ from cnngrader.common.errors import UserError
 from cnngrader.datasets import store
 from cnngrader.datasets.images import VOID
 from cnngrader.records.evidence import Data, Examination
+from cnngrader.records.messages import Reply
 from cnngrader.records.tasks import shares_of
 from cnngrader.reports.html import render_html
 from cnngrader.reports.markdown import render_markdown
@@ -44,7 +45,7 @@ def graded(folder, name, row, predict, checks=""):
     scorer = Scorer(dataset, [each.metric for each in assignment.criteria if each.metric])
     served = np.load(dataset.served_folder / "labels.npy")
     scorer.score_sealed(model.examination, predict(dataset.sealed_labels()))
-    scorer.score_served(model.examination, np.arange(len(served)), predict(served))
+    scorer.score_served(model.examination, Reply(rows=list(range(len(served)))), predict(served))
     return result(evidence, assignment), evidence
 
 
@@ -82,7 +83,11 @@ def test_unlabelled_pixels_are_not_scored_and_small_masks_are_enlarged(tmp_path)
     row = 'name = "mean-iou"\ntarget = 0.9\nfloor = 0.5'
     outcome, _ = graded(tmp_path, "regions", row, lambda y: np.minimum(y, 2))
     assert outcome.metrics.others == {"mean-iou": 1}
-    outcome, _ = graded(tmp_path, "regions", row, lambda y: 0 * y[:, :1, :1])
+    outcome, _ = graded(tmp_path, "regions", row, lambda y: np.minimum(y, 2)[:, 2::4, 2::4])
+    [criterion] = outcome.criteria
+    assert "masks of 4 x 6 were enlarged" in criterion.message
+    assert (criterion.status, criterion.next_step[:14]) == ("partial", "Masks of 4 x 6")
+    outcome, _ = graded(tmp_path, "regions", row, np.zeros_like)
     masks = store.fetch("regions").sealed_labels()
     assert outcome.metrics.others == {"mean-iou": pytest.approx(np.mean(masks[:, :-1] == 0) / 3)}
     assert "commonest class everywhere" in outcome.criteria[0].next_step
