@@ -82,7 +82,7 @@ def named(classes: list[str], names: list[str]) -> list[str]:
     if len(names) != len(classes) or len(set(names)) < len(names):
         raise UserError(
             f"it has {len(classes)} classes ({some_of(classes)}), and needs a different name for "
-            f"each, but gives {some_of(map(repr, names))}"
+            f"each, but gives {some_of(map(repr, names)) or 'none'}"
         )
     return [name[:200] for name in names]
 
@@ -158,7 +158,10 @@ def read(name: str, pairs: Pairs, archive_names: list[str], scratch: Path) -> Sp
     numbering = Numbering(_values_in(mask for part in pairs.parts.values() for _, mask in part))
     classes = numbering.classes
     if pairs.names:
-        lines = pairs.names.read().decode("utf-8-sig", "replace").splitlines()
+        try:
+            lines = pairs.names.read().decode("utf-8-sig").splitlines()
+        except UnicodeDecodeError:
+            raise UserError(f"{CLASSES_FILE} is not UTF-8 text. Save it as that") from None
         classes = named(classes, [line.strip() for line in lines if line.strip()])
     parts = [_decode(part, files, numbering, scratch) for part, files in pairs.parts.items()]
     if not parts[0]:
@@ -177,9 +180,16 @@ def place_beside(image: str) -> str:
 
 def _values_in(masks: Iterable[File]) -> set[int]:
     values: set[int] = set()
+    colours: dict[int, list[int]] = {}
     for mask in masks:
-        if (pixels := _values(mask)) is not None:
-            values.update(np.unique(pixels).tolist())
+        if (pixels := _values(mask)) is None:
+            continue
+        values.update(used := np.unique(pixels).tolist())
+        # A program that shrinks PNGs gives each file a palette of its own.
+        palette = Image.open(io.BytesIO(mask.read())).getpalette() or []
+        for index in used if palette else ():
+            if colours.setdefault(index, colour := palette[3 * index :][:3]) != colour:
+                raise UserError(f"{mask.path[-1]!r} has another palette. Save the masks in RGB")
         if len(values) > MOST_CLASSES + 1:  # it is going to be refused
             break
     return values
@@ -188,7 +198,12 @@ def _values_in(masks: Iterable[File]) -> set[int]:
 def _values(mask: File) -> NDArray[np.int64] | None:
     """Each pixel's grey level, palette index or colour."""
     try:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(mask.read())))
+        if (opened := Image.open(io.BytesIO(mask.read()))).format == "JPEG":
+            raise UserError(
+                f"{mask.path[-1]!r} is a JPEG, which blurs a mask's classes. Round its values to "
+                "those of the classes, and save it as a PNG"
+            )
+        image = ImageOps.exif_transpose(opened)
         if len(image.getbands()) == 1:
             values = np.asarray(image.convert("L") if image.mode == "1" else image)
             if values.dtype.kind == "f" and (values != values.round()).any():

@@ -14,7 +14,8 @@ from cnngrader.grading.registry import for_review
 from cnngrader.grading.score import for_student
 from cnngrader.platforms.bundle import TEMPLATES, Bundle
 from cnngrader.platforms.job import RESERVED_SECONDS, blank_result
-from cnngrader.records.result import CriterionResult, Result
+from cnngrader.records.result import CriterionResult, Metrics, Result
+from cnngrader.records.tasks import METRICS
 from cnngrader.reports import wording
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
@@ -32,6 +33,16 @@ def report(result: Result, out: Path) -> int:
     return 0
 
 
+def _leaderboard(metrics: Metrics) -> Iterator[dict[str, object]]:
+    if metrics.accuracy is not None:
+        yield {"name": "Accuracy (%)", "value": round(100 * metrics.accuracy, 2)}
+    for name, value in metrics.others.items():
+        if name in METRICS and METRICS[name].is_share:
+            yield {"name": f"{METRICS[name].title} (%)", "value": round(100 * value, 2)}
+        elif name in METRICS:
+            yield {"name": METRICS[name].title, "value": value, "order": "asc"}
+
+
 def results_json(result: Result) -> str:
     standing = wording.standing(result)
     tests = list(map(_test, result.criteria))
@@ -42,8 +53,6 @@ def results_json(result: Result) -> str:
         name = "Written answers to mark" if only_written else standing.label
         # A hidden test keeps students from seeing a total, and a visible one tells them why.
         tests[:0] = [{"name": name, "output": note, "visibility": v} for v in ("hidden", "visible")]
-    accuracy = result.metrics.accuracy
-    is_fair = not for_review(result.findings)
     results = {
         "score": result.score,
         "execution_time": round(result.seconds),
@@ -54,9 +63,7 @@ def results_json(result: Result) -> str:
         "stdout_visibility": "hidden",
         "extra_data": {"status": result.status, "review": result.review},
         "tests": tests,
-        "leaderboard": [{"name": "Accuracy (%)", "value": round(100 * accuracy, 2)}]
-        if accuracy is not None and is_fair
-        else [],
+        "leaderboard": [] if for_review(result.findings) else list(_leaderboard(result.metrics)),
     }
     if is_unfinished:
         # Any number would be published along with the real grades, so none is given. Gradescope
@@ -109,7 +116,7 @@ def package(bundle: Bundle, out: Path) -> Iterator[str]:
     if by_hand:
         yield f"Enable manual grading, with a question for the other {points(by_hand)} points."
     if assignment.dataset and bundle.mode != "quick":
-        yield "Enable the leaderboard if you want students ranked by accuracy."
+        yield "Enable the leaderboard if you want students ranked by what was measured."
 
 
 def _add_to_zip(archive: ZipFile, name: str, content: bytes, mode: int = 0o644) -> None:

@@ -33,10 +33,10 @@ def regions(tmp_path_factory):
     return served(tmp_path_factory.mktemp("regions"), "decoded-regions", patches)
 
 
-def read_numbers(served, given, outputs, loss="mean_squared_error", recorded=None):
-    """`given` and `outputs` are made of the served targets. A `recorded` loss makes it a loop."""
+def read_numbers(served, given, outputs, loss="mean_squared_error", recorded=0.05, is_loop=False):
+    """`given` and `outputs` are made of the served targets."""
     actual = served.labels[ROWS].reshape(-1, 2)
-    trained = fit(feed=0, is_loop=bool(recorded), losses=[recorded])
+    trained = fit(feed=0, is_loop=is_loop, losses=[recorded])
     trained.compilation.loss = loss
     feeds = [Labelled(0, ROWS, given and given(actual))]
     decoding = find_numbers(outputs(actual).__getitem__, ROWS, feeds, served, trained)
@@ -61,7 +61,7 @@ def test_scaled_numbers_are_scaled_back(points, change, loss):
 
 def test_a_poor_model_is_not_corrected_into_a_good_one(points):
     assert read_numbers(points, lambda y: y / 24, lambda y: (y + 5) / 24) == pytest.approx(5)
-    in_a_loop = read_numbers(points, lambda y: y, lambda y: y + 5, recorded=27.0)
+    in_a_loop = read_numbers(points, lambda y: y, lambda y: y + 5, recorded=27.0, is_loop=True)
     assert in_a_loop == pytest.approx(5)
 
 
@@ -69,9 +69,9 @@ def test_a_poor_model_is_not_corrected_into_a_good_one(points):
     ("given", "outputs", "how"),
     [
         (lambda y: y, lambda y: y / 24, {"loss": "custom"}),
-        (lambda y: y, lambda y: y / 24, {"recorded": 0.3}),
+        (lambda y: y, lambda y: y / 24, {"recorded": 0.3, "is_loop": True}),
         (lambda y: y, lambda y: y[:, ::-1], {"loss": "custom"}),
-        (None, lambda y: y / 24, {"recorded": 0.001}),
+        (None, lambda y: y / 24, {"recorded": 0.001, "is_loop": True}),
         (lambda y: np.sin(y / 3), lambda y: y**2, {}),
         (lambda y: y[:, :1], lambda y: y[:, :1], {}),
     ],
@@ -82,6 +82,10 @@ def test_numbers_that_were_changed_out_of_sight_are_not_read(points, given, outp
 
 def test_numbers_need_no_targets_where_the_outputs_are_plainly_in_their_units(points):
     assert read_numbers(points, None, lambda y: y + 0.25, "custom") == pytest.approx(0.25)
+
+
+def test_a_layer_that_scales_the_outputs_back_is_not_undone_twice(points):
+    assert read_numbers(points, lambda y: y / 24, lambda y: y) < 1e-3
 
 
 def read_masks(served, given, outputs):
@@ -118,6 +122,10 @@ def logits(masks):
 )
 def test_masks_are_read_however_their_classes_are_laid_out(regions, given, outputs):
     assert read_masks(regions, given, outputs) == 1
+
+
+def test_three_classes_in_one_channel_are_not_cut_into_two(regions):
+    assert read_masks(regions, lambda y: y, lambda y: y) is None
 
 
 def test_the_middle_of_a_mask_is_not_stretched_over_the_whole(regions):

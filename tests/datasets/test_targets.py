@@ -90,7 +90,8 @@ def test_the_targets_say_which_task_it_is(targets, task, found, classes):
 
 
 @pytest.mark.parametrize(
-    "images", [X.astype("int64"), X.astype("float32"), X / 255, X.transpose(0, 3, 1, 2)]
+    "images",
+    [X.astype(">i4"), np.asfortranarray(X), X.astype("float32"), X / 255, X.transpose(0, 3, 1, 2)],
 )
 def test_pixels_come_back_as_bytes_with_channels_last(images):
     added(x_train=images, y_train=LABELS, x_test=images[:, ::-1].copy(), y_test=LABELS)
@@ -183,6 +184,22 @@ def test_unlabelled_pixels_stay_so_and_unpaired_files_are_counted(tmp_path):
     dataset = store.add("own", folder)
     assert (dataset.classes, dataset.left_out) == (["3", "7"], 1)
     assert {value for _, mask in pairs_in(dataset) for value in mask.flat} == {0, 1, VOID}
+
+
+def test_masks_whose_files_may_blur_or_swap_classes_are_refused(tmp_path):
+    folder = save_pairs(tmp_path / "pairs", 10)
+    for file in (folder / "masks").iterdir():
+        mask = Image.open(file).convert("P")
+        mask.putpalette([0, 0, 0, 200, 0, 0, 0, 0, 200])
+        mask.save(file)
+    assert store.add("own", folder).classes == list("012")
+    mask.putpalette([0, 0, 0, 0, 0, 200, 200, 0, 0])
+    mask.save(file)
+    with pytest.raises(UserError, match="another palette"):
+        store.add("own", folder)
+    mask.convert("L").save(file, "JPEG")
+    with pytest.raises(UserError, match="is a JPEG"):
+        store.add("own", folder)
 
 
 def test_folders_of_other_tasks_are_refused_by_name(tmp_path):

@@ -128,11 +128,15 @@ def _line(given: np.ndarray, column: np.ndarray, link: Link, usual: int) -> tupl
 
 def _was_compared(fit: Fit, outputs: np.ndarray, targets: np.ndarray) -> bool:
     """Whether training took its loss between just these. Then a poor match is the model's own."""
-    loss, recorded = _LOSSES.get(fit.compilation.loss), (fit.history.get("loss") or [None])[-1]
-    if not loss or (fit.is_loop and not recorded):
+    loss = _LOSSES.get(fit.compilation.loss)
+    last = [
+        each for name in ("loss", "val_loss") for each in fit.history.get(name, [])[-1:] if each
+    ]
+    if not loss or not last:
         return False
     ours = np.mean(loss(outputs - targets))
-    return not fit.is_loop or bool(1 / SAME_LOSS < ours / recorded < SAME_LOSS)
+    # A layer may have been added since. And a loop's loss may be of other values, or summed.
+    return bool(ours < SAME_LOSS * max(last) and (not fit.is_loop or ours > min(last) / SAME_LOSS))
 
 
 def _is_in_units(outputs: np.ndarray, decoded: np.ndarray, actual: np.ndarray) -> bool:
@@ -248,6 +252,11 @@ class MaskFinder:
                 channels = np.nan_to_num(given[..., 0]).round().astype(int)
             else:  # a pixel that is in no channel is of the class that has none
                 scored = given[actual != VOID]
+                levels = {
+                    np.median(given[actual == at]) for at in np.unique(actual[actual != VOID])
+                }
+                if width == 1 and len(levels) > 2:  # one threshold cannot tell those apart
+                    continue
                 threshold = float(scored.min() + scored.max()) / 2
                 channels = _channels(given, threshold)
             counts = self._counts(channels, actual, width + (threshold is not None))
@@ -260,6 +269,8 @@ class MaskFinder:
             present = counts[counts.any(axis=1)]
             usual = np.mean(present.max(axis=1) / present.sum(axis=1)) if len(present) else 0
             readings.append((usual, counts, threshold, is_cropped))
+        if not readings:
+            return
         usual, counts, threshold, is_cropped = max(readings, key=lambda reading: reading[0])
         is_used, likeliest = counts.sum(axis=0) > 0, counts.argmax(axis=0)
         if usual >= USUAL_LABEL and len(set(likeliest[is_used])) > 1:
