@@ -107,6 +107,8 @@ def test_the_leaderboard_has_measured_accuracy_unless_it_is_in_doubt():
     measured = Metrics(accuracy=0.8512)
     assert board(metrics=measured) == [{"name": "Accuracy (%)", "value": 85.12}]
     assert board() == []
+    error = {"name": "mean absolute error", "value": 2.5, "order": "asc"}
+    assert board(metrics=Metrics(others={"mae": 2.5, "of-unknown-direction": 1})) == [error]
     leak = Finding(id="trained-on-test-data", title="", message="")
     assert board(metrics=measured, findings=[leak]) == []
 

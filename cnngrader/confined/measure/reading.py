@@ -83,7 +83,7 @@ def find_inputs(
     """The feed whose recipe to use, or None for the student's function; then all labelled feeds."""
     assert task.contents
     feeds = _feeds_by_trust(task)
-    labelled = {feed: _labelled(task, feed) for feed in feeds}
+    labelled = {feed: _labelled(task, served, feed) for feed in feeds}
     for feed in feeds if task.own_preprocessing else ():
         if own := _confirm_own(task, model, served, feed):
             return None, [own, *labelled.values()]
@@ -94,10 +94,13 @@ def find_inputs(
     return None
 
 
-def _labelled(task: Task, feed: int) -> Labelled:
+def _labelled(task: Task, served: Served, feed: int) -> Labelled:
     assert task.contents
     with np.load(match_file(task.contents, feed)) as match:
         rows, is_as_fed = match["rows"], not match["is_of_source"]
+        # The step that augments often scales the targets too. A flip leaves half to go by.
+        if served.task != "classes" and len(match["inputs"]):
+            rows, is_as_fed = match["inputs"], True
     sample = Sample.load(task.files.sample(feed) if is_as_fed else task.files.source(feed))
     assert sample
     return Labelled(feed, rows, sample.thinned(len(rows)).targets, is_as_fed)
