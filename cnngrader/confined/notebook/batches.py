@@ -13,6 +13,7 @@ from cnngrader.confined.measure.samples import (
     TRAINING_SAMPLE,
     Reservoir,
     checksums,
+    classes_in,
     save_sample,
 )
 from cnngrader.confined.notebook.feeds import OTHER_SAMPLE, SAME_IMAGES, Tap
@@ -53,7 +54,7 @@ class Batch:
         ):
             if scores.ndim != 2 or scores.shape[1] == 1:
                 scores = choices(scores, "linear" if scores.min() < 0 else "sigmoid")
-            hits = np.count_nonzero(scores.argmax(axis=1) == _classes(labels))
+            hits = np.count_nonzero(scores.argmax(axis=1) == classes_in(labels))
             self.figures["accuracy"] = hits / len(labels)
         return len(self.images), self.figures
 
@@ -68,7 +69,7 @@ class Batch:
         scores, labels = self.outputs, self.labels
         if scores is None or labels is None or scores.ndim != 2 or scores.shape[1] < 2:
             return None
-        truth = np.eye(scores.shape[1])[_classes(labels) % scores.shape[1]] / len(scores)
+        truth = np.eye(scores.shape[1])[classes_in(labels) % scores.shape[1]] / len(scores)
         if are_probabilities(scores):
             logs, expected = np.log(scores + 1e-12), -truth / (scores + 1e-12)
         else:
@@ -78,13 +79,6 @@ class Batch:
         if np.linalg.norm(slope - factor * expected) > SAME_SLOPE * np.linalg.norm(slope):
             return None
         return -factor * float(np.vdot(truth, logs)), factor
-
-
-def _classes(labels: np.ndarray) -> np.ndarray:
-    if labels.ndim == 1 and labels.dtype.kind in "iu":
-        return labels
-    rows = np.nan_to_num(labels.reshape(len(labels), -1))
-    return np.asarray(rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0].round(), int)
 
 
 class Pass:
