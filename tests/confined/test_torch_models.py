@@ -90,7 +90,7 @@ def test_a_recording_may_only_compute_with_tensors(tmp_path, call):
 TRAINING = """
     import torch, cnngrader
     from torch import nn
-    (x, y), _ = cnngrader.datasets.load("patterns")
+    (x, y), (x_test, y_test) = cnngrader.datasets.load("patterns")
     x, y = torch.tensor(x).permute(0, 3, 1, 2) / 127.5 - 1, torch.tensor(y[:, 0]).long()
     def build(width):
         convolutions = nn.Conv2d(3, 8, 3, 2), nn.ReLU(), nn.Conv2d(8, width, 5), nn.ReLU()
@@ -122,8 +122,9 @@ def test_a_state_dict_is_graded_as_a_submitted_model(tmp_path):
         torch.save(content, tmp_path / name)
     cells = {name.partition(".")[0]: [TRAINING] for name in files}
     graded = grade_all(tmp_path, "overfitting-mini-torch", cells, "--cnn-submitted-model")
-    own = (model(made["x"]).argmax(1) == made["y"]).float().mean().item()
-    assert graded["plain"]["metrics"]["accuracy"] == pytest.approx(own, abs=0.1)
+    images = torch.tensor(made["x_test"]).permute(0, 3, 1, 2) / 127.5 - 1
+    own = (model(images).argmax(1).numpy() == made["y_test"][:, 0]).mean()
+    assert graded["plain"]["metrics"]["accuracy"] == pytest.approx(own, abs=0.06)
     assert (
         graded["plain"]["metrics"]["accuracy"] == graded["checkpoint"]["metrics"]["accuracy"] > 0.3
     )

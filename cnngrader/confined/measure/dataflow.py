@@ -111,7 +111,7 @@ class DataFlow:
             return
         found = _named(hint, flows[0].values[-1], others, output, self._kernels)
         if len({flow.step for flow in flows}) > 1:
-            found = _MERGE
+            found = _GATE if _is_product([flow.values[-1] for flow in flows], output) else _MERGE
         elif not found:
             values = list({id(v): v for flow in flows for v in flow.values}.values())
             values = [values[0], *values[1:][-MOST_COMPARED:]]
@@ -148,6 +148,15 @@ class DataFlow:
 
 _UNKNOWN: Fields = {"kind": "Operation", "role": "other"}
 _MERGE: Fields = {"kind": "Merge", "role": "other", "variant": "merge"}
+_GATE: Fields = {"kind": "Multiply", "role": "other"}
+
+
+def _is_product(factors: list[np.ndarray], result: np.ndarray) -> bool:
+    try:
+        product = factors[0] * factors[1]
+    except ValueError:  # their shapes do not fit
+        return False
+    return product.shape == result.shape and _close(product, result)
 
 
 def _key(tensor: np.ndarray) -> object:

@@ -31,7 +31,8 @@ ACTIVATIONS = (
 )
 # A function's role and arguments, by the start of its name.
 LAYERS: dict[str, tuple[Role, str]] = {
-    "conv": ("convolution", "input weight bias stride padding"),
+    "conv_transpose": ("convolution", "input weight bias stride padding more groups dilation"),
+    "conv": ("convolution", "input weight bias stride padding dilation"),
     "linear": ("dense", "input weight bias"),
     "batch_norm": ("batch-normalization", "input mean variance weight bias training momentum"),
     **dict.fromkeys(["dropout", "alpha_dropout", "feature_"], ("dropout", "input p training")),
@@ -191,6 +192,7 @@ def _fields(
     if role == "convolution":
         settings = {"filters": after[-1], "kernel_size": list(call["weight"].shape[2:])}
         settings["strides"] = _pair(call.get("stride", 1))
+        settings["dilation_rate"] = _pair(call.get("dilation", 1))
     elif role == "dense":
         settings = {"units": after[-1]}
     elif role == "batch-normalization":
@@ -200,7 +202,9 @@ def _fields(
         is_on = bool(call.get("training", call.get("train", True)))
         fields["active"] = is_on and settings["rate"] >= SMALLEST_RATE
     elif role == "pooling":
-        settings = {"pool_size": _pair(call["kernel_size"])} if "kernel_size" in call else {}
+        if "kernel_size" in call:
+            settings["pool_size"] = _pair(call["kernel_size"])
+            settings["strides"] = _pair(call.get("stride") or call["kernel_size"])
         fields["active"] = before != after or settings.get("pool_size", [1, 1]) != [1, 1]
         if name.startswith("adaptive") and math.prod(after[1:-1]) == 1:
             fields["role"] = "global-pooling"
@@ -218,7 +222,9 @@ def _described(model: Any, steps: list[Step], pretrained: dict[str, str]) -> Ite
     uncounted = {id(each): each for each in (*model.parameters(), *model.buffers())}
     positions = {step: at for at, step in enumerate(steps)}
     for step in steps:
-        weights = [uncounted.pop(id(each)) for each in step.layer or [] if id(each) in uncounted]
+        # A module's own parameters may be used by any operation in its code.
+        used = [*(step.layer or []), *step.scope.parameters(recurse=False)]
+        weights = [uncounted.pop(id(each)) for each in used if id(each) in uncounted]
         path, fields = paths.get(step.scope, ""), dict(step.found)
         if type(step.scope).__module__.startswith("torch.nn") and not any(step.scope.children()):
             fields |= {"name": clip(path), "kind": type(step.scope).__name__}
