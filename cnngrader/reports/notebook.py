@@ -48,7 +48,7 @@ def markdown_html(source: str, parser: MarkdownIt, env: dict[str, Any]) -> Marku
     tokens = parser.parse(source, env)
     for token in tokens:
         if token.type in ("heading_open", "heading_close"):  # stay below the page's own
-            token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"
+            token.tag = f"h{min(max(int(token.tag[1]) + 1, 3), 6)}"
     return Markup(parser.renderer.render(tokens, parser.options, env))
 
 

@@ -28,7 +28,9 @@ def figures(class_):
 
 
 def result(class_, id):
-    return json.loads((class_.out / id / "result.json").read_bytes())
+    stored = json.loads((class_.out / id / "result.json").read_bytes())
+    stored["metrics"].setdefault("others", {})  # a file that is written again gains this field
+    return stored
 
 
 def test_it_opens_with_every_grade_and_report_as_it_was(old):

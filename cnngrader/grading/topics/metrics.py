@@ -1,6 +1,7 @@
 """The `metric` check: how good a model's predictions are on sealed images, whatever its task."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pydantic import NonNegativeFloat
 
@@ -15,6 +16,7 @@ from cnngrader.grading.topics.accuracy import (
     stale_statistics,
     still_falling,
 )
+from cnngrader.grading.topics.structure import receptive_field
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Examination, Quality
 from cnngrader.records.result import Metrics
@@ -24,6 +26,7 @@ from cnngrader.records.tasks import METRICS, USUAL_METRIC, metric_text, metric_t
 RELATIVE_TOLERANCE = 0.02  # of the target, by default, for a metric that is no share
 # In skill, which runs from 0 for guessing to 1 for perfect predictions.
 NO_SKILL, WIDE_GAP = 0.1, 0.15
+NARROW_VIEW = 0.25  # of an image's side
 LOST_CLASS = 0.1  # the IoU of a class that is as good as never found
 UNUSUAL_OUTPUTS = {"sigmoid": "from 0 to 1", "tanh": "from -1 to 1", "softmax": "that add up to 1"}
 
@@ -105,6 +108,18 @@ def result_metrics(work: Work) -> Metrics:
     )
 
 
+def _narrow_view(work: Work) -> str | None:
+    """The size of the receptive field, if that is a small part of the image."""
+    network, fed = work.network, work.evidence.feed(work.fit.training)
+    if not fed or len(fed.image_shape) < 2 or network.having("dense", "global-pooling"):
+        return None
+    side = min(size or 0 for size in fed.image_shape[:2])
+    with suppress(Ungraded):
+        verdict = receptive_field(work, at_least=max(1, int(NARROW_VIEW * side)))
+        return None if verdict.credit else verdict.found
+    return None
+
+
 def _advice(work: Work, quality: Quality | None) -> Iterator[str]:
     """The likeliest cause first."""
     data, fit = work.evidence.data, work.fit
@@ -140,6 +155,11 @@ def _advice(work: Work, quality: Quality | None) -> Iterator[str]:
                 f"Predicting {guess} has a {title} of {metric_text(name, guessing)}, so your model "
                 "has learned next to nothing. Check that each image keeps its own target through "
                 "shuffling and augmentation, then train for longer."
+            )
+        if data.task == "masks" and (narrow := _narrow_view(work)):
+            yield (
+                f"Each pixel's class is decided from only {narrow} pixels around it, which may not "
+                "show a whole object. Pool, convolve the smaller maps, and enlarge them again."
             )
         for at, iou in sorted(quality.class_ious.items(), key=lambda pair: pair[1]):
             if iou < LOST_CLASS:

@@ -96,6 +96,16 @@ def test_unlabelled_pixels_are_not_scored_and_small_masks_are_enlarged(tmp_path)
     assert "Class by class" not in page
 
 
+def test_a_narrow_view_is_named_before_more_epochs_are_advised(tmp_path):
+    row, mix_up = 'name = "mean-iou"\ntarget = 0.9\nfloor = 0.5', np.uint8([0, 1, 1] + [0] * 253)
+    _, evidence = graded(tmp_path, "regions", row, mix_up.__getitem__)
+    network = evidence.models[0].examination.network
+    network.layers = [network.having("convolution")[0].model_copy(update={"inputs": []})]
+    network.layers[0].settings["dilation_rate"] = 1
+    assignment = rubric(tmp_path, f"metric {row}", top='dataset = "regions"')
+    assert "from only 3 x 3 pixels" in result(evidence, assignment).criteria[0].next_step
+
+
 def test_predictions_that_are_not_numbers_earn_nothing(tmp_path):
     outcome, _ = graded(tmp_path, "points", 'name = "mae"\ntarget = 1\nfloor = 3', shifted(np.nan))
     assert (outcome.status, outcome.score, outcome.metrics.others) == ("graded", 0, {})
