@@ -107,7 +107,7 @@ class Outcome(BaseModel):
             if named := _CELL.search(text):
                 return int(named[1])
             if name:
-                defines = re.compile(rf"(?m)^(def +)?{re.escape(name)}\b")
+                defines = re.compile(rf"(?m)^((def|class) +)?{re.escape(name)}\b")
                 return max((at for at in code if defines.search(code[at])), default=None)
             return int(named[1]) if (named := _CELL.search(model)) else None
 
