@@ -4,13 +4,13 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, JsonValue
 
 from cnngrader.common.files import fingerprint
 from cnngrader.records.evidence import FrameworkName, Name, Record, Text
-from cnngrader.records.values import Value, unpack
+from cnngrader.records.values import unpack
 
 RNG, CASE = "rng", "case"  # the arguments of a trial that do not come from the notebook
 # Past its bound on time, and up to this many times it, a busy machine could be the cause.
@@ -66,7 +66,8 @@ class Recording:
     """What a trial returned in each case: on the solution, and then on each wrong version."""
 
     header: Recorded
-    values: list[list[Value]] = field(compare=False, repr=False)
+    # Each is a `Value`, which older pydantic could not resolve where a criterion holds this.
+    values: list[list[Any]] = field(compare=False, repr=False)
     digest: str
 
     @classmethod
