@@ -78,11 +78,13 @@ def test_each_figure_is_the_one_worked_out_by_hand(tmp_path, name):
 
 @pytest.mark.parametrize("name", FACTS)
 def test_the_field_is_the_patch_that_gradients_reach(name):
+    torch.manual_seed(0)
     model, maps = NETWORKS[name](), []
+    for weight in model.parameters():
+        weight.data.abs_()  # so that no ReLU is shut for every image
     for module in model.modules():
         if isinstance(module, nn.Conv2d):
             module.register_forward_hook(lambda _, __, output: maps.append(output.clone()))
-    torch.manual_seed(0)
     images = torch.randn(64, 3, 32, 32, requires_grad=True)
     model.eval()(images)
 
