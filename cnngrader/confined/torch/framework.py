@@ -1,5 +1,6 @@
 """PyTorch's implementation of `confined/framework.py`. Importing it loads torch and torchvision."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -62,6 +63,7 @@ def prepare(probe: Probe) -> LoaderWatch:
     """All that Keras needs too, when it runs on PyTorch."""
     make_do_without_a_card()
     torch.manual_seed(probe.journal.plan.seed)
-    torch.set_num_threads(probe.journal.plan.limits.threads)
+    # Its convolutions spin while they wait, so more threads than cores are many times slower.
+    torch.set_num_threads(min(probe.journal.plan.limits.threads, os.cpu_count() or 1))
     Server(probe)
     return LoaderWatch(probe)
