@@ -130,3 +130,22 @@ def test_a_state_dict_is_graded_as_a_submitted_model(tmp_path):
     )
     assert "state_dict" in graded["whole"].criteria["accuracy"]["message"]
     assert "size mismatch" in graded["wider"].criteria["accuracy"]["message"]
+
+
+def test_parameters_count_however_they_reach_the_output():
+    import torch
+    from torch import nn
+
+    from cnngrader.confined.torch.network import trace
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.convolution = nn.utils.parametrizations.weight_norm(nn.Conv2d(3, 4, 3))
+            self.listed = nn.ParameterList([torch.randn(4, 10), torch.randn(10)])
+
+        def forward(self, x):
+            return self.convolution(x).relu().amax((2, 3)) @ self.listed[0] + self.listed[1]
+
+    network = trace(model := Net(), (8, 8, 3), {}, training=True).network
+    assert network.parameters == sum(each.numel() for each in model.parameters())

@@ -141,6 +141,7 @@ class _Listener(TorchFunctionMode):
         super().__init__()
         self._model, self._flow, self._undo = model, flow, ExitStack()
         self._modules = [model]  # those that are running, the innermost last
+        self._loose: list[Any] = []  # parameters that other operations have used since a layer
 
     def __enter__(self) -> Any:
         for module in self._model.modules():
@@ -151,6 +152,8 @@ class _Listener(TorchFunctionMode):
 
     def __exit__(self, *exception: Any) -> None:
         self._undo.close()
+        for step in self._flow.steps[-1:]:
+            step.layer = [*(step.layer or []), *self._loose]
         super().__exit__(*exception)
 
     def _enter(self, module: Any, _: Any) -> None:
@@ -172,12 +175,14 @@ class _Listener(TorchFunctionMode):
         outputs = tensors_in(results)
         known = next((LAYERS[start] for start in LAYERS if name.startswith(start)), None)
         if not known or not outputs or not outputs[0].is_floating_point():
+            self._loose += [each for each in given if isinstance(each, torch.nn.Parameter)]
             self._flow.operation(None, inputs, list(map(channels_last, outputs)))
             return results
         call = dict(zip(known[1].split(), args, strict=False)) | (kwargs or {})
         shape = channels_last(outputs[0]).shape
         found = _fields(name, known[0], call, inputs[0].shape, shape)
-        step = self._flow.add(inputs[:1], shape, found=found, layer=given[1:])
+        step = self._flow.add(inputs[:1], shape, found=found, layer=[*given[1:], *self._loose])
+        self._loose = []
         noise = channels_first(self._flow.output_of(step, shape)).to(outputs[0])
         if outputs[0] is given[0] and (call.get("inplace") or function.__name__.endswith("_")):
             return outputs[0].copy_(noise)
