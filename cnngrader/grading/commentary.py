@@ -1,4 +1,4 @@
-"""All that a result holds besides points: next steps, notices, notes for review and figures."""
+"""All that a result holds besides points and steps: notices, notes for review and figures."""
 
 import re
 from collections import Counter
@@ -12,6 +12,7 @@ from cnngrader.grading.blame import describe_error, describe_halt, explain, ran_
 from cnngrader.grading.choice import meets_rules
 from cnngrader.grading.fits import joined_history
 from cnngrader.grading.registry import for_review
+from cnngrader.grading.steps import at_stake
 from cnngrader.grading.topics.augmentation import augmentations
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Evidence, Model
@@ -20,26 +21,10 @@ from cnngrader.records.result import (
     Curves,
     Exhibits,
     FailedStatement,
-    Finding,
     ModelSummary,
 )
 
-NEXT_STEPS = 3
 COSTLY = 1 / 3  # of the points: an instructor should see why that much was lost
-
-
-def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list[str]:
-    shown = [criterion for criterion in criteria if not criterion.hidden]
-
-    steps = [row.next_step for row in sorted(shown, key=lambda row: -_at_stake(row, shown))]
-    steps += [finding.advice for finding in findings]
-    return list(dict.fromkeys(filter(None, steps)))[:NEXT_STEPS]
-
-
-def _at_stake(criterion: CriterionResult, criteria: list[CriterionResult]) -> float:
-    """The points that it lost, and those of the criteria that it blocks."""
-    held_up = sum(other.max_score for other in criteria if other.blocked_by == criterion.id)
-    return criterion.max_score - criterion.score + held_up
 
 
 def notices(work: Work) -> Iterator[str]:
@@ -144,7 +129,7 @@ def _costly_accident(work: Work, criteria: list[CriterionResult]) -> list[str]:
         cause = describe_error(errors[0])
     else:  # count only criteria that had nothing to judge, or whose function crashed
         struck = [*missing, *(row for row in judged if row.crashed)]
-        worst = max(struck, key=lambda row: _at_stake(row, judged), default=None)
+        worst = max(struck, key=lambda row: at_stake(row, judged), default=None)
         cause = worst.message if worst else ""
         judged = judged if errors else struck
     lost = sum(row.max_score - row.score for row in judged)

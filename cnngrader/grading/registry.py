@@ -16,9 +16,10 @@ from pydantic import Field, JsonValue
 from cnngrader.common.discovery import import_all
 from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.work import Work
-from cnngrader.records.result import Finding
+from cnngrader.records.result import Finding, Subject
 
-# Findings are shown in this order. Any that is not listed comes after them, alphabetically.
+# Findings are looked for and shown in this order, and each sees those before it. Any that is not
+# listed comes after them, alphabetically.
 FINDING_ORDER = """
     trained-on-test-data extra-training-data validation-overlaps-training test-set-as-validation
     nested-dataset-folder weights-not-trained
@@ -39,6 +40,7 @@ class Verdict:
     found: str = ""
     next_step: str = ""
     crashed: bool = False  # points were lost to an exception in the student's code
+    about: Subject = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Advice:
     where: str
     advice: str  # what to try
     excused: bool = False  # it did no harm in this run, so it costs no points
+    about: Subject = ""  # where that is not always the finding's own
 
 
 Check = Callable[..., Verdict]
@@ -69,6 +72,7 @@ class FindingRule:
     title: str
     look: Look
     harm: Harm | None
+    about: Subject
     for_review: bool  # the accuracy may not be honestly earned, so an instructor should see it
 
 
@@ -110,12 +114,12 @@ def tries(cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:
 
 
 def finding(
-    title: str, *, harm: Harm | None = None, for_review: bool = False
+    title: str, *, harm: Harm | None = None, about: Subject = "", for_review: bool = False
 ) -> Callable[[Look], Look]:
     """Give this finding whenever the function returns advice."""
 
     def register(function: Look) -> Look:
-        _FINDINGS[_public_name(function)] = FindingRule(title, function, harm, for_review)
+        _FINDINGS[_public_name(function)] = FindingRule(title, function, harm, about, for_review)
         return function
 
     return register
@@ -133,11 +137,14 @@ def known_findings() -> dict[str, FindingRule]:
 
 def diagnose(work: Work) -> Work:
     """The work with its findings, and with the reason for each that could not be looked for."""
-    findings, undiagnosed = [], {}
+    findings: list[Finding] = []
+    undiagnosed = {}
     for id, rule in ({} if work.raw_evidence.trouble else known_findings()).items():
         try:
-            if advice := rule.look(work):
-                findings.append(Finding(id=id, title=rule.title, **vars(advice)))
+            if advice := rule.look(replace(work, findings=findings)):
+                harm = 0 if advice.excused else rule.harm or 0
+                fields = vars(advice) | {"about": advice.about or rule.about, "harm": harm}
+                findings.append(Finding(id=id, title=rule.title, **fields))
         except (Missing, Ungraded) as reason:
             if work.is_inline:  # anywhere else, there is nothing to look at
                 undiagnosed[id] = str(reason)
@@ -152,9 +159,8 @@ def for_review(findings: list[Finding]) -> list[Finding]:
 
 
 def most_harmful(findings: list[Finding]) -> Finding | None:
-    harms = {finding.id: known_findings()[finding.id].harm or 0 for finding in findings}
-    harmful = [finding for finding in findings if harms[finding.id] and not finding.excused]
-    return min(harmful, key=lambda finding: harms[finding.id], default=None)
+    harmful = [finding for finding in findings if finding.harm]
+    return min(harmful, key=lambda finding: finding.harm, default=None)
 
 
 def _marked(name: str, value: object) -> Callable[[AnyCheck], AnyCheck]:

@@ -15,11 +15,12 @@ from cnngrader.grading.blame import LeftOut, Missing, Ungraded
 from cnngrader.grading.choice import choose, work_for
 from cnngrader.grading.frameworks import WORDINGS
 from cnngrader.grading.registry import Verdict, diagnose
+from cnngrader.grading.steps import next_steps, said_once
 from cnngrader.grading.topics.metrics import result_metrics
 from cnngrader.grading.trials import judge_trial, on_public_cases
 from cnngrader.grading.work import NEEDS_A_RUN, Work
 from cnngrader.records.evidence import Evidence
-from cnngrader.records.result import CriterionResult, Reason, Result, Status
+from cnngrader.records.result import CriterionResult, Finding, Reason, Result, Status
 from cnngrader.records.rubric import Assignment, Criterion
 
 SEE_DOCTOR = "Run `cnngrader doctor` on the grading machine, and grade again with `--verbose`."
@@ -32,7 +33,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         return _joined(assignment, evidence, id)
     work, why = choose(Work(assignment, evidence))
     work = diagnose(work)
-    criteria = judge_all(work)
+    criteria = said_once(judge_all(work), work.findings)
     result = Result(
         assignment=assignment.name,
         title=assignment.title,
@@ -41,7 +42,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         status="incomplete",
         score=0,
         max_score=0,
-        findings=work.findings,
+        findings=_weighed(work, criteria),
         metrics=result_metrics(work),
         notices=[*commentary.notices(work), *on_public_cases(work)],
         review=[*commentary.review(work, criteria), *on_public_cases(work)],
@@ -55,6 +56,14 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         exhibits=commentary.exhibits(work),
     )
     return with_criteria(result, criteria)
+
+
+def _weighed(work: Work, criteria: list[CriterionResult]) -> list[Finding]:
+    """In a model that has met its targets, no finding is a cause of anything."""
+    rows = {row.id for name in ("accuracy", "metric") for row in work.assignment.rows_using(name)}
+    if {row.status for row in criteria if row.id in rows and not row.hidden} == {"passed"}:
+        return [finding.model_copy(update={"harm": 0}) for finding in work.findings]
+    return work.findings
 
 
 def _joined(assignment: Assignment, evidence: Evidence, id: str) -> Result:
@@ -101,7 +110,7 @@ def with_criteria(result: Result, criteria: list[CriterionResult]) -> Result:
             "max_score": round(sum(criterion.max_score for criterion in criteria), 2),
             "status": "incomplete" if open_ else "graded",
             "message": next((c.message for c in unexpected or open_ if not c.hidden), ""),
-            "next_steps": commentary.next_steps(criteria, result.findings),
+            "next_steps": next_steps(criteria, result.findings),
         }
     )
 
@@ -192,6 +201,8 @@ def reopened(
         "expected": "",
         "found": "",
         "next_step": next_step,
+        "about": "",
+        "same_step_as": None,
         "blocked_by": None,
         "is_missing": False,
         "crashed": False,
@@ -247,6 +258,7 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
         verdict.message,
         points,
         next_step=verdict.next_step if credit < 1 else "",
+        about=verdict.about,
         crashed=verdict.crashed,
         **details,
     )

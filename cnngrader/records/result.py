@@ -9,6 +9,8 @@ from cnngrader.records.evidence import Cell, Curve, Inside, Mistake, Mode, Netwo
 Status = Literal["passed", "partial", "failed", "blocked", "ungraded"]
 # "quick" and "manual" were asked for. "review" waits for a person. "grader" is our own trouble.
 Reason = Literal["quick", "manual", "review", "grader"]
+# What a step changes. Of several steps about one subject, only one is put forward.
+Subject = Literal["", "classes", "loss", "scaling", "rate", "regularization", "size"]
 PICTURE = "picture:"  # then its digest, as the address of a pasted picture in Markdown
 
 
@@ -22,6 +24,8 @@ class CriterionResult(BaseModel):
     expected: str = ""
     found: str = ""
     next_step: str = ""
+    about: Subject = ""
+    same_step_as: str | None = None  # the criterion that spells its step out
     blocked_by: str | None = None  # the criterion that carries the failure
     reason: Reason | None = None  # why it is ungraded
     written_answer: str | None = None  # the student's text, for a manual criterion
@@ -45,6 +49,8 @@ class Finding(BaseModel):
     message: str  # what went wrong, and how we know
     where: str = ""  # such as "code cell 7" or "layer `dense_1`"
     advice: str = ""  # what to try
+    about: Subject = ""
+    harm: int = 0  # where it holds the model back, how basic a cause it is: 1 is the most basic
     excused: bool = Field(default=False, exclude=True)  # it did no harm, and costs no points
 
 
@@ -106,7 +112,7 @@ class Result(BaseModel):
     criteria: list[CriterionResult] = []
     findings: list[Finding] = []
     metrics: Metrics = Metrics()
-    next_steps: list[str] = []  # at most three, the most valuable first
+    next_steps: list[str] = []  # at most three, the most basic first
     notices: list[str] = []  # how it was graded, where the reader must know
     review: list[str] = []  # what an instructor should look at
     remarks: list[str] = []  # from the instructor: a comment, lateness, a total set by hand

@@ -1,0 +1,78 @@
+"""The next steps: what to do first, and what to leave unsaid until then.
+
+Criteria and findings each offer a step. Those about one subject would repeat or contradict each
+other, so the most urgent speaks for them all, and carries all their points.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from cnngrader.grading.registry import Harm
+from cnngrader.records.result import CriterionResult, Finding
+
+NEXT_STEPS = 3
+ERROR, NO_CAUSE = 0, max(Harm) + 1  # ranks, on either side of every `Harm`
+
+
+class _Step(NamedTuple):
+    text: str
+    subject: str
+    rank: int  # the more basic its cause, the lower
+    points: float
+
+
+def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list[str]:
+    """By cause first: errors, misread data, broken training. Then by the points at stake."""
+    shown = [row for row in criteria if not row.hidden]
+    causes = {each.advice: _of_finding(each) for each in findings if each.advice}
+    offered = [_of_criterion(row, shown, causes) for row in shown if row.next_step]
+    subjects: defaultdict[str, list[_Step]] = defaultdict(list)
+    for step in (*offered, *causes.values()):
+        subjects[step.subject].append(step)
+    steps = sorted(
+        map(_speaking_for, subjects.values()),
+        # A poor fit is a matter of degree, so it takes its turn by points.
+        key=lambda step: (min(step.rank, Harm.POOR_FIT), -step.points, step.rank),
+    )
+    return list(dict.fromkeys(step.text for step in steps))[:NEXT_STEPS]
+
+
+def said_once(criteria: list[CriterionResult], findings: list[Finding]) -> list[CriterionResult]:
+    """Where several criteria have one piece of advice, the later ones only point to it."""
+    advice = {finding.advice for finding in findings}
+    first: dict[str, CriterionResult] = {}
+
+    def shortened(row: CriterionResult) -> CriterionResult:
+        if row.hidden or not row.next_step or not (row.about or row.next_step in advice):
+            return row
+        if (earlier := first.setdefault(row.next_step, row)) is row:
+            return row
+        pointer = f"The step for “{earlier.title}” helps here too."
+        return row.model_copy(update={"next_step": pointer, "same_step_as": earlier.id})
+
+    return list(map(shortened, criteria))
+
+
+def at_stake(criterion: CriterionResult, criteria: list[CriterionResult]) -> float:
+    """The points that it lost, and those of the criteria that it blocks."""
+    held_up = sum(other.max_score for other in criteria if other.blocked_by == criterion.id)
+    return criterion.max_score - criterion.score + held_up
+
+
+def _of_finding(finding: Finding) -> _Step:
+    return _Step(finding.advice, finding.about or finding.advice, finding.harm or NO_CAUSE, 0)
+
+
+def _of_criterion(
+    row: CriterionResult, shown: list[CriterionResult], causes: dict[str, _Step]
+) -> _Step:
+    points = at_stake(row, shown)
+    text = next((each for each in shown if each.id == row.same_step_as), row).next_step
+    if text in causes:
+        return causes[text]._replace(points=points)
+    return _Step(text, row.about or text, NO_CAUSE, points)
+
+
+def _speaking_for(steps: list[_Step]) -> _Step:
+    first = min(steps, key=lambda step: (step.rank, -step.points))
+    return first._replace(points=sum(step.points for step in steps))
