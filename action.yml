@@ -46,7 +46,7 @@ runs:
     - id: python
       uses: actions/setup-python@v7
       with:
-        python-version: "3.13"
+        python-version: "3.14"
 
     - id: key
       name: Name the cache

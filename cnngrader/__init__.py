@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cnngrader.confined.trials.layers import forward
@@ -20,10 +20,9 @@ _MODULES = {
     "forward": "confined.trials.layers",
     "wrong_version": "confined.trials.objects",
 }
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
-def trial(function: _Function, /) -> _Function:
+def trial[Function: Callable[..., object]](function: Function, /) -> Function:
     """In checks.py, mark a function whose result must be the same as on the solution.
 
     Its arguments are the notebook's objects of those names, but for `rng`, a NumPy generator, and

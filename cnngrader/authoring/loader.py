@@ -5,7 +5,7 @@ import runpy
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
@@ -26,7 +26,6 @@ from cnngrader.records.rubric import (
 )
 from cnngrader.records.trials import CASE, RNG
 
-AnyTable = TypeVar("AnyTable", bound=BaseModel)
 _COMMON = Criterion.model_fields.keys() - {"id", "options", "trial", "unrecorded", "metric"}
 _DERIVED = {"folders", "part"}
 
@@ -146,7 +145,7 @@ def _options(check: Check) -> type[Table]:
         ) from None
 
 
-def _validated(
+def _validated[AnyTable: BaseModel](
     files: RubricFiles, at: Field, kind: type[AnyTable], given: dict[str, Any]
 ) -> AnyTable:
     try:

@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -34,7 +33,6 @@ TITLES: dict[Stage, str] = {
 WAITING = "It ran short of time or memory beside other submissions, and will be tried again alone."
 UNTOUCHED = "Its code is all but the same as the starter's."
 LOG_SECONDS = 30
-T = TypeVar("T")
 
 
 class Batch:
@@ -145,7 +143,7 @@ def our_fault(error: Exception) -> str:
     return f"The grader failed, which is not your fault: `{type(error).__name__}: {error}`."[:500]
 
 
-def _with_progress(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+def _with_progress[T](items: Iterable[T], title: str, total: int) -> Iterator[T]:
     """A bar on a terminal, and now and then a line in a log."""
     if sys.stderr.isatty():
         columns = [*Progress.get_default_columns(), MofNCompleteColumn()]

@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field, JsonValue
 
@@ -54,7 +54,6 @@ class Advice:
 
 Check = Callable[..., Verdict]
 Look = Callable[[Work], Advice | None]
-AnyCheck = TypeVar("AnyCheck", bound=Check)
 Cases = list[dict[str, JsonValue]]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -80,7 +79,7 @@ _CHECKS: dict[str, Check] = {}
 _FINDINGS: dict[str, FindingRule] = {}
 
 
-def check(function: AnyCheck) -> AnyCheck:
+def check[AnyCheck: Check](function: AnyCheck) -> AnyCheck:
     """Offer `function(work, *, options...)` to rubrics.
 
     An option called `variable` names a notebook variable, which is then collected.
@@ -89,26 +88,26 @@ def check(function: AnyCheck) -> AnyCheck:
     return function
 
 
-def architecture_rule(function: AnyCheck) -> AnyCheck:
+def architecture_rule[AnyCheck: Check](function: AnyCheck) -> AnyCheck:
     """A check that also helps to decide which of a notebook's models is the one to grade."""
     vars(function)["architecture_rule"] = True
     vars(function).setdefault("suits_any_model", lambda options: True)
     return check(function)
 
 
-def for_any_model(
+def for_any_model[AnyCheck: Check](
     when: Callable[[dict[str, Any]], bool] = lambda options: True,
 ) -> Callable[[AnyCheck], AnyCheck]:
     """Where a comparison lacks the model that a criterion names, judge it on one that it has."""
     return _marked("suits_any_model", when)
 
 
-def good_enough_at(credit: float) -> Callable[[AnyCheck], AnyCheck]:
+def good_enough_at[AnyCheck: Check](credit: float) -> Callable[[AnyCheck], AnyCheck]:
     """When the graded model is chosen, this much credit counts as meeting an architecture rule."""
     return _marked("enough", credit)
 
 
-def tries(cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:
+def tries[AnyCheck: Check](cases: Callable[[], Cases]) -> Callable[[AnyCheck], AnyCheck]:
     """Make it a trial of the function that its `function` option names, which a formula judges."""
     return _marked("cases", cases)
 
@@ -163,7 +162,7 @@ def most_harmful(findings: list[Finding]) -> Finding | None:
     return min(harmful, key=lambda finding: finding.harm, default=None)
 
 
-def _marked(name: str, value: object) -> Callable[[AnyCheck], AnyCheck]:
+def _marked[AnyCheck: Check](name: str, value: object) -> Callable[[AnyCheck], AnyCheck]:
     def mark(function: AnyCheck) -> AnyCheck:
         vars(function)[name] = value
         return function

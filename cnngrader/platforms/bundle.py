@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import tomli_w
 from hatchling.builders.wheel import WheelBuilder
+from packaging.version import Version
 
 from cnngrader.authoring.handout import store_starters
 from cnngrader.authoring.loader import load_assignment
@@ -41,6 +42,7 @@ from cnngrader.sandbox.config import prepare, require_fitting_mode
 BUNDLE = "bundle"
 TEMPLATES = Path(__file__).with_name("templates")
 PINNED = ["keras", "numpy", "tensorflow"]  # so that a release in mid-term changes nobody's grade
+OLDEST_TENSORFLOW = Version("2.22")  # that has a build for the platforms' Python
 
 # Holds `_FILES`: a checkout's top folder, or the package itself when installed from a wheel.
 TOP = SHIPPED.parent
@@ -244,6 +246,11 @@ def cautions(bundle: Bundle, platform: str, *, has_own_runner: bool) -> Iterator
         yield (
             "This assignment needs a GPU and hosted machines have none, so its accuracy would stay "
             f"open. Use --quick, --submitted-model{runner} or a -mini assignment."
+        )
+    if find_spec("tensorflow") and Version(version("tensorflow")) < OLDEST_TENSORFLOW:
+        yield (
+            f"This package asks for your TensorFlow, {version('tensorflow')}, which the platform's "
+            "Python 3.14 cannot install. Run `pip install -U tensorflow`, and package it again."
         )
     if left_out := bundle.left_out():
         yield f"Left out, as checks.py does not name them: {', '.join(left_out)}."

@@ -3,7 +3,7 @@
 import io
 import json
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,7 +11,6 @@ from pydantic import BaseModel
 MAX_NUMBERS = 10_000_000  # in what one case returns
 MAX_BYTES = 17 * MAX_NUMBERS  # room for complex numbers
 NUMERIC = "biufc"  # NumPy's kinds
-AnyHeader = TypeVar("AnyHeader", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Opaque:
     description: str  # such as "a `Conv2D`"
 
 
-Value: TypeAlias = "np.ndarray | str | Opaque | list[Value] | dict[str, Value] | None"
+type Value = np.ndarray | str | Opaque | list[Value] | dict[str, Value] | None
 
 
 def pack(header: BaseModel, value: Value) -> bytes:
@@ -43,7 +42,7 @@ def pack(header: BaseModel, value: Value) -> bytes:
     return file.getvalue()
 
 
-def unpack(data: bytes, kind: type[AnyHeader]) -> tuple[AnyHeader, Value]:
+def unpack[AnyHeader: BaseModel](data: bytes, kind: type[AnyHeader]) -> tuple[AnyHeader, Value]:
     """ValueError unless `pack` could have written it. A student's code may have."""
     try:
         with np.load(io.BytesIO(data), allow_pickle=False) as file:

@@ -49,7 +49,7 @@ class TrialRunner:
         if self.log:
             evidence.logs["trials"] = self.log
 
-    def outcomes(self, trials: list[Trial]) -> Generator[Outcome, None, None]:
+    def outcomes(self, trials: list[Trial]) -> Generator[Outcome]:
         """Of each case of each trial, in order."""
         todo = [(at, case) for at, trial in enumerate(trials) for case in range(len(trial.cases))]
         halts: Counter[int] = Counter()

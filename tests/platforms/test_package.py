@@ -169,3 +169,10 @@ def test_a_mistake_is_refused_and_leaves_nothing(tmp_path, monkeypatch, capsys, 
     assert main(["package", *words.split()]) == 2
     assert message in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["marked", "peeking"]
+
+
+def test_a_tensorflow_that_the_platform_cannot_install_is_named(tmp_path, monkeypatch, capsys):
+    installed = {"tensorflow": "2.20.0", "keras": "3.13.2", "numpy": "2.1.3"}
+    monkeypatch.setattr("cnngrader.platforms.bundle.version", installed.get)
+    assert main(["package", "shapes", "--for", "github", "--out", str(tmp_path / "out")]) == 0
+    assert "your TensorFlow, 2.20.0, which" in " ".join("".join(capsys.readouterr()).split())

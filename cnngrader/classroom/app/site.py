@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from flask import abort, current_app, get_flashed_messages, request, session, url_for
@@ -25,7 +25,6 @@ from cnngrader.submissions.names import digest, stem
 
 TEMPLATES = Path(__file__).with_name("templates")
 HOLD_SECONDS = 150  # a hidden tab's timers run only once a minute
-T = TypeVar("T")
 
 
 class Hold(NamedTuple):
@@ -85,7 +84,7 @@ class Site:
             self.last_request = time.monotonic()
 
 
-class Page(NamedTuple, Generic[T]):
+class Page[T](NamedTuple):
     items: Sequence[T]
     start: int
     total: int
@@ -93,7 +92,7 @@ class Page(NamedTuple, Generic[T]):
     next: str
 
 
-def paged(items: Sequence[T], size: int) -> Page[T]:
+def paged[T](items: Sequence[T], size: int) -> Page[T]:
     last = max(len(items) - 1, 0) // size
     number = min(max(request.args.get("page", 1, int) - 1, 0), last)
     before = same_page(page=number) if number else ""

@@ -18,7 +18,7 @@ import rattler
 
 
 async def install():
-    wanted, system = ["python 3.13.* *_cp313", "pip"], rattler.VirtualPackage.detect()
+    wanted, system = ["python 3.14.* *_cp314", "pip"], rattler.VirtualPackage.detect()
     packages = await rattler.solve(["conda-forge"], wanted, virtual_packages=system)
     await rattler.install(packages, sys.argv[1], show_progress=False)
 
