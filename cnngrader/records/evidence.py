@@ -58,6 +58,7 @@ class Cell(Record):
     number: Count | None = None  # None for markdown
     outputs: list[Output] = []  # always fresh, never the stored ones
     notebook: str | None = None  # which of those that the assignment expects, if it has several
+    first_line: Count | None = None  # where it starts in a module
 
 
 HaltKind = Literal["time", "memory", "disk", "processes", "crash", "killed"]  # by the system
@@ -91,7 +92,11 @@ class Error(Record):
     would_evaluate: bool = False
     would_load_weights: bool = False
     would_use_gpu: bool = False  # it looks for or picks a device, itself or through a function
+    would_draw_images: bool = False
+    would_freeze: bool = False  # it sets which weights can be trained
+    would_switch_mode: bool = False  # between training and evaluation
     would_train: bool = False  # itself or through a function
+    only_resembles_training: bool = False  # it takes a gradient to look at, or fits no network
     after_training: bool = False  # and got as far as that before it failed
     after_cut: bool = False  # training had been cut short by then
     fits_before: Count | None = None  # how many had begun by then

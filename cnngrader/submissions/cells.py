@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from importlib.util import decode_source
 from itertools import count, islice
 from typing import Any
@@ -42,7 +43,8 @@ _SAVE_AGAIN = "Open it in Jupyter or Colab, save or download it again, and hand 
 
 def read_cells(file: File) -> list[Cell]:
     label = quoted(file.name)
-    blocks = [(kind, _without_pictures(kind, source)) for kind, source in _blocks(file, label)]
+    blocks, module = _blocks(file, label)
+    blocks = [(kind, _without_pictures(kind, source)) for kind, source in blocks]
     if len(blocks) > MAX_CELLS:
         raise Unreadable(f"{label} has more than {MAX_CELLS:,} cells. Remove spare ones.")
     _check_length("".join(source for _, source in blocks), label)
@@ -50,12 +52,31 @@ def read_cells(file: File) -> list[Cell]:
         raise Unreadable(f"{label} has no code in it. Save your work and hand it in again.")
     numbers = count(1)
     return [
-        Cell(kind=kind, source=_clean(source), number=next(numbers) if kind == "code" else None)
-        for kind, source in blocks
+        Cell(
+            kind=kind,
+            source=_clean(source),
+            number=next(numbers) if kind == "code" else None,
+            first_line=first_line,
+        )
+        for (kind, source), first_line in zip(blocks, _first_lines(blocks, module), strict=True)
     ]
 
 
-def _blocks(file: File, label: str) -> list[Block]:
+def _first_lines(blocks: list[Block], module: str) -> Iterator[int | None]:
+    """Where each block of code starts in the module, unless it was rewritten on the way."""
+    end, line = 0, 1
+    for kind, source in blocks:
+        start = module.find(source, end) if kind == "code" and source else -1
+        if start < 0:
+            yield None
+            continue
+        yield line + module.count("\n", end, start)
+        line += module.count("\n", end, start + len(source))
+        end = start + len(source)
+
+
+def _blocks(file: File, label: str) -> tuple[list[Block], str]:
+    """The blocks, and the file's text if it is a module."""
     if file.size > MAX_NOTEBOOK_BYTES:
         raise Unreadable(
             f"{label} is larger than {MAX_NOTEBOOK_BYTES // MB} MB. "
@@ -70,12 +91,12 @@ def _blocks(file: File, label: str) -> list[Block]:
             raise Unreadable(f"{label} is {mistake}. {HAND_IN}")
     # Google Drive drops a notebook's extension, and people rename one to `.py` to convert it.
     if is_notebook(file.name) or re.match(rb'\{\s*"(cells|metadata|nbformat)"', content):
-        return notebook_blocks(data, label)
+        return notebook_blocks(data, label), ""
     if not is_module(file.name):
         raise Unreadable(f"{label} is neither a Python notebook nor a module. {HAND_IN}")
     source = _module_text(data, label)
     _check_length(source, label)
-    return list(islice(script_blocks(source), MAX_CELLS + 1))
+    return list(islice(script_blocks(source), MAX_CELLS + 1)), source
 
 
 def _module_text(data: bytes, label: str) -> str:

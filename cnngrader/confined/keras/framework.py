@@ -39,6 +39,7 @@ VERBS = Verbs(
     train={"fit", "fit_generator", "train_on_batch", "apply_gradients", "gradient", "backward"},
     evaluate={"evaluate"},
     load_weights={"load_weights"},
+    freeze={"trainable"},
     use_gpu={
         *("list_physical_devices", "list_logical_devices", "gpu_device_name", "is_gpu_available"),
         *("set_memory_growth", "set_visible_devices", "device"),

@@ -4,14 +4,17 @@ import linecache
 import re
 import sys
 import traceback
+from contextlib import suppress
 from difflib import get_close_matches
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import Any
 from urllib.error import URLError
 
 from cnngrader.confined.exporting import clip, message_of
 
 CELL_FILE = "<code cell {}>"
+MOST_FRAMES = 6
+_QUOTED_FRAME = re.compile(r'File "([^"\n]+)", line (\d{1,6})\b')
 
 
 def needs_outside(exception: BaseException) -> bool:
@@ -35,15 +38,20 @@ def missing_name(exception: BaseException) -> str | None:
 
 
 def student_traceback(exception: BaseException, scratch: str) -> str:
-    places = [
-        (frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(exception.__traceback__)
-        if is_students(frame, scratch)
-    ]
+    """The student's own lines, from the statement that failed down to where the error arose."""
+    frames = traceback.walk_tb(exception.__traceback__)
+    places = [(frame.f_code.co_filename, line) for frame, line in frames]
+    if isinstance(exception, SyntaxError):
+        places.append((exception.filename or "", exception.lineno or 1))
+    # A loader's worker, a tf.data pipeline and a traced function only quote their frames.
+    places += [(file, int(line)) for file, line in _QUOTED_FRAME.findall(message_of(exception))]
+    own = (CELL_FILE.partition("{")[0], f"{scratch}/content/")
+    places = list(dict.fromkeys(place for place in places if place[0].startswith(own)))
+    del places[1 : 1 - MOST_FRAMES]
     return "\n".join(
         f"{file.removeprefix(f'{scratch}/content/').strip('<>')}, line {line}: "
         + linecache.getline(file, line).strip()[:200]
-        for file, line in places[-5:]
+        for file, line in places
     )
 
 
@@ -54,8 +62,13 @@ def is_students(frame: FrameType, scratch: str) -> bool:
 def likely_meant(exception: BaseException, namespace: dict[str, Any]) -> str | None:
     known: list[str] = []
     name = missing_name(exception) or ""
-    if isinstance(exception, AttributeError) and isinstance(exception.obj, ModuleType):
-        name, known = exception.name or "", list(vars(exception.obj))
+    if isinstance(exception, AttributeError):
+        # Not `dir`, which could run the student's code or load a module.
+        owners = exception.obj, *type(exception.obj).__mro__
+        with suppress(Exception):
+            known = [each for owner in owners for each in getattr(owner, "__dict__", ())]
+        name = exception.name or ""
+        known = [each for each in known if each != name and not str(each).startswith("_")]
     elif isinstance(exception, NameError):
         if name[:1].isupper() and hasattr(sys.modules.get("keras.layers"), name):
             return f"{'layers' if 'layers' in namespace else 'keras.layers'}.{name}"

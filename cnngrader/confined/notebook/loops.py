@@ -25,6 +25,7 @@ from cnngrader.confined.notebook.rounds import (
     length,
     rewrite_helper_modules,
 )
+from cnngrader.confined.notebook.statements import TimeLimit
 from cnngrader.confined.notebook.training import QUICK_STEPS, Probe, Training
 from cnngrader.confined.notebook.weights import sum_of_squares
 from cnngrader.records.evidence import MAX_FITS, Compilation, Evaluation, Fit, Observations
@@ -216,7 +217,10 @@ class LoopWatch:
         self._model: Any = None  # that it was given to
         self._probe, self._at_finish = probe, at_finish
         self._scorings: list[Scoring] = []  # at models that are not in training
+        # Loops that this statement left early, each with its training and its planned epochs.
+        self._left: dict[tuple[int, int], tuple[Fit, int]] = {}
         probe.runner.rewriters.append(LoopRewriter())
+        probe.runner.after_failure.append(self._after_failure)
         probe.runner.after_statement.insert(0, self._end_statement)
         rewrite_helper_modules(probe.journal.scratch)
 
@@ -337,10 +341,23 @@ class LoopWatch:
                     training.end_epoch()
                 if loop.has_failed and loop in training.loops and not training.is_stopping:
                     training.record.ending = "error"
+                if loop.left_at and loop in training.loops and not training.is_stopping:
+                    self._left[loop.left_at] = training.record, training.record.epochs_asked
                 if training.loops[:1] == [loop]:
                     self.finish(training.watched.model)
 
+    def _after_failure(self, _: object, exception: BaseException, *__: object) -> None:
+        """Only now can an exception be told from early stopping."""
+        entry = exception.__traceback__
+        while entry:
+            if left := self._left.get((id(entry.tb_frame), entry.tb_lasti)):
+                record, planned = left
+                record.ending = "time-limit" if isinstance(exception, TimeLimit) else "error"
+                record.epochs_asked = max(record.epochs_asked, planned)
+            entry = entry.tb_next
+
     def _end_statement(self) -> None:
+        self._left.clear()
         self.rounds.end_all()
         for training in list(self.trainings.values()):
             self.finish(training.watched.model)

@@ -84,6 +84,14 @@ class Statement:
 
     def reaches_any(self, names: Collection[str], namespace: dict[str, Any]) -> bool:
         """Whether it calls one of these methods, itself or through the student's functions."""
+        direct = (call.name for call in self.calls if call.is_method)
+        return not self._reached(namespace).union(direct).isdisjoint(names)
+
+    def mentions(self, namespace: dict[str, Any]) -> set[str]:
+        """Every name in it, and in the student's functions that it calls."""
+        return self._reached(namespace).union(filter(str.isidentifier, self._words))
+
+    def _reached(self, namespace: dict[str, Any]) -> set[str]:
         reached: set[str] = set()
         pending = list(self.functions)
         while pending:
@@ -92,8 +100,7 @@ class Statement:
             if isinstance(function, FunctionType) and function.__globals__ is namespace:
                 pending += set(function.__code__.co_names) - reached
                 reached |= set(function.__code__.co_names)
-        direct = (call.name for call in self.calls if call.is_method)
-        return not reached.union(direct).isdisjoint(names)
+        return reached
 
     @cached_property
     def _words(self) -> list[str]:
@@ -127,6 +134,9 @@ def parse_cell(source: str, translate: Callable[[str], str], offset: int = 0) ->
     tree, broken = _parse_around_errors(lines)
     for statement in broken:
         statement.line += offset
+        if isinstance(error := statement.code, SyntaxError):
+            error.lineno = (error.lineno or 1) + offset
+            error.msg = re.sub(r"(?<=line )\d+", lambda at: str(int(at[0]) + offset), error.msg)
     statements = [*broken, *_flatten(tree.body, lines, translate, offset)]
     return sorted(statements, key=lambda statement: statement.line)
 

@@ -80,6 +80,8 @@ class Loop:
     items: Any
     may_end_early: bool
     has_failed: bool = False  # an exception ended it
+    # The id of the frame, and the instruction, that left it early: by `break`, or by an exception.
+    left_at: tuple[int, int] | None = None
     # A watcher sets these once the loop has done something of interest.
     is_ended: bool = False
     goes_on: Callable[["Loop"], bool] | None = None
@@ -117,6 +119,8 @@ class Rounds:
                     return
         except BaseException:
             loop.has_failed = not loop.may_end_early
+            if frame := sys._getframe().f_back:
+                loop.left_at = id(frame), frame.f_lasti
             raise
         finally:
             self.end(loop)

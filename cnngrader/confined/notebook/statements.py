@@ -28,6 +28,8 @@ from cnngrader.confined.notebook.parsing import Statement, parse_cell
 from cnngrader.records.evidence import MAX_ERRORS, Error
 
 _UNSET = object()
+_DRAWS_IMAGES = {"imshow", "matshow"}
+_TAKES_GRADIENTS = {"gradient", "backward"}
 
 
 class TimeLimit(BaseException):
@@ -50,6 +52,8 @@ class Verbs(NamedTuple):
     evaluate: Collection[str] = ()
     load_weights: Collection[str] = ()
     use_gpu: Collection[str] = ()
+    freeze: Collection[str] = ()
+    switch_mode: Collection[str] = ()
 
 
 class StatementRunner:
@@ -125,6 +129,7 @@ class StatementRunner:
 
     async def _execute(self, statement: Statement, file: str, show: bool) -> None:
         if isinstance(statement.code, SyntaxError):
+            statement.code.filename = file
             raise statement.code
         node = ast.fix_missing_locations(self._rewritten(statement.code))
         namespace, flags = self._shell.user_ns, self._future | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
@@ -170,6 +175,9 @@ class StatementRunner:
             self._spoiled = {name: at for name, at in self._spoiled.items() if at < len(errors)}
             cause = cause if cause != len(errors) else None
         index = len(errors) if cause is None else cause
+        namespace = self._shell.user_ns
+        meant = failures.likely_meant(exception, namespace)
+        named = statement.mentions(namespace) | {meant or ""}
         spoiled = self._spoil(statement, before, index)
         errors.append(
             Error(
@@ -182,13 +190,17 @@ class StatementRunner:
                 spoiled=[clip(name) for name in sorted(spoiled)[:100]],
                 caused_by=cause,
                 missing=failures.missing_name(exception),
-                meant=failures.likely_meant(exception, self._shell.user_ns),
+                meant=meant,
                 needs_outside=bool(journal.asked_a_person) or failures.needs_outside(exception),
                 would_build=statement.calls_any(self.verbs.build),
                 would_evaluate=statement.calls_any(self.verbs.evaluate),
                 would_load_weights=statement.calls_any(self.verbs.load_weights),
-                would_use_gpu=statement.reaches_any(self.verbs.use_gpu, self._shell.user_ns),
-                would_train=statement.reaches_any(self.verbs.train, self._shell.user_ns),
+                would_use_gpu=statement.reaches_any(self.verbs.use_gpu, namespace),
+                would_draw_images=not named.isdisjoint(_DRAWS_IMAGES),
+                would_freeze=not named.isdisjoint(self.verbs.freeze),
+                would_switch_mode=not named.isdisjoint(self.verbs.switch_mode),
+                would_train=statement.reaches_any(self.verbs.train, namespace),
+                only_resembles_training=self._only_resembles_training(named),
                 after_training=len(journal.seen.fits) > self._fits_before,
                 fits_before=len(journal.seen.fits),
                 after_cut=journal.was_cut,
@@ -200,6 +212,17 @@ class StatementRunner:
         with journal.watching("following an error"):
             for react in self.after_failure:
                 react(statement, exception, index, spoiled)
+
+    def _only_resembles_training(self, named: set[str]) -> bool:
+        """As a saliency map does, or `fit` on one of scikit-learn's estimators."""
+        verbs = named.intersection(self.verbs.train)
+        kinds = (type(self._shell.user_ns.get(name)) for name in named)
+        classes = [
+            each for name in named if isinstance(each := self._shell.user_ns.get(name), type)
+        ]
+        fits_estimator = any(hasattr(kind, "get_params") for kind in (*kinds, *classes))
+        steps = verbs - _TAKES_GRADIENTS - ({"fit"} if fits_estimator else set())
+        return bool(verbs) and not steps and "apply" not in named
 
     def _spoil(self, statement: Statement, before: dict[str, Any], error: int) -> dict[str, Any]:
         """Take out what it should have set, and return that."""

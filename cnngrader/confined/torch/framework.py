@@ -28,6 +28,8 @@ VERBS = Verbs(
     build={"Sequential", "Conv2d", "Linear", "to", "cuda"},
     train={"backward", "step", "fit"},
     load_weights={"load_state_dict", "load_from_checkpoint"},
+    freeze={"requires_grad", "requires_grad_"},
+    switch_mode={"eval"},
     use_gpu={"get_device_name", "get_device_properties", "current_device", "set_device"},
 )
 
