@@ -198,6 +198,8 @@ class Content(Record):
     preprocessing: Preprocessing | None = None
     classes_seen: Count = 0
     mislabelled: Share = 0  # of the served images, those whose label is not their class's usual one
+    absent_classes: Annotated[list[Count], Field(max_length=1000)] = []  # of none of those images
+    sorted_by_class: Share = 0  # how much oftener than by chance an image's label is the last one's
 
     def scaled_like(self, other: Self) -> bool:
         ours, theirs = self.preprocessing, other.preprocessing
@@ -321,6 +323,7 @@ class Fit(Record):
     # On an optimizer's first fit: the share of all its planned steps after which its schedule stays
     # under a hundredth of its peak.
     rate_spent_after: Share | None = None
+    rates: Curve = []  # the highest learning rate that was read in each epoch
     planned_images: Count = 0  # shown over all epochs; for a cut fit, what it would have been
     estimate: Estimate | None = None
     training_mode: bool = True  # a loop may forget to switch dropout and augmentation on
@@ -469,6 +472,13 @@ class Quality(Record):
     examples_from: Literal["test", "training"] = "test"
 
 
+class DeadUnits(Record):
+    """Channels or features that are the same for every image. Written by the examiner."""
+
+    layer: Name  # that receives them
+    share: Share  # of all that it receives
+
+
 class Examination(Record):
     """What the examiner found out about one model."""
 
@@ -481,6 +491,7 @@ class Examination(Record):
     training_accuracy: Share | None = None  # with dropout and augmentation on
     plain_accuracy: Share | None = None  # on the images that it trained on, with those off
     starting_accuracy: Share | None = None  # before its first fit
+    dead_units: DeadUnits | None = None  # looked for only where the model does poorly
     inside: Inside | None = None
     # The grader fills in the rest from predicted classes: only it has the sealed labels.
     served_test_accuracy: Share | None = None

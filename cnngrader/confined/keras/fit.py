@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import patch
@@ -15,7 +16,12 @@ from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import AugmenterWatch
 from cnngrader.confined.keras.cutting import IMAGES, Arguments, Cutter, pad, whole
 from cnngrader.confined.keras.loops import KerasLoopWatch, figures_in
-from cnngrader.confined.keras.models import KerasModelWatch, compiled, describe_compilation
+from cnngrader.confined.keras.models import (
+    KerasModelWatch,
+    compiled,
+    current_rate,
+    describe_compilation,
+)
 from cnngrader.confined.measure.samples import to_array
 from cnngrader.confined.notebook.journal import KernelEnded
 from cnngrader.confined.notebook.loops import is_worth_recording
@@ -191,6 +197,7 @@ class _Follower(keras.callbacks.Callback):
     def __init__(self, probe: Probe, training: Training, others: list[Any]) -> None:
         super().__init__()
         self._probe, self._training, self._epoch_steps = probe, training, 0
+        self._rate: float | None = None
         stops = [
             callback.start_from_epoch + callback.patience + 1
             for callback in others
@@ -201,6 +208,10 @@ class _Follower(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         with self._probe.journal.watching("the start of a fit"):
             self._training.start()
+            self._training.read_rate = partial(current_rate, self.model.optimizer)
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._rate = self._training.rate()  # the student's callbacks have had their turn
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._epoch_steps = max(self._epoch_steps, batch + 1)
@@ -214,7 +225,7 @@ class _Follower(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         probe, training = self._probe, self._training
         with probe.journal.watching("an epoch"):
-            training.add_epoch(self._epoch_steps, figures := figures_in(logs or {}))
+            training.add_epoch(self._epoch_steps, figures := figures_in(logs or {}), self._rate)
             self._epoch_steps = 0
             probe.models.weights.witness()
             probe.feeds.close(training.record.training)

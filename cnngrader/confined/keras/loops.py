@@ -16,6 +16,7 @@ from cnngrader.confined.keras.augmenters import AugmenterWatch, is_concrete
 from cnngrader.confined.keras.models import (
     KerasModelWatch,
     compiled,
+    current_rate,
     describe_compilation,
     describe_loss,
     describe_optimizer,
@@ -76,7 +77,10 @@ class KerasLoopWatch:
         self._probe, self._journal = probe, probe.journal
         self._models, self._augmenters = models, augmenters
         self._reporter = Reporter(probe.journal, self.loops, self._around_function)
-        self.describers: dict[type, Callable[..., Compilation]] = {object: describe_optimizer}
+        # For each class of optimizer, how to describe it and how to read its rate.
+        self.describers: dict[type, tuple[Callable[..., Compilation], Callable[[Any], Any]]] = {
+            object: (describe_optimizer, current_rate)
+        }
         self.deaf = self._reporter.deaf
         self._last: _Call | None = None
         # The augmenters that ran just before the running `tf.function`, and what each was given.
@@ -343,10 +347,11 @@ class KerasLoopWatch:
             return
         with self._journal.watching("an optimizer"):
             optimizer, loss = last.optimizer or Handwritten(), last.loss or "custom"
-            describe = next(
+            describe, rate_of = next(
                 self.describers[of] for of in type(optimizer).__mro__ if of in self.describers
             )
-            training.describe(describe(optimizer, loss, from_logits=last.from_logits))
+            compilation = describe(optimizer, loss, from_logits=last.from_logits)
+            training.describe(compilation, partial(rate_of, optimizer))
 
     def _on_batch(
         self, name: str, run: Callable[..., Any], model: Any, /, *args: Any, **kwargs: Any
@@ -384,7 +389,8 @@ class KerasLoopWatch:
                     [e for e, _ in before + self._augmenters.take_recent()]
                 )
                 if not training.is_described:
-                    training.describe(describe_compilation(model))
+                    read_rate = partial(current_rate, model.optimizer)
+                    training.describe(describe_compilation(model), read_rate)
                     self._stepped[training] = _Call(
                         model, None, True, [], optimizer=model.optimizer
                     )

@@ -214,6 +214,10 @@ def describe_optimizer(optimizer: Any, loss: str, *, from_logits: bool = False) 
     )
 
 
+def current_rate(optimizer: Any) -> Any:
+    return keras.ops.convert_to_numpy(optimizer.learning_rate)
+
+
 def _rate_spent_after(optimizer: Any, steps: int) -> float | None:
     """See `Fit.rate_spent_after`. None for a constant rate, or a schedule of the student's own."""
     settings = _config(getattr(optimizer, "inner_optimizer", optimizer))

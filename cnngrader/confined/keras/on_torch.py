@@ -14,7 +14,7 @@ from cnngrader.confined.notebook.training import Probe
 from cnngrader.confined.patching import wrap_method
 from cnngrader.confined.torch.framework import prepare
 from cnngrader.confined.torch.loaders import LoaderTap
-from cnngrader.confined.torch.models import describe_optimizer
+from cnngrader.confined.torch.models import current_rate, describe_optimizer
 
 
 def watch(probe: Probe, loops: KerasLoopWatch, augmenters: AugmenterWatch) -> None:
@@ -46,7 +46,7 @@ def watch(probe: Probe, loops: KerasLoopWatch, augmenters: AugmenterWatch) -> No
         loops.updated(optimizer, [v for m in models for v in m.weights if id(v.value) in own])
 
     loaders.on_batch.append(note)
-    loops.describers[torch.optim.Optimizer] = describe_optimizer
+    loops.describers[torch.optim.Optimizer] = describe_optimizer, current_rate
     wrap_method(torch.Tensor, "backward", backward)
     register_optimizer_step_post_hook(updated)
     probe.runner.after_statement.append(loaders.end_statement)

@@ -77,6 +77,15 @@ def read_feeds(scratch: Path) -> None:
     send(Reply(contents=[contents[index] for index in sorted(contents)]), scratch)
 
 
+def _sortedness(labels: np.ndarray | None) -> float:
+    """0 for shuffled labels, and 1 where neighbours always agree."""
+    if labels is None or len(labels) < 2:
+        return 0
+    by_chance = np.sum((np.unique(labels, return_counts=True)[1] / len(labels)) ** 2)
+    alike = np.mean(labels[1:] == labels[:-1])
+    return float(max(0, (alike - by_chance) / (1 - by_chance))) if by_chance < 1 else 1
+
+
 class _Reader:
     def __init__(self, library: Library, task: Task, scratch: Path) -> None:
         self._library = library
@@ -123,6 +132,9 @@ class _Reader:
         if self._served.task == "classes":
             content.classes_seen = 0 if sample.labels is None else len(np.unique(sample.labels))
             content.mislabelled = self._mislabelled(labelled)
+            content.sorted_by_class = _sortedness(sample.labels)
+            absent = np.setdiff1d(np.arange(len(self._served.classes)), self._served.labels[found])
+            content.absent_classes = absent[:1000].tolist() if len(found) else []
         if recipe:
             content.preprocessing = recipe.summary(self._served.images)
             centre = self._centred_on(recipe)

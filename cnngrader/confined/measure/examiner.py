@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -30,6 +31,7 @@ from cnngrader.confined.measure.reading import (
 )
 from cnngrader.confined.measure.recipe import Recipe, as_images
 from cnngrader.confined.measure.samples import TRAINING_SAMPLE, Sample, spread
+from cnngrader.confined.measure.units import dead_units
 from cnngrader.datasets.images import ImageSet, Served
 from cnngrader.records.decoding import MaskDecoding, NumberDecoding
 from cnngrader.records.events import shorten
@@ -51,6 +53,7 @@ SHOWN_ROWS = 256  # of the test images and of the training ones, for numbers and
 DECODING_ROWS = {"numbers": 512, "masks": 48}
 FEWEST_ROWS = 16  # with fewer matched, a feed is taken to hide its images
 CLEAR_CORRELATION = 0.8  # of colours before and after: below it, their order is left unknown
+WORKING = 0.75  # a model that gets this much of its training images right is not dead
 UNCONFIRMED = (
     "We could not work out how you prepare images for your model, so it was not measured on "
     "sealed ones. Call `evaluate` on images that are not augmented, or define "
@@ -151,6 +154,9 @@ def _measure(task: Task, model: LoadedModel, reply: Reply, scratch: Path) -> Non
             _illustrate(task, model, served, reply, wrong[:MISTAKES])
         except Exception:  # a picture must not cost the grade
             traceback.print_exc(file=sys.__stderr__)
+    if sample and not task.file and (found.plain_accuracy or 0) < WORKING:
+        with suppress(Exception):  # it serves only the advice
+            found.dead_units = dead_units(model, network, sample.inputs)
     if served.task == "classes" and fit and sample and sample.labels is not None and not task.file:
         assert fit.training is not None
         with np.load(match_file(task.contents, fit.training)) as match:

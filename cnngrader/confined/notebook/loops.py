@@ -40,6 +40,7 @@ USUAL_WEIGHTS = 500_000  # an image counts once more for each time that a model 
 WHOLE_VALIDATION = 5_120
 MOST_DISTINCT = 0.6  # of the images shown, if two or more epochs showed the same ones
 MOST_ACCUMULATED = 32  # gradients that a cut loop may add up before its first update
+RATE_STEPS = 16  # between readings of the learning rate, which each epoch's start adds to
 ROUNDING = 1e-4  # a loss that exceeds its labels' term by less than this share holds no penalty
 RESOLUTION = 2e-6  # of a loss of the usual size, in single precision
 
@@ -74,6 +75,7 @@ class LoopTraining(Training):
         self._second_pass: set[int] = set()
         self._validation: Scoring | None = None
         self._validated: dict[int, dict[str, float]] = {}  # by the number of steps before it
+        self._rates: dict[int, float] = {}  # likewise
 
     @property
     def batch_loop(self) -> Loop | None:
@@ -83,9 +85,14 @@ class LoopTraining(Training):
     def epoch_loop(self) -> Loop | None:
         return self.loops[-2] if len(self.loops) > 1 else None
 
-    def describe(self, compilation: Compilation) -> None:
+    def describe(self, compilation: Compilation, read_rate: Callable[[], Any]) -> None:
         self.record.compilation = self.watched.record.compilation = compilation
-        self.is_described = True
+        self.is_described, self.read_rate = True, read_rate
+        self.note_rate(0)
+
+    def note_rate(self, steps: int) -> None:
+        if (rate := self.rate()) is not None:
+            self._rates[steps] = rate
 
     def add_excess(self, excess: float, term: float) -> None:
         """The next step's loss holds this much beyond its labels' `term`, whoever added it."""
@@ -135,6 +142,7 @@ class LoopTraining(Training):
         start = self._epoch_ends[-1] if self._epoch_ends else 0
         if self.steps > start:
             self._epoch_ends.append(self.steps)
+            self.note_rate(self.steps)
             epoch, figures = len(self._epoch_ends), _mean(self._figures[start:])
             self.announce(epoch, max(epoch, self.record.epochs_asked), figures)
 
@@ -175,7 +183,9 @@ class LoopTraining(Training):
         for start, end in pairwise([0, *ends]):
             scored = [self._validated[at] for at in self._validated if start < at <= end]
             figures = {f"val_{name}": value for name, value in (scored or [{}])[-1].items()}
-            self.add_epoch(end - start, _mean(self._figures[start:end]) | figures)
+            rates = (self._rates[at] for at in range(start, end) if at in self._rates)
+            figures = _mean(self._figures[start:end]) | figures
+            self.add_epoch(end - start, figures, max(rates, default=None))
         planned = (self._per_epoch or 0) * record.epochs_asked * (record.batch_size or 1)
         shown = sum(size for size, _ in self._figures)
         record.planned_images = min(max(shown, planned * record.was_cut), 10**15)
@@ -317,6 +327,8 @@ class LoopWatch:
             for training in self.trainings.values():
                 if loop is training.epoch_loop:
                     training.end_epoch()
+                elif loop is training.batch_loop and training.steps % RATE_STEPS == 0:
+                    training.note_rate(training.steps)
         verdicts = []
         for training in self.trainings.values():
             if loop is training.batch_loop:

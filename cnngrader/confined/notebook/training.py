@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +44,7 @@ class Training:
         journal = self._journal = probe.journal
         self.record, self.watched, self.steps = record, probe.models.of(model), 0
         self._models, self._numbers = probe.models, probe.numbers
+        self.read_rate: Callable[[], Any] = lambda: None  # the optimizer's, as it is now
         self._timed_from = 0.0
         self._started_at = round(journal.plan.limits.seconds - journal.seconds_left)
         self._has_told = False
@@ -79,13 +81,20 @@ class Training:
             self._tell()
         return record.ending == "finished"
 
-    def add_epoch(self, steps: int, figures: dict[str, float]) -> None:
+    def rate(self) -> float | None:
+        with suppress(Exception):  # an optimizer or schedule of the student's own may not tell
+            if math.isfinite(rate := float(self.read_rate())):
+                return rate
+        return None
+
+    def add_epoch(self, steps: int, figures: dict[str, float], rate: float | None) -> None:
         record = self.record
         if len(record.epoch_steps) < MAX_EPOCHS:
             for name, value in self._shown(figures).items():
                 curve = record.history.setdefault(name, [])
                 curve += [None] * (len(record.epoch_steps) - len(curve)) + [value]
             record.epoch_steps.append(steps)
+            record.rates.append(rate)
 
     def announce(self, epoch: int, epochs: int, figures: dict[str, float]) -> None:
         if not self._journal.was_cut:

@@ -22,6 +22,7 @@ from cnngrader.confined.torch.loaders import LoaderWatch
 from cnngrader.confined.torch.models import (
     LOSSES,
     TorchModelWatch,
+    current_rate,
     describe_optimizer,
     holds,
     is_model,
@@ -202,7 +203,7 @@ class TorchLoopWatch:
                 if steps.optimizer is None and holds(optimizer, model):
                     steps.optimizer = optimizer
                     self._models.trained.append(model)
-                    training.describe(self._describe(steps))
+                    training.describe(self._describe(steps), partial(current_rate, optimizer))
                 steps.is_updated |= steps.optimizer is optimizer
             self._loops.updated()
             if self._steps and all(steps.optimizer is None for steps in self._steps.values()):

@@ -65,6 +65,11 @@ def holds(optimizer: Any, model: Any) -> bool:
     return not own.isdisjoint(map(id, model.parameters()))
 
 
+def current_rate(optimizer: Any) -> Any:
+    """Of its fastest group, since a slow one may be a base that is only fine-tuned."""
+    return max(group["lr"] for group in optimizer.param_groups)
+
+
 def describe_optimizer(optimizer: Any, loss: str, *, from_logits: bool) -> Compilation:
     group = max(optimizer.param_groups, key=lambda g: sum(p.numel() for p in g["params"]))
     # Unless it is decoupled, as in AdamW, PyTorch's weight decay is an L2 penalty.
