@@ -13,6 +13,7 @@ from cnngrader.records.evidence import MAX_TEXT, Cell, Evidence, FrameworkName
 from cnngrader.records.result import Result
 from cnngrader.records.rubric import Assignment
 from cnngrader.reports.files import write_reports
+from cnngrader.runs import LastCheck
 from cnngrader.sandbox.collect import blank_evidence, collect_in
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.fork_servers import ForkServers
@@ -24,6 +25,8 @@ from cnngrader.submissions.names import submission_id
 from cnngrader.submissions.notebooks import one_notebook, read_notebooks
 from cnngrader.submissions.pictures import pasted_in
 from cnngrader.submissions.reader import Submission, read_submission
+
+UNCHANGED = "The code is as it was, so its last run is used. To run it again, delete {}."
 
 
 def grade(
@@ -39,7 +42,14 @@ def grade(
         submission = read(path, assignment, neighbours=True)
     except Unreadable as error:
         return unreadable(assignment, submission_id(path), str(error))
-    evidence = collect(submission, config, fork_servers, on_progress=on_progress)
+    # Without a data set nothing trains, and a run takes little longer than looking one up.
+    last = LastCheck(config, submission, out / submission.id) if config.dataset else None
+    if not (evidence := last and last.evidence()):
+        evidence = collect(submission, config, fork_servers, on_progress=on_progress)
+        if last:
+            last.keep(evidence)
+    elif on_progress:
+        on_progress({"notice": UNCHANGED.format(out / submission.id)})
     with suppress(OSError):  # writing the reports will say so
         keep_log(out, submission.id, evidence.joined_logs)
     return illustrate(score(assignment, evidence, submission.id), assignment, pasted_in(submission))

@@ -13,7 +13,6 @@ from cnngrader.classroom.gradebook import Gradebook
 from cnngrader.classroom.model import Attempt
 from cnngrader.classroom.publishing import publish_report
 from cnngrader.classroom.runners import Runner, Stage, run_all
-from cnngrader.classroom.runs import Keys, Run, RunStore
 from cnngrader.classroom.similarity import Similarity
 from cnngrader.classroom.work import WorkStore
 from cnngrader.common.errors import UserError
@@ -22,6 +21,7 @@ from cnngrader.grading import blame
 from cnngrader.grading.illustrations import illustrate
 from cnngrader.grading.score import score, unreadable
 from cnngrader.records.result import Result
+from cnngrader.runs import Keys, Run, RunStore
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.submissions.reader import Submission
 

@@ -19,12 +19,12 @@ from distributed.client import ClosedClientError
 from filelock import FileLock
 
 from cnngrader.classroom.runners import Machine, Slots, Stage, wants_gpu
-from cnngrader.classroom.runs import Run, libraries
 from cnngrader.common.errors import UserError
 from cnngrader.common.places import home
 from cnngrader.datasets.store import Dataset
 from cnngrader.pipeline import collect
 from cnngrader.records.evidence import Evidence
+from cnngrader.runs import Run, libraries
 from cnngrader.sandbox.access import why_cannot_confine
 from cnngrader.sandbox.collect import blank_evidence
 from cnngrader.sandbox.config import RunConfig

@@ -32,13 +32,13 @@ from cnngrader.classroom.model import (
     Student,
 )
 from cnngrader.classroom.roster import Person
-from cnngrader.classroom.runs import RunStore, text_digest
 from cnngrader.classroom.work import WorkStore
 from cnngrader.common.errors import UserError
 from cnngrader.grading.score import score
 from cnngrader.pipeline import read
 from cnngrader.records.result import CriterionResult, Exhibits, Result
 from cnngrader.records.rubric import Assignment, LatePolicy
+from cnngrader.runs import RunStore, text_digest
 from cnngrader.submissions.files import Unreadable
 from cnngrader.submissions.intake import Entry
 from cnngrader.submissions.names import digest

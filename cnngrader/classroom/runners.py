@@ -12,10 +12,10 @@ from typing import Literal, Protocol, Self
 
 import psutil
 
-from cnngrader.classroom.runs import Run
 from cnngrader.pipeline import collect
 from cnngrader.records.evidence import Evidence
 from cnngrader.records.limits import GB
+from cnngrader.runs import Run
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.fork_servers import ForkServers
 from cnngrader.sandbox.gpus import gpu_cards

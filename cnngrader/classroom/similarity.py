@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from cnngrader.classroom.model import ClassRecord, Pair
-from cnngrader.classroom.runs import text_digest
+from cnngrader.runs import text_digest
 from cnngrader.submissions.names import is_module
 from cnngrader.submissions.reader import Submission
 from cnngrader.submissions.script import Line, logical_lines

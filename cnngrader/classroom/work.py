@@ -10,9 +10,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from cnngrader.classroom.model import Attempt
-from cnngrader.classroom.runs import text_digest
 from cnngrader.common.files import write_atomically
 from cnngrader.records.evidence import Cell
+from cnngrader.runs import text_digest
 from cnngrader.submissions.names import digest, is_module
 from cnngrader.submissions.pictures import Pasted, pasted_in
 from cnngrader.submissions.reader import Submission

@@ -33,7 +33,7 @@ def usual_causes(found: np.ndarray, expected: np.ndarray, close: Close) -> list[
 
 def _causes(found: np.ndarray, expected: np.ndarray, close: Close) -> Iterator[str]:
     def fits(candidate: np.ndarray) -> bool:
-        return (
+        return bool(
             candidate.shape == expected.shape
             and close(candidate.flat[:SAMPLE], expected.flat[:SAMPLE]).mean() > 0.5
             and bool(close(candidate, expected).all())

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from cnngrader import runs as stored_runs
 from cnngrader.authoring.loader import load_assignment
-from cnngrader.classroom import runs as stored_runs
 from cnngrader.classroom.folder import Folder
 from cnngrader.sandbox.config import prepare
 from tests.helpers.classes import HALF, RIGHT, RUBRIC, Class, cnngrader

@@ -87,7 +87,7 @@ class Library:
 
         if (share, keeps_proportions) not in self._middles:
             chunks = np.array_split(np.arange(len(images)), len(self.chunks))
-            index = Index(np.stack(list(map(middle, rows))) for rows in chunks)
+            index = Index(np.stack(list(map(middle, rows.tolist()))) for rows in chunks)
             self._middles[share, keeps_proportions] = index
         return self._middles[share, keeps_proportions]
 

@@ -10,9 +10,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cnngrader.common.files import code_digest, file_digest, write_atomically
-from cnngrader.common.places import backend_name
-from cnngrader.grading.blame import TORCH_PACKAGES, USUAL_PACKAGES
+from cnngrader.common.files import code_digest, file_digest, fingerprint, write_atomically
+from cnngrader.common.places import backend_name, home
+from cnngrader.grading.blame import TORCH_PACKAGES, USUAL_PACKAGES, is_reusable, may_do_better_alone
 from cnngrader.records.evidence import Evidence, Wanted
 from cnngrader.sandbox.config import RunConfig
 from cnngrader.sandbox.environment import passed_on
@@ -27,6 +27,7 @@ ALWAYS_USED = {
 }
 ARITHMETIC = ("TF_", "XLA_", "JAX_", "OPENBLAS_")
 IMPORTED_AS = {"scikit_image": "skimage", "pyyaml": "yaml"}
+CHECKS_KEPT = 20
 
 
 def libraries(config: RunConfig) -> dict[str, str]:
@@ -133,3 +134,34 @@ class RunStore:
 
     def put(self, key: str, run: Run) -> None:
         write_atomically(self._folder / f"{key}.json", json.dumps(run.model_dump()))
+
+
+class LastCheck:
+    """The run behind one feedback folder, which serves until the code changes or the folder goes.
+
+    It is kept in cnngrader's home: a feedback folder gets handed in, and could come with a forgery.
+    """
+
+    def __init__(self, config: RunConfig, submission: Submission, feedback: Path) -> None:
+        self._assignment, self._submission, self._feedback = config.assignment, submission, feedback
+        self._key = fingerprint(Keys(config).of(submission), str(feedback))
+        self._folder = home() / "checks"
+
+    def evidence(self) -> Evidence | None:
+        with suppress(OSError):
+            run = RunStore(self._folder).get(self._key) if self._feedback.is_dir() else None
+            if run and run.covers(self._assignment.wanted):
+                return run.evidence_for(self._submission)
+        return None
+
+    def keep(self, evidence: Evidence) -> None:
+        """Unless this machine held it back, since that may be put right by the next check."""
+        if all(
+            is_reusable(each, self._assignment) and not may_do_better_alone(each)
+            for each in evidence.runs
+        ):
+            with suppress(OSError):  # with no home to write to, every check trains
+                RunStore(self._folder).put(self._key, Run(evidence=evidence, shared=False))
+                kept = sorted(self._folder.glob("*.json"), key=lambda file: file.stat().st_mtime)
+                for file in kept[:-CHECKS_KEPT]:
+                    file.unlink()
