@@ -64,7 +64,10 @@ class Gradebook:
         self._forget()
         with folder.lock("opening.lock"), self._explained():
             self._db = sqlite3.connect(
-                folder.gradebook, WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                folder.gradebook,
+                timeout=WAIT_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
             )
             (found,) = self._db.execute("PRAGMA user_version").fetchone()
             if found > FORMAT:

@@ -28,16 +28,22 @@ def figures(class_):
 
 
 def result(class_, id):
-    stored = json.loads((class_.out / id / "result.json").read_bytes())
-    stored["metrics"].setdefault("others", {})  # a file that is written again gains this field
-    return stored
+    return json.loads((class_.out / id / "result.json").read_bytes())
+
+
+def without_new_fields(now, before):
+    if isinstance(before, dict):
+        return {key: without_new_fields(now[key], value) for key, value in before.items()}
+    if isinstance(before, list):
+        return [without_new_fields(*pair) for pair in zip(now, before, strict=True)]
+    return now
 
 
 def test_it_opens_with_every_grade_and_report_as_it_was(old):
     before = {id: result(old, id) for id in old.before}
     assert cnngrader("export", old.out).status == 0  # which writes the missing reports again
     assert figures(old) == old.before
-    assert {id: result(old, id) for id in old.before} == before
+    assert without_new_fields({id: result(old, id) for id in old.before}, before) == before
     assert "freshly" in old.report("canvas-103")  # an output, from the evidence
     assert "No padding" not in old.report("canvas-103")  # the prose of one who shared that run
     assert "has changed since" in old.grades["canvas-103"]["message"]
