@@ -348,11 +348,19 @@ class Row:
             text = f"{CHANGED} for {id}. They still count: check them."
             self.concerns.append(Concern("flag", text, id))
         # Nothing says what a blocked criterion would have earned, so a person must.
-        blocked = [item for item in self.outcome.criteria.items() if item[1].blocked_by]
+        judged = self.outcome.criteria
+        blocked = [item for item in judged.items() if item[1].status == "blocked"]
         for id, given in self.given.items() if blocked else ():
-            held_up = [at for at, each in blocked if each.blocked_by == id and at not in self.given]
+            error = judged[id].error if id in judged else None
+            held_up = [
+                at
+                for at, each in blocked
+                if (each.error == error if error else each.blocked_by == id)
+                if at not in self.given
+            ]
             if given and held_up:
-                text = f"You gave points for {id}, but what it blocked still has 0: "
+                cause = "the same error" if error else "it"
+                text = f"You gave points for {id}, but what {cause} blocked still has 0: "
                 self._flag(f"{text}{some_of(held_up)}.", held_up[0])
 
     def _flag(self, text: str, topic: str = "", cell: int | None = None) -> None:
@@ -396,7 +404,7 @@ class Row:
                 f"{counted(given, 'point')}. The grader had said: {criterion.message}"
             )
         criterion.score, criterion.reason, criterion.blocked_by = given, None, None
-        criterion.status = self.criterion_status(criterion.id)
+        criterion.status, criterion.error = self.criterion_status(criterion.id), None
         if criterion.status == "passed":
             criterion.next_step = ""
         return criterion

@@ -76,6 +76,7 @@ class Judged(BaseModel):
     score: float
     reason: Reason | None = None
     blocked_by: str | None = None
+    error: str | None = None
     message: str = ""
     cell: int | None = None
 
@@ -117,6 +118,7 @@ class Outcome(BaseModel):
                 score=each.score,
                 reason=each.reason,
                 blocked_by=each.blocked_by,
+                error=each.error,
                 message="" if each.status == "passed" else each.message,
                 cell=cell(each.message, answers.get(each.id, ""))
                 if each.written_answer is None

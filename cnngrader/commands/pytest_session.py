@@ -95,8 +95,9 @@ class CriterionItem(pytest.Item):
         """What could not be graded is an error, so that an unfinished grading never looks green."""
         if self.parent.result.status == "unreadable":
             pytest.fail(self.parent.result.message, pytrace=False)
-        if self._criterion and self._criterion.is_open_unasked:
-            _fail(self._criterion)
+        row = self._criterion
+        if row and (row.is_open_unasked or (row.status == "blocked" and row.error)):
+            _fail(row)
 
     def runtest(self) -> None:
         if self._criterion is None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from cnngrader.common.phrases import gpu_failure_in
 from cnngrader.grading.frameworks import first_match, wording_for
+from cnngrader.grading.tracebacks import error_id, faulty_line, gist
 from cnngrader.records.evidence import Error, Evidence, Halt, HaltKind, Model
 from cnngrader.records.result import Reason
 from cnngrader.records.rubric import Assignment
@@ -58,11 +59,15 @@ _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
 class Missing(Exception):
     """What the check needs is not there, through the student's fault.
 
-    The first criterion to meet a `cause` fails. Later ones are blocked, and point to it.
+    The first criterion to meet a `cause` fails. Later ones are blocked, and point to it. Where an
+    `error` is to blame, none fails: all are blocked by that.
     """
 
-    def __init__(self, cause: str, message: str, next_step: str = "") -> None:
+    def __init__(
+        self, cause: str, message: str, next_step: str = "", *, error: str | None = None
+    ) -> None:
         super().__init__(message)
+        self.error = error
         self.cause = cause
         self.next_step = next_step
 
@@ -77,6 +82,7 @@ class Ungraded(Exception):
         self.reason = reason
         self.next_step = next_step
         self.written_answer = written_answer
+        self.error: str | None = None  # the id of the failed statement behind it
 
 
 class LeftOut(Exception):
@@ -92,18 +98,41 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
     if re.search(wording.no_data, error.message):  # blame what should have brought the data
         earlier = evidence.errors[: evidence.errors.index(error)]
         error = next((each for each in earlier if each.needs_outside), error)
-    summary = describe_error(error)
+    id = error_id(evidence, error)
+    if excuse := _excuse(evidence, assignment, error):
+        excuse.error = id
+        return excuse
+    return Missing(f"error {id}", describe_error(error), _how_to_fix(error, evidence), error=id)
+
+
+def from_halt(evidence: Evidence, halt: Halt) -> Missing:
+    advice = halt_advice(halt.kind, evidence, halt.cell)
+    where = f"Fix code cell {halt.cell}. " if halt.cell else ""
+    return Missing("halt", describe_halt(halt), where + advice, error=halt_id(halt))
+
+
+def halt_id(halt: Halt) -> str | None:
+    return f"{halt.cell}-halt" if halt.cell else None
+
+
+def not_installed(package: str) -> Ungraded:
+    """Only an instructor can add it, so the student is not asked to."""
+    return Ungraded(
+        "grader",
+        f"`{package}` is allowed, but is not installed on the grading machine.",
+        f"Tell your instructor that the grader lacks `{package}`, or do without it. It is no "
+        "mistake of yours.",
+    )
+
+
+def _excuse(evidence: Evidence, assignment: Assignment, error: Error) -> Ungraded | None:
+    summary, wording = describe_error(error), wording_for(evidence)
     module = error.missing if error.kind == "ModuleNotFoundError" else None
     usual = USUAL_PACKAGES | (TORCH_PACKAGES if evidence.framework == "torch" else set())
     if error.kind == "ModuleNotFoundError" and not module:  # a library's own check of what it needs
         module = next((word for word in re.findall(r"\w+", error.message) if word in usual), None)
-    if module in {*usual, *assignment.packages}:
-        return Ungraded(
-            "grader",
-            f"Code cell {error.cell} imports `{module}`, which is allowed but not installed on "
-            "the grading machine.",
-            "Install it beside cnngrader and grade again.",
-        )
+    if module and module in {*usual, *assignment.packages}:
+        return not_installed(module)
     if module and module.startswith(PARTLY_SERVED):
         return Ungraded("grader", f"{summary} The grader offers only a part of that package.")
     if error.kind == "NotAvailable":
@@ -120,8 +149,7 @@ def from_error(evidence: Evidence, assignment: Assignment, error: Error) -> Miss
             f"{summary} It needs a file, a download or a typed answer that the grader lacks.",
             "Load the data as the starter does, and hand in any other file that you read.",
         )
-    advice = explain(error, evidence) or f"Fix {failed_line(error)}."
-    return Missing(f"error {error.cell}:{error.line}", summary, advice)
+    return None
 
 
 def _may_come_of_a_cut(error: Error, evidence: Evidence) -> bool:
@@ -146,8 +174,9 @@ def probe_fault(faults: list[str]) -> str | None:
 def describe_error(error: Error) -> str:
     if error.halt:
         return f"The run stopped in code cell {error.cell}: {error.message.rstrip('.')}."
-    first_line = error.message.strip().partition("\n")[0][:200].replace("`", "'")
-    return f"Code cell {error.cell} failed with `{error.kind}: {first_line}`."
+    if (line := faulty_line(error)).cell:
+        return f"Code cell {line.cell} failed at line {line.number} with `{gist(error)}`."
+    return f"Code cell {error.cell} failed with `{gist(error)}`, in {line.place}."
 
 
 def describe_halt(halt: Halt) -> str:
@@ -232,10 +261,22 @@ def explain(error: Error, evidence: Evidence) -> str:
     if error.kind == "NameError" and error.missing:
         return _undefined_name(error, error.missing, evidence)
     if error.meant:
-        return f"Did you mean `{error.meant}`, in {failed_line(error)}?"
-    if error.kind == "ModuleNotFoundError":
-        return f"`{error.missing}` is not installed here. Check its spelling, or do without it."
+        return f"Did you mean `{error.meant}`, in {faulty_line(error).place}?"
+    if error.kind == "ModuleNotFoundError" and error.missing in USUAL_PACKAGES | TORCH_PACKAGES:
+        return f"The grader does not have `{error.missing}`."
+    if error.kind == "ModuleNotFoundError" and error.missing:
+        return (
+            f"There is no `{error.missing}` here. Check its spelling, hand it in if it is a file "
+            "of yours, or do without it."
+        )
     return first_match(EXPLANATIONS, error) or ""
+
+
+def _how_to_fix(error: Error, evidence: Evidence) -> str:
+    place = faulty_line(error).place
+    if not (advice := explain(error, evidence)):
+        return f"Fix {place}, which fails with `{gist(error)}`."
+    return advice if place in advice else f"Fix {place}. {advice}"
 
 
 def halt_advice(kind: HaltKind, evidence: Evidence, cell: int | None) -> str:
@@ -247,13 +288,6 @@ def halt_advice(kind: HaltKind, evidence: Evidence, cell: int | None) -> str:
             "smaller images."
         )
     return HALT_ADVICE[kind].format(wording=wording_for(evidence))
-
-
-def failed_line(error: Error) -> str:
-    """The line that failed, which in a long statement is not its first."""
-    places = re.findall(r"^code cell (\d+), line (\d+)", error.traceback, re.M)
-    cell, line = places[-1] if places else (error.cell, error.line)
-    return f"line {line} of code cell {cell}"
 
 
 def _cells_defining(name: str, evidence: Evidence) -> list[int]:
@@ -274,7 +308,8 @@ def _undefined_name(error: Error, name: str, evidence: Evidence) -> str:
                 "once from top to bottom, so move that cell up."
             )
     if error.meant:
-        return f"`{name}` is not defined. Did you mean `{error.meant}`, in {failed_line(error)}?"
+        place = faulty_line(error).place
+        return f"`{name}` is not defined. Did you mean `{error.meant}`, in {place}?"
     return (
         f"`{name}` is not defined by any earlier cell. It may be misspelt, or come from a cell "
         "that you deleted. Restart and run all cells to see what the grader sees."

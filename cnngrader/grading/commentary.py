@@ -1,26 +1,24 @@
 """All that a result holds besides points and steps: notices, notes for review and figures."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cnngrader.common.phrases import counted, points
 from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.datasets.catalogue import SOURCES
-from cnngrader.grading.blame import describe_error, describe_halt, explain, ran_out_of_time
-from cnngrader.grading.choice import meets_rules
+from cnngrader.grading.blame import describe_error, describe_halt, ran_out_of_time
 from cnngrader.grading.fits import joined_history
 from cnngrader.grading.registry import for_review
 from cnngrader.grading.steps import at_stake
 from cnngrader.grading.topics.augmentation import augmentations
+from cnngrader.grading.tracebacks import faulty_line
+from cnngrader.grading.unfinished import lost_later_training
 from cnngrader.grading.work import Work
-from cnngrader.records.evidence import Evidence, Model
+from cnngrader.records.evidence import Model
 from cnngrader.records.result import (
     CriterionResult,
     Curves,
     Exhibits,
-    FailedStatement,
     ModelSummary,
 )
 
@@ -60,20 +58,12 @@ def notices(work: Work) -> Iterator[str]:
             yield (
                 f"An error ended {work.wording.locate(fit)}, and your model was graded as it stood."
             )
-    if work.chosen and work.chosen.fits and not work.role:
-        trained_in = evidence.fits_of(work.chosen)[-1].cell
-        failed = [
-            error for error in evidence.errors if error.would_train and error.cell > trained_in
-        ]
-        later = [model for model in evidence.models if model.cell > trained_in]
-        # Trained or not, a later model that breaks the architecture rules would be passed over.
-        passed_over = later and not any(meets_rules(replace(work, chosen=each)) for each in later)
-        for error in [] if passed_over and meets_rules(work) else failed[:1]:
-            yield (
-                f"The training in code cell {error.cell} failed, so an earlier model was graded: "
-                f"{work.chosen.label}. Fix the error in code cell {evidence.root(error).cell} "
-                "first."
-            )
+    lost = [error for error in evidence.errors if lost_later_training(work, error)]
+    if lost and work.chosen:
+        yield (
+            f"The training in code cell {lost[0].cell} failed, so an earlier model was graded: "
+            f"{work.chosen.label}. Fix {faulty_line(evidence.root(lost[0])).place} first."
+        )
     if evidence.mode == "submitted-model":
         yield (
             "Accuracy is that of your saved model. Its training was not witnessed, so any limit "
@@ -148,21 +138,6 @@ def _other_assignment(work: Work) -> str | None:
         if folder.parent == SHIPPED and (folder / STARTER).is_file():
             break
     return named[-1] if named and ours.isdisjoint(named) else None
-
-
-def failed_statements(evidence: Evidence) -> list[FailedStatement]:
-    consequences = Counter(error.caused_by for error in evidence.errors)
-    return [
-        FailedStatement(
-            cell=error.cell,
-            statement=error.statement,
-            traceback=error.traceback,
-            explanation=explain(error, evidence),
-            consequences=consequences[index],
-        )
-        for index, error in enumerate(evidence.errors)
-        if error.caused_by is None
-    ]
 
 
 def exhibits(work: Work) -> Exhibits:

@@ -1,23 +1,27 @@
 """Scores evidence against a rubric: choose the model, look for findings, judge each criterion.
 
 One cause gives one failure. The other criteria that it affects are blocked, and point to that one.
+An error fails none: all that it affects are blocked, and point to the error.
 """
 
 import logging
 import math
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from cnngrader.common.places import CHECKS_FILE
 from cnngrader.grading import blame, commentary
 from cnngrader.grading.blame import LeftOut, Missing, Ungraded
 from cnngrader.grading.choice import choose, work_for
+from cnngrader.grading.errors import costliest_first, failed_statements
 from cnngrader.grading.frameworks import WORDINGS
 from cnngrader.grading.registry import Verdict, diagnose
 from cnngrader.grading.steps import next_steps, said_once
 from cnngrader.grading.topics.metrics import result_metrics
 from cnngrader.grading.trials import judge_trial, on_public_cases
+from cnngrader.grading.unfinished import Unfinished, left_unfinished, sound_findings
 from cnngrader.grading.work import NEEDS_A_RUN, Work
 from cnngrader.records.evidence import Evidence
 from cnngrader.records.result import CriterionResult, Finding, Reason, Result, Status
@@ -33,7 +37,10 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         return _joined(assignment, evidence, id)
     work, why = choose(Work(assignment, evidence))
     work = diagnose(work)
-    criteria = said_once(judge_all(work), work.findings)
+    unfinished = left_unfinished(work)
+    criteria = judge_all(work, unfinished)
+    work = replace(work, findings=sound_findings(work, unfinished))
+    criteria = said_once(criteria, work.findings)
     result = Result(
         assignment=assignment.name,
         title=assignment.title,
@@ -46,7 +53,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         metrics=result_metrics(work),
         notices=[*commentary.notices(work), *on_public_cases(work)],
         review=[*commentary.review(work, criteria), *on_public_cases(work)],
-        errors=commentary.failed_statements(evidence),
+        errors=failed_statements(evidence),
         models=commentary.model_summaries(work, why),
         mode=evidence.mode,
         confined=evidence.confined,
@@ -110,6 +117,7 @@ def with_criteria(result: Result, criteria: list[CriterionResult]) -> Result:
             "max_score": round(sum(criterion.max_score for criterion in criteria), 2),
             "status": "incomplete" if open_ else "graded",
             "message": next((c.message for c in unexpected or open_ if not c.hidden), ""),
+            "errors": costliest_first(result.errors, criteria),
             "next_steps": next_steps(criteria, result.findings),
         }
     )
@@ -145,12 +153,13 @@ def for_student(result: Result) -> Result:
     )
 
 
-def judge_all(work: Work) -> list[CriterionResult]:
+def judge_all(work: Work, unfinished: Sequence[Unfinished] = ()) -> list[CriterionResult]:
     results: dict[str, CriterionResult] = {}
     first_failures: dict[str, CriterionResult] = {}  # by cause
     for row in work.assignment.criteria:
         try:
             results[row.id] = _judge(row, work_for(row, work), results)
+            results[row.id] = _charged_to_errors(results[row.id], row, unfinished)
         except LeftOut:
             continue
         except Ungraded as open_:
@@ -161,9 +170,19 @@ def judge_all(work: Work) -> list[CriterionResult]:
                 reason=open_.reason,
                 next_step=open_.next_step,
                 written_answer=open_.written_answer,
+                error=open_.error,
             )
         except Missing as missing:
-            if first := first_failures.get(missing.cause):
+            if missing.error:
+                results[row.id] = _result(
+                    row,
+                    "blocked",
+                    str(missing),
+                    next_step=missing.next_step,
+                    error=missing.error,
+                    is_missing=True,
+                )
+            elif first := first_failures.get(missing.cause):
                 results[row.id] = _result(
                     row,
                     "blocked",
@@ -204,6 +223,7 @@ def reopened(
         "about": "",
         "same_step_as": None,
         "blocked_by": None,
+        "error": None,
         "is_missing": False,
         "crashed": False,
     }
@@ -264,6 +284,24 @@ def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> C
     )
 
 
+def _charged_to_errors(
+    judged: CriterionResult, row: Criterion, unfinished: Sequence[Unfinished]
+) -> CriterionResult:
+    """A loss that may come of a failed statement is the error's, and no fault against this rule."""
+    if judged.status not in ("failed", "partial") or row.is_recorded:
+        return judged
+
+    def points(work: Work) -> float:
+        return _judge(row, work_for(row, work), {}).score
+
+    if not (cause := next((u for u in unfinished if u.explains(judged.score, points)), None)):
+        return judged
+    why = cause.work.blame_for(cause.error)
+    told = {"message": f"{why} {cause.effect}", "next_step": why.next_step, "error": why.error}
+    unjudged = {} if judged.score else {"status": "blocked", "expected": "", "found": ""}
+    return judged.model_copy(update=told | unjudged | {"about": ""})
+
+
 def _place(error: Exception, row: Criterion) -> str:
     """Where in an assignment's own checks the error arose, for their author."""
     frames = traceback.extract_tb(error.__traceback__)
@@ -274,6 +312,9 @@ def _place(error: Exception, row: Criterion) -> str:
 def _blocked(row: Criterion, cause: CriterionResult) -> CriterionResult:
     if cause.hidden:
         return _result(row, "blocked", "This depends on a hidden criterion that was not met.")
+    if cause.error:
+        same = {name: getattr(cause, name) for name in ("next_step", "error", "is_missing")}
+        return _result(row, "blocked", cause.message, **same)
     return _result(
         row,
         "blocked",

@@ -56,7 +56,7 @@ def said_once(criteria: list[CriterionResult], findings: list[Finding]) -> list[
 def at_stake(criterion: CriterionResult, criteria: list[CriterionResult]) -> float:
     """The points that it lost, and those of the criteria that it blocks."""
     held_up = sum(other.max_score for other in criteria if other.blocked_by == criterion.id)
-    return criterion.max_score - criterion.score + held_up
+    return criterion.lost + held_up
 
 
 def _of_finding(finding: Finding) -> _Step:
@@ -68,6 +68,8 @@ def _of_criterion(
 ) -> _Step:
     points = at_stake(row, shown)
     text = next((each for each in shown if each.id == row.same_step_as), row).next_step
+    if row.error and row.status != "ungraded":
+        return _Step(text, f"error {row.error}", ERROR, points)
     if text in causes:
         return causes[text]._replace(points=points)
     return _Step(text, row.about or text, NO_CAUSE, points)

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from cnngrader.common.phrases import counted, some_of
-from cnngrader.grading.blame import TORCH_PACKAGES, USUAL_PACKAGES, Missing, Ungraded
+from cnngrader.grading.blame import TORCH_PACKAGES, USUAL_PACKAGES, Missing, Ungraded, not_installed
 from cnngrader.grading.frameworks import WORDINGS
 from cnngrader.grading.registry import Cases, Verdict
 from cnngrader.grading.work import Work
@@ -61,19 +61,20 @@ def credit_for(right: int, cases: int, free: int) -> float:
     return max(0, (right - free) / (cases - free))
 
 
-def rule_out_accidents(work: Work, name: str, failed: list[Case]) -> None:
-    """Raise `Ungraded` if a case may have failed through no fault of the student's."""
+def rule_out_accidents(work: Work, name: str, failed: list[Case], cases: int) -> None:
+    """Raise if a case may have failed through no fault of the student's, or all for an error's."""
     allowed = {*USUAL_PACKAGES, *work.assignment.packages}
     allowed |= TORCH_PACKAGES if "torch" in work.assignment.frameworks else set()
     for case in failed:
         if case.doubt:
             raise Ungraded("review", f"`{name}` could not be judged: {case.doubt}.")
         if case.missing in allowed and (case.raised or "").startswith("ModuleNotFoundError"):
-            message = f"`{case.missing}` is allowed, but is not installed on the grading machine."
-            raise Ungraded("grader", message, "Install it beside cnngrader and grade again.")
+            raise not_installed(str(case.missing))
         for error in work.raw_evidence.errors:
-            if case.missing in error.spoiled and isinstance(why := work.blame_for(error), Ungraded):
-                raise why
+            if case.missing in error.spoiled:
+                why = work.blame_for(error)
+                if isinstance(why, Ungraded) or sum(bool(c.raised) for c in failed) == cases:
+                    raise why
 
 
 def on_public_cases(work: Work) -> list[str]:
@@ -94,7 +95,7 @@ def judge_trial(work: Work, row: Criterion) -> Verdict:
     bound, slowest = row.trial.trial.seconds, max(run.cases, key=lambda case: case.seconds or 0)
     if bound and (slowest.seconds or 0) >= DOUBT * bound:
         return _too_slow(name, slowest, bound)
-    rule_out_accidents(work, name, failed)
+    rule_out_accidents(work, name, failed, len(run.cases))
     rights = _rights(run)
     credit = fmean(map(credit_for, rights, [len(run.cases)] * len(rights), run.free))
     credit = credit if row.options["partial"] else float(not failed)

@@ -14,6 +14,7 @@ from cnngrader.grading import blame
 from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.fits import counted_fits, whole_training
 from cnngrader.grading.frameworks import KerasWording, wording_for
+from cnngrader.grading.tracebacks import error_id, is_quoted_in
 from cnngrader.records.evidence import (
     Answer,
     Compilation,
@@ -90,7 +91,11 @@ class Work:
     def network(self) -> Network:
         examination = self.model.examination
         if examination.network is None:
-            raise Ungraded("review", examination.problem or "Your model could not be examined.")
+            evidence, problem = self.raw_evidence, examination.problem
+            open_ = Ungraded("review", problem or "Your model could not be examined.")
+            same = (error for error in evidence.errors if is_quoted_in(error, problem or ""))
+            open_.error = next((error_id(evidence, error) for error in same), None)
+            raise open_
         if self.model.unwatched_training and len(examination.network.input_shape) < 3:
             raise Ungraded(
                 "review", "Your model takes no images, so it may be one part of several."
@@ -265,7 +270,4 @@ class Work:
             return min(map(self.blame_for, errors), key=lambda cause: isinstance(cause, Missing))
         if fault := blame.probe_fault([*evidence.faults, *evidence.unsaved]):
             return Ungraded("grader", fault)
-        if halt := evidence.halt:
-            advice = blame.halt_advice(halt.kind, evidence, halt.cell)
-            return Missing("halt", blame.describe_halt(halt), advice)
-        return None
+        return blame.from_halt(evidence, evidence.halt) if evidence.halt else None

@@ -27,12 +27,18 @@ class CriterionResult(BaseModel):
     about: Subject = ""
     same_step_as: str | None = None  # the criterion that spells its step out
     blocked_by: str | None = None  # the criterion that carries the failure
+    error: str | None = None  # the id of the failed statement that holds up its points
     reason: Reason | None = None  # why it is ungraded
     written_answer: str | None = None  # the student's text, for a manual criterion
     comment: str = ""  # the instructor's
     hidden: bool = False
     is_missing: bool = Field(default=False, exclude=True)  # there was nothing to judge
     crashed: bool = Field(default=False, exclude=True)  # the student's function raised when tried
+
+    @property
+    def lost(self) -> float:
+        """The points that it has not earned, or not yet."""
+        return self.max_score - self.score
 
     @property
     def is_open_as_asked(self) -> bool:
@@ -60,12 +66,34 @@ class Metrics(BaseModel):
     others: dict[str, float] = {}  # on sealed images, by name, such as "mean-iou"
 
 
+class Line(BaseModel):
+    """A line of the student's code, in a cell or in a file that they handed in."""
+
+    cell: int | None = None
+    file: str = ""
+    number: int
+    in_module: int | None = None  # its number in the module that the cell was cut from
+    code: str = ""
+
+    @property
+    def place(self) -> str:
+        return (
+            f"line {self.number} of {f'code cell {self.cell}' if self.cell else f'`{self.file}`'}"
+        )
+
+
 class FailedStatement(BaseModel):
-    cell: int
+    id: str = ""
+    cell: int  # where the fault is, which may be in a function that the statement calls
     statement: str
     traceback: str
+    lines: list[Line] = []  # from the statement down to the faulty line
+    summary: str = ""  # what went wrong, in one line
     explanation: str = ""
     consequences: int = 0  # later statements that failed because of it
+
+    def holds_up(self, criteria: list[CriterionResult]) -> list[CriterionResult]:
+        return [row for row in criteria if row.error == self.id]
 
 
 class ModelSummary(BaseModel):

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 MOST_TRIES = 4
 UNUSED_GPU = (
     "This machine has an NVIDIA card that could not be used, so training ran on the CPU. "
-    "Install cnngrader with its `gpu` extra, and check the driver with `cnngrader doctor`."
+    "Whoever runs the grader can find out why with `cnngrader doctor`."
 )
 
 

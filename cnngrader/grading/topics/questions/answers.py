@@ -109,7 +109,7 @@ def judge_function(
     tally = f"right on {passed} of {len(cases)} cases"
     if not failures:
         return Verdict(1, f"`{function}` is right on all {passed} cases.", found=tally)
-    rule_out_accidents(work, function, [case for _, case in failures])
+    rule_out_accidents(work, function, [case for _, case in failures], len(cases))
     if all(case.returned and _blank(case.returned) for _, case in tried):
         step = f"Make `{function}` `return` {form.described}, rather than print it."
         return Verdict(0, f"`{function}` returns nothing yet.", method, next_step=step)
