@@ -39,11 +39,16 @@ def write_notebooks(work: Workload, folder: Path) -> list[Path]:
 def cnngrader(work: Workload, folder: Path, jobs: int, *, quick: bool = False) -> Trial:
     """One notebook goes through pytest, as a student's does, and a class through `grade`."""
     paths, out = write_notebooks(work, folder), folder / "out"
+    name = work.assignment
+    if work.rubric:
+        (folder / "task").mkdir()
+        (folder / "task/assignment.toml").write_text(f'extends = "{name}"\n{work.rubric}')
+        name = str(folder / "task")
     if len(paths) == 1:
-        options = [f"--cnn-assignment={work.assignment}", f"--cnn-out={out}"]
+        options = [f"--cnn-assignment={name}", f"--cnn-out={out}"]
         command = ["pytest", *options, *["--cnn-quick"] * quick]
     else:
-        command = ["cnngrader", "grade", work.assignment, "--out", str(out), "--jobs", str(jobs)]
+        command = ["cnngrader", "grade", name, "--out", str(out), "--jobs", str(jobs)]
 
     def graded() -> int:
         results = [json.loads(path.read_bytes()) for path in out.glob("*/result.json")]
@@ -96,7 +101,7 @@ def nbgrader(work: Workload, folder: Path, jobs: int) -> Trial:
 
 def otter(work: Workload, folder: Path, jobs: int) -> Trial:
     """`otter run`, which needs no Docker."""
-    names = ["model", "x_test", "y_test", "q1"]
+    names = ["model", "x_test", "y_test", "q1", "conv_forward", "max_pool", "conv_backward"]
     used = ", ".join(name for name in names if name in work.peer_test)
     (folder / "tests").mkdir()
     (folder / "tests" / "q.py").write_text(

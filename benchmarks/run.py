@@ -12,16 +12,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
-from itertools import cycle
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import graders
+import nbformat
 import workloads
-
-from cnngrader.sandbox.environment import FIXED
 
 ROOT = Path(__file__).parents[1]
 Grader = Callable[[workloads.Workload, Path, int], graders.Trial]
@@ -29,6 +26,8 @@ PEERS = ["nbgrader", "otter"]
 # Each row's workload, the graders beside ours, and how many times it is repeated.
 ROWS = {
     "class": (workloads.built(100), PEERS, 1),
+    "torch": (workloads.built_in_torch(100), PEERS, 1),
+    "trials": (workloads.functions(100), PEERS, 1),
     "one": (workloads.built(1), [*PEERS, "python"], 3),
     "shapes": (workloads.shapes(), PEERS, 3),
     "training": (workloads.trained(10), PEERS, 1),
@@ -36,9 +35,11 @@ ROWS = {
 
 
 def install_peers(folder: Path) -> None:
-    """With our own TensorFlow and Keras. pip compiles their bytecode."""
+    """With our own frameworks. pip compiles their bytecode."""
     venv.create(folder, with_pip=True)
-    same = [f"{name}=={version(name)}" for name in ("tensorflow", "keras", "numpy", "scipy")]
+    same = [
+        f"{name}=={version(name)}" for name in ("tensorflow", "keras", "torch", "numpy", "scipy")
+    ]
     install = [folder / "bin" / "pip", "install", "-q"]
     subprocess.run([*install, "nbgrader", "otter-grader", "matplotlib", *same], check=True)
     subprocess.run([*install, "--no-deps", ROOT], check=True)  # for the `patterns` images
@@ -86,28 +87,17 @@ def quick(jobs: int) -> None:
         print(f"cnngrader {word}: {time.perf_counter() - started:.2f} s", flush=True)
 
 
-def probe(jobs: int) -> None:
-    """A watched and a plain fit start together on one core, so a slow spell falls on both alike."""
-
-    def costs(source: str, core: int) -> str:
-        os.sched_setaffinity(0, {core})  # for this thread, and all that it starts
-        rounds = []
-        for _ in range(5):
-            work = workloads.timed_fit(source, epochs=25, start=time.time() + 15)
-            with ThreadPoolExecutor(2) as pair:
-                timed = partial(printed_seconds, work=work)
-                rounds.append(list(pair.map(timed, (graders.cnngrader, graders.python))))
-        each = sorted(watched / alone - 1 for watched, alone in rounds)
-        alone = median(alone for _, alone in rounds)
-        spread = f"{each[0]:+.1%} to {each[-1]:+.1%}"
-        return f"probe, {source}: {median(each):+.1%} ({spread}) of {alone:.1f} CPU-seconds"
-
-    # The kernel's own allocator settings would hide some of the probe's cost.
-    with (
-        patch.dict(os.environ, GLIBC_TUNABLES=FIXED["GLIBC_TUNABLES"]),
-        ThreadPoolExecutor(jobs) as pool,
-    ):
-        print(*pool.map(costs, ("arrays", "tf.data"), cycle(os.sched_getaffinity(0))), sep="\n")
+def again(jobs: int) -> None:
+    """A student checks a notebook that trains, adds a paragraph, and checks again."""
+    with TemporaryDirectory() as name:
+        (command,) = graders.cnngrader(workloads.trained(1), Path(name), jobs).commands
+        for title in ("first check", "after new prose"):
+            started = time.perf_counter()
+            subprocess.run(command, cwd=name, capture_output=True)
+            print(f"again, {title}: {time.perf_counter() - started:.1f} s", flush=True)
+            notebook = nbformat.read(command[-1], 4)
+            notebook.cells.append(nbformat.v4.new_markdown_cell("A second thought."))
+            nbformat.write(notebook, command[-1])
 
 
 def printed_seconds(grader: Grader, work: workloads.Workload) -> float:
@@ -122,7 +112,7 @@ def feeding(jobs: int) -> None:
 
 
 def main() -> None:
-    alone = {"quick": quick, "probe": probe, "feeding": feeding}
+    alone = {"quick": quick, "again": again, "feeding": feeding}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of: {', '.join([*ROWS, *alone])}")
     parser.add_argument(

@@ -1,8 +1,8 @@
-"""What watching a hand-written loop costs: CPU time inside the loop, plain and under the grader.
+"""What watching a training costs: its CPU time, plain and under the grader.
 
-    python benchmarks/watching.py [torch] [keras]
+    python benchmarks/watching.py [fit] [tf.data] [tape] [torch]
 
-It needs CIFAR-10 (`cnngrader data fetch cifar10`). Each loop trains two convolutions for ten epochs
+It needs CIFAR-10 (`cnngrader data fetch cifar10`). Each trains two convolutions for ten epochs
 on 6,400 images. A plain and a watched run share one core at the same time, so that both meet the
 same disturbances, and their CPU time is compared. It reports the median pair.
 """
@@ -10,6 +10,7 @@ same disturbances, and their CPU time is compared. It reports the median pair.
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -26,14 +27,16 @@ import time, cnngrader
 x, y, x_test = x[:6400] / 255, y[:6400, 0].astype("int64"), x_test / 255
 {build}
 started = time.process_time()
-for epoch in range(10):
-    for images, labels in batches:
-        step(images, labels)
+{train}
 seconds = time.process_time() - started
 print(f"[{{seconds:.3f}} s, {{(predict(x_test).argmax(1) == y_test[:, 0]).mean():.4f}}]")
 """
-BUILD = {
-    "torch": """
+LOOP = """
+for epoch in range(10):
+    for images, labels in batches:
+        step(images, labels)
+"""
+TORCH = """
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -50,8 +53,8 @@ def step(images, labels):
 @torch.no_grad()
 def predict(images):
     return torch.cat([model.eval()(part) for part in tensor(images).split(250)]).numpy()
-""",
-    "keras": """
+"""
+KERAS = """
 import keras, tensorflow as tf
 from keras import layers as L
 batches = tf.data.Dataset.from_tensor_slices((x.astype("float32"), y)).shuffle(6400).batch(64)
@@ -65,7 +68,13 @@ def step(images, labels):
         loss = loss_of(labels, model(images, training=True))
     optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
 predict = lambda images: model.predict(images, 250, verbose=0)
-""",
+"""
+COMPILED = KERAS + "model.compile(optimizer, loss_of, metrics=['accuracy'])"
+TRAININGS = {
+    "fit": ("keras", COMPILED, "model.fit(x, y, 64, epochs=10, verbose=0)"),
+    "tf.data": ("keras", COMPILED, "model.fit(batches, epochs=10, verbose=0)"),
+    "tape": ("keras", KERAS, LOOP),
+    "torch": ("torch", TORCH, LOOP),
 }
 PRINTED = re.compile(r"\[([\d.]+) s, ([\d.]+)\]")
 
@@ -79,12 +88,14 @@ def start(folder: Path, *arguments: str) -> subprocess.Popen[str]:
     )
 
 
-def compare(framework: str, folder: Path) -> str:
+def compare(name: str, folder: Path) -> str:
+    framework, build, train = TRAININGS[name]
     (folder / "task").mkdir()
     (folder / "task/assignment.toml").write_text(RUBRIC.format(framework))
-    (folder / "ada.py").write_text(SCRIPT.format(build=BUILD[framework]))
+    (folder / "ada.py").write_text(SCRIPT.format(build=build, train=train))
     pairs = []
     for _ in range(ROUNDS):
+        shutil.rmtree(folder / "out", ignore_errors=True)  # or the last run would be used
         unwatched = start(folder, "ada.py")
         start(
             folder, "-m", "pytest", "--cnn-assignment=task", "--cnn-out=out", "ada.py"
@@ -92,16 +103,16 @@ def compare(framework: str, folder: Path) -> str:
         plain = float(PRINTED.findall(unwatched.communicate()[0])[-1][0])
         seconds, own = PRINTED.findall((folder / "out/ada/report.html").read_text("utf-8"))[-1]
         pairs.append((float(seconds) / plain - 1, plain, float(seconds)))
-        print(f"{framework}: {plain} s plain, {seconds} s watched", file=sys.stderr)
+        print(f"{name}: {plain} s plain, {seconds} s watched", file=sys.stderr)
     sealed = json.loads((folder / "out/ada/result.json").read_bytes())["metrics"]["accuracy"]
     cost, plain, watched = statistics.median_low(pairs)
     times = f"{plain:.1f} s | {watched:.1f} s | {cost:+.1%}"
-    return f"| {framework} | {times} | {float(own):.1%} | {sealed:.1%} |"
+    return f"| {name} | {times} | {float(own):.1%} | {sealed:.1%} |"
 
 
 if __name__ == "__main__":
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
-    print("| Loop | Plain | Watched | Cost | Own accuracy | Sealed accuracy |")
-    for name in sys.argv[1:] or BUILD:
+    print("| Training | Plain | Watched | Cost | Own accuracy | Sealed accuracy |")
+    for name in sys.argv[1:] or TRAININGS:
         with TemporaryDirectory() as temporary:
             print(compare(name, Path(temporary)), flush=True)

@@ -45,6 +45,33 @@ assert kinds.count("Conv2D") == 2
 assert {"BatchNormalization", "MaxPooling2D", "Dropout"} <= set(kinds)
 assert model.output_shape == (None, 10)
 """
+TORCH_NETWORK = """
+model = nn.Sequential(
+    nn.Conv2d(3, {first}, 3), nn.ReLU(), nn.BatchNorm2d({first}), nn.MaxPool2d(2),
+    nn.Dropout({rate}),
+    nn.Conv2d({first}, {second}, 3), nn.ReLU(), nn.BatchNorm2d({second}), nn.MaxPool2d(2),
+    nn.Flatten(), nn.Linear({second} * 6 * 6, 64), nn.ReLU(), nn.Dropout({rate}), nn.Linear(64, 10),
+)
+criterion, optimizer = nn.CrossEntropyLoss(), torch.optim.Adam(model.parameters())
+"""
+TORCH_TEST = """
+kinds = [type(layer).__name__ for layer in model]
+assert kinds.count("Conv2d") == 2
+assert {"BatchNorm2d", "MaxPool2d", "Dropout"} <= set(kinds)
+import torch
+assert model(torch.zeros(2, 3, 32, 32)).shape == (2, 10)
+"""
+# Twelve cases for each of three functions, as our trials have.
+TRIALS_TEST = """
+import numpy as np
+rng, windows = np.random.default_rng(0), np.lib.stride_tricks.sliding_window_view
+for _ in range(12):
+    x, w, b = rng.normal(size=(2, 7, 6, 3)), rng.normal(size=(3, 3, 3, 2)), rng.normal(size=2)
+    out = np.einsum("nhwcij,ijcf->nhwf", windows(x, (3, 3), axis=(1, 2)), w) + b
+    assert np.allclose(conv_forward(x, w, b, 1, 0), out)
+    assert np.allclose(max_pool(x, 2, 1), windows(x, (2, 2), axis=(1, 2)).max(axis=(4, 5)))
+    assert np.isclose((conv_backward(out, x, w, 1, 0)[1] * w).sum(), (out * (out - b)).sum())
+"""
 
 
 @dataclass(frozen=True)
@@ -52,11 +79,12 @@ class Workload:
     assignment: str
     submissions: list[list[str]]  # the code cells of each
     peer_test: str
+    rubric: str = ""  # lines of an assignment that extends the shipped one
 
 
-def network(number: int) -> str:
+def network(number: int, template: str = NETWORK) -> str:
     draw = random.Random(number)
-    return NETWORK.format(
+    return template.format(
         first=draw.randint(24, 40), second=draw.randint(56, 72), rate=round(0.2 + number / 1e4, 4)
     )
 
@@ -64,6 +92,21 @@ def network(number: int) -> str:
 def built(count: int) -> Workload:
     cells = [[IMPORTS, network(number), "model.summary()"] for number in range(count)]
     return Workload("regularized-cnn", cells, ARCHITECTURE_TEST)
+
+
+def built_in_torch(count: int) -> Workload:
+    start = ["import torch\nfrom torch import nn"]
+    run = "print(model, model(torch.zeros(2, 3, 32, 32)).shape)"
+    cells = [[*start, network(number, TORCH_NETWORK), run] for number in range(count)]
+    return Workload("regularized-cnn", cells, TORCH_TEST, 'frameworks = ["torch"]')
+
+
+def functions(count: int) -> Workload:
+    """Convolution, pooling and a gradient in NumPy."""
+    cells = [cell for cell in _solution("convolution") if "wrong_version" not in cell]
+    rubric = "criteria.pooling-backward.remove = true\ncriteria.fast.remove = true"
+    each = [[*cells, f"student = {number}"] for number in range(count)]
+    return Workload("convolution", each, TRIALS_TEST, rubric)
 
 
 def trained(count: int, epochs: int = 10) -> Workload:
@@ -74,10 +117,13 @@ def trained(count: int, epochs: int = 10) -> Workload:
     return Workload("overfitting-mini", cells, test)
 
 
+def _solution(name: str) -> list[str]:
+    notebook = nbformat.read(SOLUTIONS / f"{name}.ipynb", 4)
+    return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+
+
 def shapes() -> Workload:
-    notebook = nbformat.read(SOLUTIONS / "shapes.ipynb", 4)
-    cells = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-    return Workload("shapes", [cells], "assert tuple(q1) == (26, 26, 32)")
+    return Workload("shapes", [_solution("shapes")], "assert tuple(q1) == (26, 26, 32)")
 
 
 def cifar() -> Workload:
@@ -88,22 +134,6 @@ def cifar() -> Workload:
     return Workload(
         "overfitting", [[IMPORTS, load, network(0), GENERATOR + FIT.format(epochs=30)]], ""
     )
-
-
-def timed_fit(source: str, epochs: int, start: float) -> Workload:
-    """A notebook that waits for the time `start`, then prints the CPU-seconds of its `fit`."""
-    sources = {
-        "arrays": "x.astype('float32'), y, batch_size=64",
-        "tf.data": "tf.data.Dataset.from_tensor_slices((x.astype('float32'), y))"
-        ".shuffle(1500).batch(64).prefetch(2), shuffle=False",
-    }
-    fit = (
-        f"import time, tensorflow as tf\ntime.sleep(max(0, {start} - time.time()))\n"
-        "started = time.process_time()\n"
-        f"model.fit({sources[source]}, epochs={epochs}, verbose=0)\n"
-        "print(f'fit took {time.process_time() - started:.3f}')"
-    )
-    return Workload("overfitting-mini", [[IMPORTS, PATTERNS, network(0), fit]], "")
 
 
 def timed_flow() -> Workload:
