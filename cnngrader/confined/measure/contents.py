@@ -296,7 +296,7 @@ class _Reader:
             for part in parts
         )
         if np.ptp(zero) < 1e-3:  # one mean for all channels
-            training, test = training.mean(), test.mean()
+            training, test = training.mean(keepdims=True), test.mean(keepdims=True)
         everything = np.average([training, test], axis=0, weights=[len(part) for part in parts])
         # The mean of a part of the training set is near these too, so only an exact match counts.
         if min(np.abs(zero - mean).max() for mean in (test, everything)) < EXACT_MEAN:

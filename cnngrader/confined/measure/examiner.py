@@ -304,7 +304,7 @@ def trained_rows(content: Content | None, served: Served) -> np.ndarray:
     rows = np.unique(content.training_images) if content else np.zeros(0, int)
     if len(rows) < FEWEST_ROWS:
         rows = np.arange(served.training_size)
-    return np.sort(rows[spread(len(rows), PLAIN_ROWS[served.kind])])
+    return np.asarray(np.sort(rows[spread(len(rows), PLAIN_ROWS[served.kind])]))
 
 
 def counted_rows(
