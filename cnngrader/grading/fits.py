@@ -19,6 +19,7 @@ def whole_training(evidence: Evidence, model: Model) -> Fit | None:
         update={
             "epochs_asked": sum(fit.epochs_asked for fit in fits),
             "epoch_steps": [steps for fit in fits for steps in fit.epoch_steps],
+            "rates": [rate for fit in fits for rate in fit.rates],
             "history": joined_history(fits),
             "ending": next((fit for fit in fits if fit.was_cut), fits[-1]).ending,
             "planned_images": sum(fit.planned_images for fit in fits),

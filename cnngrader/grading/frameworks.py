@@ -20,6 +20,7 @@ class KerasWording:
     convolution = "`Conv2D`"
     from_logits = "`from_logits=True`"
     relu = "`activation='relu'`"
+    leaky_relu = "`activation='leaky_relu'`"
     batch_normalization = "`layers.BatchNormalization(momentum=0.9)`"
     split = "`x_train, x_val, y_train, y_val = train_test_split(x_train, y_train, test_size=0.1)`"
     download = "`get_file`"
@@ -60,6 +61,7 @@ class KerasWording:
     split_folder = "Load both parts with `validation_split={share:g}` and the same `seed`."
     same_split = "With `validation_split` on a folder, give both subsets the same `seed`."
     check_classes = "check `class_names`"
+    shuffle = "Shuffle the training images before they are cut into batches, in every epoch."
     scale = "Divide the images by 255, or start the model with `Rescaling(1 / 255)`."
     places_to_scale = "on the arrays, in the generator's `rescale`, or with a `Rescaling` layer"
     standardize = "call `adapt(x_train)` on a `Normalization()` layer and start the model with it"
@@ -70,9 +72,19 @@ class KerasWording:
 
     # Augmenting
     augment = (
-        "One way is `layers.RandomFlip('horizontal')` and `layers.RandomTranslation(0.1, 0.1)` "
-        "straight after the model's `Input`."
+        "Put `layers.RandomFlip('horizontal')` and `layers.RandomTranslation(0.1, 0.1)` straight "
+        "after the model's `Input`."
     )
+    augment_feed: ClassVar = {  # where images already pass through code that can do it
+        "generator": (
+            "Where your code prepares each image for its batch, mirror it half of the time, with "
+            "`image[:, ::-1]`, and shift it by a random few pixels, with `np.pad` and a slice."
+        ),
+        "image-generator": (
+            "Give your training generator `horizontal_flip=True`, `width_shift_range=0.1` and "
+            "`height_shift_range=0.1`."
+        ),
+    }
     use_layers = "Put the layers at the start of the model, or map them over the training data set."
     use_generator = "Pass `generator.flow(x_train, y_train)` to {trainer} in place of the arrays."
     keep_labels = "Have the function that you map return `(augment(images), labels)`."
@@ -94,6 +106,8 @@ class KerasWording:
     set_loss = "Call `compile` with an optimizer, a loss and `metrics=['accuracy']`."
     train = "Call `fit` on the training images."
     schedule_unit = "A schedule's `decay_steps` counts batches, not epochs"
+    drop_schedule = "Take out the callback or schedule that lowers the learning rate."
+    update = "Give the optimizer a rate above zero, and the gradients of all the weights."
     weights_persist = "`compile` does not reset weights."
     test = "End with `model.evaluate(x_test, y_test)`."
     save = "After training, call `model.save('model.keras')`"
@@ -201,6 +215,7 @@ class TorchWording(KerasWording):
     convolution = "`Conv2d`"
     from_logits = "a loss that takes raw scores, as `CrossEntropyLoss` does"
     relu = "a `ReLU` after it"
+    leaky_relu = "`nn.LeakyReLU()`"
     batch_normalization = "`nn.BatchNorm2d(channels)`"
     split = "`train_set, val_set = random_split(train_set, [0.9, 0.1])`"
     random_layers: ClassVar = {
@@ -231,14 +246,16 @@ class TorchWording(KerasWording):
     split_folder = "Split it with `random_split`, giving validation a share of {share:g}."
     same_split = "Draw both parts from one `random_split`."
     check_classes = "check `classes`"
+    shuffle = "Give your training `DataLoader` `shuffle=True`."
     scale = "Add `transforms.ToTensor()`, or divide the images by 255."
     places_to_scale = "with `ToTensor()`, which divides by 255, or by hand"
     standardize = "give `transforms.Normalize` the mean and deviation of the training images"
 
     augment = (
-        "One way is `RandomHorizontalFlip()` and `RandomCrop(32, padding=3)` in the training "
-        "set's `Compose`."
+        "Give the training set, and that alone, `transforms.RandomHorizontalFlip()` and "
+        "`transforms.RandomCrop({side}, padding={padding})`."
     )
+    augment_feed: ClassVar = {}
     keep_labels = "Have your data set return `(transform(image), label)`."
     preview = "by calling your transform"
     brightness_range = "Put `ColorJitter` before `Normalize`, and lower its `brightness`."
@@ -247,6 +264,11 @@ class TorchWording(KerasWording):
     no_loss = "Your model is never given a loss."
     set_loss = "Train it with `nn.CrossEntropyLoss()` and an optimizer."
     train = "For each batch, call `loss.backward()` and then `optimizer.step()`."
+    drop_schedule = "Take out your scheduler, whose settings count calls of `step()`, not epochs."
+    update = (
+        "Call `optimizer.zero_grad()`, `loss.backward()` and `optimizer.step()` in that order, "
+        "with a learning rate above zero."
+    )
     weights_persist = "A new optimizer does not reset weights."
     test = "End by scoring the model on the test images, after `model.eval()`."
     save = "After training, call `torch.save(model.state_dict(), 'model.pt')`"

@@ -23,12 +23,17 @@ from cnngrader.records.result import Finding, Subject
 FINDING_ORDER = """
     trained-on-test-data extra-training-data validation-overlaps-training test-set-as-validation
     nested-dataset-folder weights-not-trained
+    too-few-outputs batches-sorted classes-missing labels-mismatched labels-do-not-match-loss
+    unscaled-inputs scaled-twice
+    outputs-do-not-match-loss softmax-twice softmax-before-cross-entropy softmax-with-logits
+    optimizer-of-another-model gradients-not-cleared
+    diverged learning-rate-too-high learning-rate-spent learning-rate-too-low
     validation-augmented augmentation-unused augmentation-frozen augmentation-too-strong
-    model-not-fresh confounded-comparison claim-mismatch base-not-frozen
-    softmax-with-logits no-nonlinearity old-keras-api too-few-outputs
-    diverged training-mode-off learning-rate-spent short-epochs labels-do-not-match-loss
-    batch-statistics-lag overfitting underfitting
-    unscaled-inputs scaled-twice preprocessing-mismatch
+    model-not-fresh confounded-comparison claim-mismatch base-not-frozen old-keras-api
+    over-regularized dead-units weights-unchanged
+    preprocessing-mismatch no-nonlinearity batch-statistics-lag at-chance
+    training-mode-off training-mode-not-restored short-epochs
+    overfitting underfitting
 """.split()  # noqa: SIM905
 
 
@@ -168,6 +173,11 @@ def _marked[AnyCheck: Check](name: str, value: object) -> Callable[[AnyCheck], A
         return function
 
     return mark
+
+
+def is_explained(work: Work) -> bool:
+    """Whether a finding so far keeps the model from learning. Then its symptoms are not news."""
+    return any(0 < finding.harm < Harm.POOR_FIT for finding in work.findings)
 
 
 def _public_name(function: Callable[..., object]) -> str:

@@ -16,6 +16,8 @@ CLASSIFICATION_CHECKS = {
 CLASSIFICATION_FINDINGS = {
     *("overfitting", "underfitting", "batch-statistics-lag", "claim-mismatch"),
     *("too-few-outputs", "labels-do-not-match-loss", "nested-dataset-folder"),
+    *("at-chance", "batches-sorted", "classes-missing", "labels-mismatched"),
+    *("outputs-do-not-match-loss", "softmax-twice"),
 }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cnngrader.grading import topics
-from cnngrader.grading.topics.training import falling_rate
+from cnngrader.grading.topics.rates import falling_rate
 from tests.grading.records import trained, work
 
 KERAS = re.compile(

@@ -1,17 +1,26 @@
 """Accuracy as the examiner measured it, and why it falls short. Printed figures are not used."""
 
-from collections.abc import Iterator
-
-from cnngrader.common.phrases import percent, some_of
+from cnngrader.common.phrases import counted, percent, some_of
 from cnngrader.grading.blame import LeftOut, Missing, Ungraded, ended_its_training, explain
-from cnngrader.grading.registry import Advice, Fraction, Harm, Verdict, check, finding, most_harmful
+from cnngrader.grading.learning import ADAMS_RATE, usual_rate
+from cnngrader.grading.registry import (
+    Advice,
+    Fraction,
+    Harm,
+    Verdict,
+    check,
+    finding,
+    is_explained,
+    most_harmful,
+)
 from cnngrader.grading.tasks import require_classes
 from cnngrader.grading.topics.augmentation import adds_variety
 from cnngrader.grading.topics.outputs import too_few_outputs
-from cnngrader.grading.topics.training import diverged, falling_rate, learning_rate_spent
+from cnngrader.grading.topics.rates import falling_rate
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Examination, Fit, Layer
 from cnngrader.records.limits import let_it_run, too_slow
+from cnngrader.records.result import Subject
 
 LEARNED = 0.55  # what counts as having learned, where the rubric has no target to go by
 TOLERANCE = 0.01  # by default: about what another seed changes
@@ -22,6 +31,7 @@ WIDE_GAP, NARROW_GAP = 0.1, 0.05
 # Batch normalization's moving variance starts at 1, and a real one is often a few hundredths, so
 # even this share of the starting value distorts it.
 STALE_SHARE = 0.01
+FEWEST_FILTERS, AMPLE_FILTERS = 8, 32  # in the widest convolution
 
 
 def measured(work: Work) -> Examination:
@@ -109,6 +119,7 @@ def accuracy(
         expected=f"at least {percent(target)}",
         found=percent(found),
         next_step=explanation.advice if explanation else general_advice(work),
+        about="rate",
     )
 
 
@@ -117,7 +128,7 @@ def general_advice(work: Work) -> str:
     if rate := work.fit.compilation.learning_rate:
         return (
             "Let the learning rate fall, with no callback to change it: "
-            f"{falling_rate(work, rate)}."
+            f"{falling_rate(work, rate, usual_rate(work.fit) or ADAMS_RATE)}."
         )
     return "Train for half as many epochs again, with slightly stronger augmentation."
 
@@ -159,6 +170,7 @@ def training_accuracy(
     )
     if under_ceiling == 1 and found > ceiling:
         message += " That is over the ceiling, but within the allowance for chance."
+    about: Subject = "regularization"
     harder = "Make training harder with more dropout or stronger augmentation."
     overfitting, explanation = work.finding("overfitting"), most_harmful(work.findings)
     next_step = overfitting.advice if overfitting else harder
@@ -177,12 +189,14 @@ def training_accuracy(
         message += f" Staying under the ceiling counts in full once it reaches {goal}."
         if learning < min(under_ceiling, small_gap):
             next_step = explanation.advice if explanation else general_advice(work)
+            about = "rate"
     return Verdict(
         min(under_ceiling, small_gap) * learning,
         message,
         f"below {percent(ceiling)}",
         percent(found),
         next_step,
+        about=about,
     )
 
 
@@ -223,10 +237,18 @@ def _steps(work: Work) -> int:
     return sum(sum(fit.epoch_steps) for fit in work.evidence.fits_of(work.model))
 
 
-def still_falling(fit: Fit) -> bool:
-    """Whether its loss fell by 3% over the last fifth of the epochs."""
+def train_longer(fit: Fit) -> str | None:
+    """The advice, if its loss fell by 3% over the last fifth of the epochs."""
     losses = [value for value in fit.history.get("loss", []) if value is not None]
-    return len(losses) < 5 or losses[-1] < 0.97 * losses[len(losses) * 4 // 5 - 1]
+    has_settled = len(losses) >= 5 and losses[-1] >= 0.97 * losses[len(losses) * 4 // 5 - 1]
+    if has_settled or fit.ending == "time-limit":
+        return None
+    epochs = len(fit.epoch_steps)
+    more = max(2 * epochs, min(5 * epochs, 10))
+    advice = f"The training loss was still falling, so try {more} epochs."
+    if fit.ending == "early-stopping":
+        advice += f" It was stopped after {epochs}, so give your early stopping more patience."
+    return advice
 
 
 @finding("Batch normalization has not caught up", harm=Harm.BROKEN_TRAINING)
@@ -244,7 +266,7 @@ def batch_statistics_lag(work: Work) -> Advice | None:
     )
 
 
-@finding("Overfitting", harm=Harm.POOR_FIT)
+@finding("Overfitting", harm=Harm.POOR_FIT, about="regularization")
 def overfitting(work: Work) -> Advice | None:
     if not (scores := _accuracies(work)) or batch_statistics_lag(work):
         return None
@@ -253,10 +275,7 @@ def overfitting(work: Work) -> Advice | None:
     if training - sealed < (NARROW_GAP if in_the_way else WIDE_GAP):
         return None
     if not adds_variety(work.evidence, work.model):
-        advice = (
-            "Augment the training images with random flips and shifts, so that no image is seen "
-            f"twice. {work.wording.augment}"
-        )
+        advice = f"Augment the training images, so that none is seen twice. {_how_to_augment(work)}"
     elif not work.network.having("dropout"):
         advice = work.wording.add_layer["dropout"]
     else:
@@ -272,39 +291,64 @@ def overfitting(work: Work) -> Advice | None:
     )
 
 
-@finding("Underfitting", harm=Harm.POOR_FIT)
-def underfitting(work: Work) -> Advice | None:
-    if not (scores := _accuracies(work)) or diverged(work) or learning_rate_spent(work):
+def _how_to_augment(work: Work) -> str:
+    """In the place where the notebook already prepares its images, if it has one."""
+    feed, wording = work.evidence.feed(work.fit.training), work.wording
+    side = (feed and feed.image_shape and feed.image_shape[0]) or 32
+    anywhere = wording.augment.format(side=side, padding=max(1, side // 10))
+    return str(wording.augment_feed.get(feed.kind, anywhere)) if feed else anywhere
+
+
+def underfits(work: Work) -> tuple[float, float] | None:
+    """Training and sealed accuracy, if both fall short, for whatever reason."""
+    if not (scores := _accuracies(work)):
         return None
     training, sealed = scores
     target = _missed_target(work, sealed)
-    if not target or training >= target or training - sealed >= WIDE_GAP:
+    return scores if target and training < target and training - sealed < WIDE_GAP else None
+
+
+@finding("Underfitting", harm=Harm.POOR_FIT)
+def underfitting(work: Work) -> Advice | None:
+    if is_explained(work) or not (scores := underfits(work)):
         return None
+    advice, about = _way_to_learn_more(work)
     return Advice(
-        f"Your model scores {percent(sealed)} on images it has not seen, and only "
-        f"{percent(training)} while training. It is underfitting, not overfitting: it falls short "
+        f"Your model scores {percent(scores[1])} on images it has not seen, and only "
+        f"{percent(scores[0])} while training. It is underfitting, not overfitting: it falls short "
         "even on the images that it trains on.",
         work.model.label,
-        " ".join(_ways_to_learn_more(work)),
+        advice,
+        about=about,
     )
 
 
-def _ways_to_learn_more(work: Work) -> Iterator[str]:
-    network, fit = work.network, work.fit
-    if still_falling(fit) and fit.ending != "time-limit":
-        yield f"The training loss was still falling, so try {2 * len(fit.epoch_steps)} epochs."
+def _way_to_learn_more(work: Work) -> tuple[str, Subject]:
+    """One change: that which is likeliest to be what holds it back."""
+    network, fit, data = work.network, work.fit, work.evidence.data
+    filters = _sizes(network.having("convolution"), "filters")
+    hidden = _sizes(network.having("dense")[:-1], "units")
+    if filters and max(filters) < FEWEST_FILTERS:
+        return f"Your convolutions are too narrow. Give each {AMPLE_FILTERS} filters.", "size"
+    if hidden and data and min(hidden) < min(len(data.classes), FEWEST_FILTERS):
+        return (
+            f"All that your model knows of an image has to pass through "
+            f"{counted(min(hidden), 'unit')}. Give that {work.wording.dense} layer 64."
+        ), "size"
+    if advice := train_longer(fit):
+        return advice, ""
     if fit.pretrained:
-        yield "Give the base larger images, or fine-tune its last layers with a low learning rate."
-        return
-    if not network.having("batch-normalization"):
-        yield f"{work.wording.batch_normalization} after each convolution speeds up learning."
-    filters = [layer.settings.get("filters") for layer in network.having("convolution")]
-    if doubled := some_of(str(2 * count) for count in filters if isinstance(count, int)):
-        yield f"For more room, double the filters ({doubled}) before you add any regularization."
+        return (
+            "Give the base larger images, or fine-tune its last layers with a low learning rate."
+        ), "size"
     rates = [layer.settings.get("rate") for layer in network.having("dropout")]
-    if not still_falling(fit) and (
-        len(rates) > 2 or any(isinstance(rate, float) and rate >= 0.4 for rate in rates)
-    ):
-        yield "It is too small for this much dropout, so use less until it is wider."
-    else:
-        yield "Change one thing at a time, and watch the training accuracy rise."
+    if len(rates) > 2 or any(isinstance(rate, float) and rate >= 0.4 for rate in rates):
+        return "It is too small for this much dropout, so halve each rate.", "regularization"
+    if doubled := some_of(str(2 * count) for count in filters):
+        return f"More epochs will not help. For more room, double the filters ({doubled}).", "size"
+    return f"Start the model with {work.wording.convolution} layers, which suit images.", "size"
+
+
+def _sizes(layers: list[Layer], setting: str) -> list[int]:
+    sizes = (layer.settings.get(setting) for layer in layers if not layer.pretrained)
+    return [size for size in sizes if isinstance(size, int)]

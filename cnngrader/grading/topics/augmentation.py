@@ -224,7 +224,7 @@ def validation_augmented(work: Work) -> Advice | None:
     return None
 
 
-@finding("Augmentation is built but never used")
+@finding("Augmentation is built but never used", harm=Harm.POOR_FIT, about="regularization")
 def augmentation_unused(work: Work) -> Advice | None:
     evidence = work.evidence
     idle = [augmenter for augmenter in evidence.augmenters if not augmenter.used_in_training]
@@ -242,7 +242,7 @@ def augmentation_unused(work: Work) -> Advice | None:
     )
 
 
-@finding("Every epoch sees the same augmented images", harm=Harm.POOR_FIT)
+@finding("Every epoch sees the same augmented images", harm=Harm.POOR_FIT, about="regularization")
 def augmentation_frozen(work: Work) -> Advice | None:
     evidence, wording = work.evidence, work.wording
     for model, fit in work.graded_fits:
@@ -278,7 +278,7 @@ def augmentation_frozen(work: Work) -> Advice | None:
     return None
 
 
-@finding("Augmentation is too strong", harm=Harm.BROKEN_TRAINING)
+@finding("Augmentation is too strong", harm=Harm.BROKEN_TRAINING, about="regularization")
 def augmentation_too_strong(work: Work) -> Advice | None:
     evidence, bounds = work.evidence, work.assignment.augmentation
     is_alone = sum(is_augmented(evidence, model) for model in work.graded_models) == 1

@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from cnngrader.grading.blame import Ungraded
-from cnngrader.grading.registry import Verdict, check, for_any_model, known_findings
+from cnngrader.grading.registry import Verdict, check, for_any_model, known_findings, most_harmful
+from cnngrader.grading.topics.accuracy import underfits
 from cnngrader.grading.topics.augmentation import is_augmented, measured_augmentations
 from cnngrader.grading.work import Work
 
@@ -33,6 +34,8 @@ def avoids(
     elif work.assignment.has_model:
         _ = work.network
     found = [each for id in findings if (each := work.finding(id)) and not each.excused]
+    if "underfitting" in findings and not found and underfits(work):  # it gave way to its cause
+        found = list(filter(None, [most_harmful(work.findings)]))
     if not found:
         if "augmentation-too-strong" in findings and is_augmented(work.evidence, work.model):
             measured_augmentations(work)  # raises if its strength is not known

@@ -41,7 +41,7 @@ def functional(work: Work) -> Verdict:
     )
 
 
-@finding("Softmax together with `from_logits=True`")
+@finding("Softmax together with `from_logits=True`", about="loss")
 def softmax_with_logits(work: Work) -> Advice | None:
     is_doubled = work.network.output_activation == "softmax" and work.compilation.from_logits
     if is_doubled and work.wording.finds_logits:

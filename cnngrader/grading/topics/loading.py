@@ -6,11 +6,11 @@ from cnngrader.common.phrases import percent
 from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.registry import Advice, Harm, Verdict, check, finding, for_any_model
 from cnngrader.grading.tasks import require_classes
+from cnngrader.grading.topics.labels import MISLABELLED, TOGETHER
 from cnngrader.grading.topics.splits import FEWEST_MATCHES
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Data, Feed, Fit
 
-MISLABELLED = 0.1  # of the images: more than duplicates and mistaken matches can explain
 FOREIGN_SHARE = 0.02  # of a sample: fewer may be augmented images that we failed to match
 
 
@@ -52,13 +52,10 @@ def labels_kept(work: Work) -> Verdict:
     advice = work.wording.keep_labels
     if seen != classes:
         message = f"The data set has {classes} classes, and your training labels name {seen}."
-        return Verdict(0, message, f"{classes} classes", str(seen), advice)
+        return Verdict(0, message, f"{classes} classes", str(seen), advice, about="classes")
     if (wrong := work.content(feed).mislabelled) > MISLABELLED:
         message = f"About {wrong:.0%} of your training images have another class's label."
-        advice = (
-            "Shuffle, split and filter images and labels together, never one without the other."
-        )
-        return Verdict(0, message, "each image's own label", next_step=advice)
+        return Verdict(0, message, "each image's own label", next_step=TOGETHER, about="classes")
     if feed.label_width != validation.label_width:
         message = "Your training and validation labels have different forms."
         return Verdict(0, message, validation.labels, feed.labels, advice)
@@ -85,7 +82,7 @@ def extra_training_data(work: Work) -> Advice | None:
     return None
 
 
-@finding("A folder is being read as a class", harm=Harm.MISREAD_DATA)
+@finding("A folder is being read as a class", harm=Harm.MISREAD_DATA, about="classes")
 def nested_dataset_folder(work: Work) -> Advice | None:
     data, folders, wording = work.evidence.data, work.evidence.folders, work.wording
     if not data or (data.kind, data.task) != ("folder", "classes"):

@@ -7,6 +7,7 @@ from pydantic import NonNegativeFloat
 
 from cnngrader.common.phrases import percent
 from cnngrader.grading.blame import Missing, Ungraded
+from cnngrader.grading.learning import NO_SKILL, skill_of
 from cnngrader.grading.registry import Verdict, check, most_harmful
 from cnngrader.grading.topics.accuracy import (
     TOLERANCE,
@@ -14,7 +15,7 @@ from cnngrader.grading.topics.accuracy import (
     measured,
     ramp,
     stale_statistics,
-    still_falling,
+    train_longer,
 )
 from cnngrader.grading.topics.structure import receptive_field
 from cnngrader.grading.work import Work
@@ -25,7 +26,7 @@ from cnngrader.records.tasks import METRICS, USUAL_METRIC, metric_text, metric_t
 
 RELATIVE_TOLERANCE = 0.02  # of the target, by default, for a metric that is no share
 # In skill, which runs from 0 for guessing to 1 for perfect predictions.
-NO_SKILL, WIDE_GAP = 0.1, 0.15
+WIDE_GAP = 0.15
 NARROW_VIEW = 0.25  # of an image's side
 LOST_CLASS = 0.1  # the IoU of a class that is as good as never found
 UNUSUAL_OUTPUTS = {"sigmoid": "from 0 to 1", "tanh": "from -1 to 1", "softmax": "that add up to 1"}
@@ -126,12 +127,9 @@ def _advice(work: Work, quality: Quality | None) -> Iterator[str]:
     assert data
     if quality:
         name = USUAL_METRIC[data.task]
-        title, perfect = metric_title(name), float(METRICS[name].is_share)
-        guessing = quality.guessing[name]
+        title, guessing = metric_title(name), quality.guessing[name]
         sealed, training = quality.sealed[name], quality.training.get(name, quality.sealed[name])
-        skill, training_skill = (
-            (value - guessing) / (perfect - guessing) for value in (sealed, training)
-        )
+        skill, training_skill = (skill_of(work, value, quality) for value in (sealed, training))
         if stale := stale_statistics(work):
             yield (
                 f"The moving averages of `{stale[0].name}`, which predictions use, are still "
@@ -168,7 +166,7 @@ def _advice(work: Work, quality: Quality | None) -> Iterator[str]:
                     "alike in a mean over classes. Train for longer, or give that class more "
                     "weight in the loss."
                 )
-        if still_falling(fit) and fit.ending != "time-limit":
-            yield f"The training loss was still falling, so try {2 * len(fit.epoch_steps)} epochs."
+        if longer := train_longer(fit):
+            yield longer
         yield "Give the network more filters, or more depth, so that it sees more of the image."
     yield general_advice(work)

@@ -1,5 +1,7 @@
 """Whether the last layer, the loss and the labels fit the task and one another."""
 
+from dataclasses import replace
+
 from pydantic import PositiveInt
 
 from cnngrader.common.phrases import counted
@@ -37,12 +39,17 @@ def output_size(work: Work, *, classes: PositiveInt) -> Verdict:
         found=shape_text(found),
         next_step=f"End with {wording.dense_of.format(units=classes)}"
         + (f", after {wording.flattening}." if len(found) > 1 else "."),
+        about="classes",
     )
 
 
 @check
 @for_any_model()
 def output_fits_loss(work: Work) -> Verdict:
+    return replace(_output_and_loss(work), about="loss")
+
+
+def _output_and_loss(work: Work) -> Verdict:
     require_classes(work)
     network, compilation, wording = work.network, work.compilation, work.wording
     activation, loss, logits = network.output_activation, compilation.loss, wording.from_logits
@@ -73,11 +80,14 @@ def output_fits_loss(work: Work) -> Verdict:
     if activation == "linear":
         message = "Your last layer gives raw scores, but your loss reads them as probabilities."
         return Verdict(0, message, expected, found, f"{advice}, or the loss {logits}.")
+    if compilation.from_logits:
+        message = f"Your loss expects raw scores, and a {activation} at the end distorts them."
+        return Verdict(0, message, expected, found, f"Take the {activation} off your last layer.")
     message = f"A {activation} output does not give the class probabilities that your loss expects."
     return Verdict(0, message, expected, found, f"{advice}.")
 
 
-@finding("Too few outputs", harm=Harm.MISREAD_DATA)
+@finding("Too few outputs", harm=Harm.MISREAD_DATA, about="classes")
 def too_few_outputs(work: Work) -> Advice | None:
     require_classes(work)
     data, shape = work.evidence.data, work.network.output_shape
@@ -94,7 +104,7 @@ def too_few_outputs(work: Work) -> Advice | None:
     )
 
 
-@finding("The labels do not match the loss", harm=Harm.MISREAD_DATA)
+@finding("The labels do not match the loss", harm=Harm.MISREAD_DATA, about="loss")
 def labels_do_not_match_loss(work: Work) -> Advice | None:
     require_classes(work)
     evidence, data = work.evidence, work.evidence.data
@@ -118,5 +128,47 @@ def labels_do_not_match_loss(work: Work) -> Advice | None:
                 f"{len(data.classes)} classes, and `{loss}` does not read them that way.",
                 work.wording.locate(fit),
                 work.wording.use_loss(right, in_loop=fit.is_loop),
+            )
+    return None
+
+
+@finding("The last layer does not match the loss", harm=Harm.BROKEN_TRAINING, about="loss")
+def outputs_do_not_match_loss(work: Work) -> Advice | None:
+    require_classes(work)
+    activation, compilation = work.network.output_activation, work.compilation
+    if not work.graded_fits or any(each.about == "loss" for each in work.findings):
+        return None
+    # A softmax has findings of its own, and sigmoids serve as probabilities, if roughly.
+    takes_sigmoids = work.wording.finds_logits or not compilation.from_logits
+    if activation == "softmax" or (activation == "sigmoid" and takes_sigmoids):
+        return None
+    if compilation.loss not in {*MULTICLASS_LOSSES, *BINARY_LOSSES, "negative_log_likelihood"}:
+        return None
+    # An operation that we do not know may well be the activation that it needs.
+    if activation == "linear" and work.network.layers[-1].role == "other":
+        return None
+    if (verdict := _output_and_loss(work)).credit:
+        return None
+    return Advice(verdict.message, work.model.label, verdict.next_step)
+
+
+@finding("Softmax is applied twice", harm=Harm.BROKEN_TRAINING, about="loss")
+def softmax_twice(work: Work) -> Advice | None:
+    require_classes(work)
+    layers = work.network.layers
+    if any(len(layer.inputs) > 1 for layer in layers):  # it may weigh another branch
+        return None
+    softmaxes = [each for each in layers if each.activation in ("softmax", "log_softmax")]
+    for layer in softmaxes[:-1]:
+        if layer.activation == "softmax":
+            later = layers[layers.index(layer) + 1 :]
+            is_hidden = any(each.role in ("convolution", "dense") for each in later)
+            return Advice(
+                f"`{layer.name}` applies softmax, and `{softmaxes[-1].name}` applies it again. "
+                "The first squeezes all values between 0 and 1, so the model can hardly be sure "
+                "of a class, and the gradients stay small.",
+                f"layer `{layer.name}`",
+                f"Take the softmax out of `{layer.name}`"
+                + (f", and give it {work.wording.relu}." if is_hidden else ", and keep the last."),
             )
     return None

@@ -71,6 +71,7 @@ def regularized(work: Work) -> Verdict:
         next_step="Raise the rate of your dropout to 0.3."
         if strengths["dropout"]
         else work.wording.add_layer["dropout"],
+        about="regularization",
     )
 
 

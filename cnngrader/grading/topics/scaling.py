@@ -73,7 +73,7 @@ def _from_scratch(work: Work) -> list[tuple[Model, float, float]]:
     ]
 
 
-@finding("The images are not scaled", harm=Harm.BROKEN_TRAINING)
+@finding("The images are not scaled", harm=Harm.MISREAD_DATA, about="scaling")
 def unscaled_inputs(work: Work) -> Advice | None:
     for model, low, high in _from_scratch(work):
         if high - low > WIDEST_RANGE:
@@ -86,7 +86,7 @@ def unscaled_inputs(work: Work) -> Advice | None:
     return None
 
 
-@finding("The images are scaled twice", harm=Harm.MISREAD_DATA)
+@finding("The images are scaled twice", harm=Harm.MISREAD_DATA, about="scaling")
 def scaled_twice(work: Work) -> Advice | None:
     for model, low, high in _from_scratch(work):
         if 0 < high - low < NARROWEST_RANGE:

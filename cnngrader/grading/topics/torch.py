@@ -32,7 +32,7 @@ def optimizer_of_another_model(work: Work) -> Advice | None:
     )
 
 
-@finding("The scheduler is never stepped")
+@finding("The scheduler is never stepped", about="rate")
 def scheduler_not_stepped(work: Work) -> Advice | None:
     return _slip(
         work,
@@ -64,7 +64,7 @@ def training_mode_not_restored(work: Work) -> Advice | None:
     )
 
 
-@finding("Softmax is applied twice", harm=Harm.BROKEN_TRAINING)
+@finding("Softmax is applied twice", harm=Harm.BROKEN_TRAINING, about="loss")
 def softmax_before_cross_entropy(work: Work) -> Advice | None:
     is_doubled = work.network.output_activation == "softmax" and work.compilation.from_logits
     if not is_doubled or work.wording.finds_logits:
@@ -73,5 +73,5 @@ def softmax_before_cross_entropy(work: Work) -> Advice | None:
         "`CrossEntropyLoss` applies softmax itself. Given probabilities, it can never be sure of "
         "a class, and the gradients stay small.",
         work.model.label,
-        "Return the last `Linear` layer's output as it is.",
+        "Take the softmax out of your model, and return the last `Linear` layer's output as it is.",
     )

@@ -3,49 +3,11 @@
 import math
 
 from cnngrader.common.phrases import percent
-from cnngrader.grading.fits import counted_fits, joined_history
 from cnngrader.grading.registry import Advice, Harm, finding
 from cnngrader.grading.topics.loading import extra_training_data
 from cnngrader.grading.work import Work
 
-DIVERGED = 3  # times both the lowest loss and that of guessing, which no noisy epoch reaches
-SPENT_EARLY = 0.25  # of the steps: a schedule that ends sooner was not meant to
 HEAD_START = 0.35  # above chance, before any training: random weights do not get there
-USUAL_RATE, HIGHEST_PEAK = 0.001, 0.003  # Adam's default, and the most that is safe to advise
-
-
-def falling_rate(work: Work, in_place_of: float = USUAL_RATE) -> str:
-    """Advice to use a schedule. It starts above a low rate, or the model would learn less."""
-    return work.wording.falling_rate(max(in_place_of, min(3 * in_place_of, HIGHEST_PEAK)))
-
-
-@finding("Training diverged", harm=Harm.BROKEN_TRAINING)
-def diverged(work: Work) -> Advice | None:
-    evidence, data = work.evidence, work.evidence.data
-    for model in work.graded_models:
-        fits = [fit for fit in counted_fits(evidence, model) if fit.history.get("loss")]
-        if not fits or not data:
-            continue
-        losses = joined_history(fits)["loss"]
-        # A cross-entropy starts at that of guessing. Other losses have no scale but their own.
-        guessing = math.log(len(data.classes)) if data.task == "classes" else abs(losses[0] or 0)
-        usual = max(min(filter(None, losses), default=0), guessing)
-        if losses[-1] is None:
-            # It stays NaN, so the fit to look at is the one in which that began.
-            fit = next(fit for fit in fits if fit.history["loss"][-1] is None)
-            symptom = "Your loss became NaN"
-        elif not (fit := fits[-1]).was_cut and losses[-1] > DIVERGED * usual:
-            symptom = f"Your loss climbed to {losses[-1]:.3g}"
-        else:
-            continue
-        rate = fit.compilation.learning_rate
-        return Advice(
-            f"{symptom}: the weights were thrown further off at each step instead of settling.",
-            work.wording.locate(fit),
-            f"Lower the learning rate{f' from {rate:.3g}' if rate else ''}; {USUAL_RATE} suits "
-            "Adam. Check that the inputs are scaled and hold no NaN.",
-        )
-    return None
 
 
 @finding("Training runs in evaluation mode", harm=Harm.BROKEN_TRAINING)
@@ -59,19 +21,6 @@ def training_mode_off(work: Work) -> Advice | None:
                 "nothing, and any batch normalization learns no statistics.",
                 work.wording.locate(fit),
                 work.wording.training_mode,
-            )
-    return None
-
-
-@finding("The learning rate runs out early", harm=Harm.BROKEN_TRAINING)
-def learning_rate_spent(work: Work) -> Advice | None:
-    for _, fit in work.graded_fits:
-        if (spent := fit.rate_spent_after) is not None and spent <= SPENT_EARLY:
-            return Advice(
-                "Your schedule takes the learning rate to almost nothing within the first "
-                f"{percent(spent)} of training, so the rest changes little.",
-                work.wording.locate(fit),
-                f"{work.wording.schedule_unit}: {falling_rate(work)}.",
             )
     return None
 
