@@ -117,14 +117,30 @@ FLAWS = {
     "keras-two-softmaxes": ("softmax", r'"softmax"\),', r"\g<0> layers.Softmax(),"),
     "keras-scaled-twice": ("scale once", LABELS, r"\g<0>\nx = x / 255"),
     "keras-short": ("epochs", "EPOCHS = 12", "EPOCHS = 2"),
-    "keras-tape-raw-scores": ("add softmax", r"(?s)model.compile.*", TAPE, ', activation="softmax"', ""),
+    "keras-tape-raw-scores": (
+        "add softmax",
+        r"(?s)model.compile.*",
+        TAPE,
+        ', activation="softmax"',
+        "",
+    ),
     "keras-overfit": (
         "augment batches",
         *(r"(?s)model.fit.*", BATCHES, "EPOCHS = 12", "EPOCHS = 20"),
         *(r"Global(MaxPooling2D\(\),)", r'\1 layers.Flatten(), layers.Dense(64, "relu"),'),
     ),
-    "torch-rate-high": ("rate", r"Adam\(model.parameters\(\), 0.002", "RMSprop(model.parameters(), 0.05"),
-    "torch-lightning-rate-low": ("rate", r"(?s)for epoch.*step\(\)\n", LIGHTNING, r"0\.002", "1e-6"),
+    "torch-rate-high": (
+        "rate",
+        r"Adam\(model.parameters\(\), 0.002",
+        "RMSprop(model.parameters(), 0.05",
+    ),
+    "torch-lightning-rate-low": (
+        "rate",
+        r"(?s)for epoch.*step\(\)\n",
+        LIGHTNING,
+        r"0\.002",
+        "1e-6",
+    ),
     "torch-scheduler": (
         "schedule",
         *(OPTIMIZER, r"\g<0>\nscheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)"),
@@ -136,10 +152,10 @@ FLAWS = {
     "torch-narrow": ("filters", r"(3, |\()16,", r"\g<1>3,", r"32, (5|10)", r"3, \1"),
     "torch-overfit": (
         "transforms",
-        *(r"AdaptiveMaxPool2d\(1\), nn.Flatten\(\),", "MaxPool2d(2), nn.Flatten(), nn.Linear(800, 64), nn.ReLU(),"),
+        *(r"AdaptiveMaxPool2d\(1(.*)", r"MaxPool2d(2\1 nn.Linear(800, 64), nn.ReLU(),"),
         *(r"Linear\(32", "Linear(64", "EPOCHS = 12", "EPOCHS = 30"),
     ),
-}  # fmt: skip
+}
 
 # What a beginner does on reading a step: its words, then edits. `{1}` is what its group caught.
 REMEDIES = {
@@ -147,7 +163,7 @@ REMEDIES = {
     "schedule": (
         r"Take out .* `(?:keras.optimizers.schedules.)?\w+\((?:optimizer, )?([\d.]+),",
         *(r", callbacks=\[.*\]", ""),
-        *(r"keras.optimizers.Adam\(.*", "keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay({1}, EPOCHS * 43))"),
+        *(r"Adam\([\d.]+", "Adam(keras.optimizers.schedules.CosineDecay({1}, EPOCHS * 43)"),
         *(r"StepLR.*", "OneCycleLR(optimizer, {1}, total_steps=EPOCHS * len(loader))"),
     ),
     "initializer": ("Take out your own initialization", r', \w+_initializer="\w+"', ""),
@@ -159,7 +175,13 @@ REMEDIES = {
         "shuffle the images before you split",
         *("model.fit", r"order = np.random.permutation(len(x)); x, y = x[order], y[order]\n\g<0>"),
     ),
-    "outputs": (r"own labels, and end with `Dense\((\d+)", r" % \d+", "", r"Dense\(\d+", "Dense({1}"),
+    "outputs": (
+        r"own labels, and end with `Dense\((\d+)",
+        r" % \d+",
+        "",
+        r"Dense\(\d+",
+        "Dense({1}",
+    ),
     "softmax": (
         "Take the softmax out of (?:your model|`dense)",
         *(r" nn.Softmax\(1\),", "", ', activation="softmax"', ""),
@@ -167,7 +189,11 @@ REMEDIES = {
     "add softmax": (r"Give the last layer `(activation='\w+')`", r"Dense\(10", r"\g<0>, {1}"),
     "scale once": ("Scale in one place only", r"x = x / 255", ""),
     "epochs": (r"try (\d+) epochs", r"EPOCHS = \d+", "EPOCHS = {1}"),
-    "dropout": (r"Lower the rate of your dropout from \S+ to (\S+)\.$", r"Dropout\([\d.]+", "Dropout({1}"),
+    "dropout": (
+        r"Lower the rate of your dropout from \S+ to (\S+)\.$",
+        r"Dropout\([\d.]+",
+        "Dropout({1}",
+    ),
     "shuffle": ("`shuffle=True`", "shuffle=False", "shuffle=True"),
     "filters": (
         r"Give each (\d+) filters",
@@ -176,7 +202,7 @@ REMEDIES = {
     ),
     "augment batches": ("mirror it half of the time.*shift it", "return image", SHIFTED),
     "transforms": (r"`(transforms.*?)` and `(transforms.*?)`", r"Compose\(\[", r"\g<0>{1}, {2}"),
-}  # fmt: skip
+}
 
 
 def edited(source: str, edits: list[str]) -> str:

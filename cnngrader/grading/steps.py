@@ -22,18 +22,14 @@ class _Step(NamedTuple):
 
 
 def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list[str]:
-    """By cause first: errors, misread data, broken training. Then by the points at stake."""
+    """By cause first: errors, misread data, broken training, a poor fit. Then by points."""
     shown = [row for row in criteria if not row.hidden]
     causes = {each.advice: _of_finding(each) for each in findings if each.advice}
     offered = [_of_criterion(row, shown, causes) for row in shown if row.next_step]
     subjects: defaultdict[str, list[_Step]] = defaultdict(list)
     for step in (*offered, *causes.values()):
         subjects[step.subject].append(step)
-    steps = sorted(
-        map(_speaking_for, subjects.values()),
-        # A poor fit is a matter of degree, so it takes its turn by points.
-        key=lambda step: (min(step.rank, Harm.POOR_FIT), -step.points, step.rank),
-    )
+    steps = sorted(map(_speaking_for, subjects.values()), key=_urgency)
     return list(dict.fromkeys(step.text for step in steps))[:NEXT_STEPS]
 
 
@@ -70,9 +66,16 @@ def _of_criterion(
     text = next((each for each in shown if each.id == row.same_step_as), row).next_step
     if row.error and row.status != "ungraded":
         return _Step(text, f"error {row.error}", ERROR, points)
-    if text in causes:
-        return causes[text]._replace(points=points)
-    return _Step(text, row.about or text, NO_CAUSE, points)
+    step = causes.get(text) or _Step(text, row.about or text, NO_CAUSE, points)
+    is_cause = any(other.blocked_by == row.id for other in shown)
+    rank = min(step.rank, Harm.BROKEN_TRAINING) if is_cause else step.rank
+    return step._replace(rank=rank, points=points)
+
+
+def _urgency(step: _Step) -> tuple[int, float, int]:
+    """A poor fit that costs nothing, as in an experiment's baseline, causes nothing."""
+    is_free = step.rank == Harm.POOR_FIT and not step.points
+    return NO_CAUSE if is_free else step.rank, -step.points, step.rank
 
 
 def _speaking_for(steps: list[_Step]) -> _Step:

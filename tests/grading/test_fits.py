@@ -29,9 +29,9 @@ def at_once_and_by_epoch(losses, **fields):
         (FALLING, {}, "underfitting", "try 60 epochs"),
         ([1.0] * 30, {}, "underfitting", "double the filters"),
         (FALLING, {"feed": CHANGED_ONCE}, "augmentation-frozen", "Augment during training"),
-        ([*FALLING[:29], 40], {}, "diverged", "Lower the learning rate"),
+        ([*FALLING[:29], 40], {"rate": 0.1}, "diverged", "from 0.1 to 0.001"),
         ([*FALLING[:15], 40, *FALLING[16:]], {}, "underfitting", "try 60 epochs"),
-        ([*FALLING[:20], *[None] * 10], {}, "diverged", "Lower the learning rate"),
+        ([*FALLING[:20], *[None] * 10], {}, "diverged", "hold no NaN"),
     ],
 )
 def test_thirty_fits_of_one_epoch_are_graded_as_one_of_thirty(losses, fields, finding, words):

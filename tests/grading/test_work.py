@@ -128,4 +128,9 @@ def test_inline_a_model_that_a_loop_may_train_is_not_failed_for_its_loss(tmp_pat
 
 def test_inline_only_findings_about_the_network_are_looked_for():
     looked_for = known_findings().keys() - diagnose(work(in_memory())).undiagnosed
-    assert looked_for == {"softmax-with-logits", "softmax-before-cross-entropy", "no-nonlinearity"}
+    assert looked_for == {
+        "softmax-with-logits",
+        "softmax-before-cross-entropy",
+        "softmax-twice",
+        "no-nonlinearity",
+    }

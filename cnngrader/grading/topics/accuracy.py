@@ -329,24 +329,27 @@ def _way_to_learn_more(work: Work) -> tuple[str, Subject]:
     filters = _sizes(network.having("convolution"), "filters")
     hidden = _sizes(network.having("dense")[:-1], "units")
     if filters and max(filters) < FEWEST_FILTERS:
-        return f"Your convolutions are too narrow. Give each {AMPLE_FILTERS} filters.", "size"
+        return f"Your convolutions are too narrow. Give each {AMPLE_FILTERS} filters.", ""
     if hidden and data and min(hidden) < min(len(data.classes), FEWEST_FILTERS):
         return (
             f"All that your model knows of an image has to pass through "
             f"{counted(min(hidden), 'unit')}. Give that {work.wording.dense} layer 64."
-        ), "size"
+        ), ""
     if advice := train_longer(fit):
         return advice, ""
     if fit.pretrained:
         return (
             "Give the base larger images, or fine-tune its last layers with a low learning rate."
-        ), "size"
+        ), ""
     rates = [layer.settings.get("rate") for layer in network.having("dropout")]
     if len(rates) > 2 or any(isinstance(rate, float) and rate >= 0.4 for rate in rates):
         return "It is too small for this much dropout, so halve each rate.", "regularization"
     if doubled := some_of(str(2 * count) for count in filters):
-        return f"More epochs will not help. For more room, double the filters ({doubled}).", "size"
-    return f"Start the model with {work.wording.convolution} layers, which suit images.", "size"
+        # It would undo any advice to strengthen a remedy that is already there.
+        has_remedy = bool(rates) or adds_variety(work.evidence, work.model)
+        advice = f"The training loss has settled. For more room, double the filters ({doubled})."
+        return advice, "regularization" if has_remedy else ""
+    return f"Start the model with {work.wording.convolution} layers, which suit images.", ""
 
 
 def _sizes(layers: list[Layer], setting: str) -> list[int]:

@@ -8,7 +8,6 @@ from cnngrader.common.phrases import counted, some_of
 from cnngrader.grading.registry import Advice, Harm, Verdict, architecture_rule, finding
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Layer, Network, Role, Shape
-from cnngrader.records.result import Subject
 
 LayerKind = Literal["batch-normalization", "pooling", "dropout", "scaling"]
 # The roles that count as each kind, and its name in a sentence.
@@ -18,7 +17,6 @@ KINDS: dict[LayerKind, tuple[tuple[Role, ...], str]] = {
     "dropout": (("dropout",), "dropout"),
     "scaling": (("scaling",), "scaling of its inputs"),
 }
-SUBJECTS: dict[str, Subject] = {"dropout": "regularization", "scaling": "scaling"}
 
 
 def names(layers: list[Layer]) -> str:
@@ -51,7 +49,6 @@ def convolutions(
         next_step=f"Add {counted(wanted - len(layers), f'{work.wording.convolution} layer')}."
         if len(layers) < wanted
         else f"Keep {wanted} of the convolutions, and give them more filters instead.",
-        about="size",
     )
 
 
@@ -69,8 +66,9 @@ def has_layer(work: Work, *, kind: LayerKind) -> Verdict:
         message = (
             f"{names(idle)} changes nothing with those settings, so it does not count as {noun}."
         )
-    found, about = names(layers) or "none", SUBJECTS.get(kind, "")
-    return Verdict(bool(layers), message, noun, found, advice, about=about)
+    return Verdict(
+        bool(layers), message, expected=noun, found=names(layers) or "none", next_step=advice
+    )
 
 
 @architecture_rule
