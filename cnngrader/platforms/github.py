@@ -18,7 +18,7 @@ from cnngrader.pipeline import publish
 from cnngrader.platforms.bundle import TEMPLATES, TOP, Bundle
 from cnngrader.platforms.job import all_passed, grader_failed, public_view
 from cnngrader.records.result import CriterionResult, Result
-from cnngrader.reports import wording
+from cnngrader.reports import errors, wording
 from cnngrader.reports.markdown import render_markdown
 from cnngrader.reports.terminal import criterion_text, render_text
 
@@ -76,6 +76,8 @@ def _reporter_test(row: CriterionResult, room: int, final: bool) -> dict[str, An
         return test | {"status": "error", "message": f"Not judged: {name}. {text}"}
     if row.status == "passed":
         return test | {"status": "pass"}
+    if row.status == "blocked":  # the reporter has no such status
+        test["name"] = f"Blocked: {name}"
     return test | {"status": "fail", "test_code": text}
 
 
@@ -135,8 +137,11 @@ def log(result: Result) -> None:
     standing = wording.standing(result)
     detail = f"{standing.headline}. {standing.detail} {result.message}"
     _annotate("notice" if standing.final else "warning", standing.label, one_line(detail))
+    failures, _ = errors.up_front(result)
+    for failure in failures:
+        _annotate("error", failure.title, f"{failure.error.summary}\n{failure.cost_in_full}")
     missed = [row for row in result.criteria if row.status in ("failed", "partial")]
-    for row in missed[:MAX_ANNOTATIONS]:
+    for row in [row for row in missed if not row.error][: MAX_ANNOTATIONS - len(failures)]:
         _annotate("error", f"{row.title} ({wording.marks(row)})", criterion_text(row))
     for finding in result.findings[:MAX_ANNOTATIONS]:
         _annotate("warning", finding.title, f"{finding.message}\n{finding.advice}")

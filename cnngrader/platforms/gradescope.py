@@ -83,6 +83,8 @@ def _test(row: CriterionResult) -> dict[str, Any]:
     }
     if row.status == "ungraded":  # with a score, it would show as a failed zero
         return test | {"name": f"Open: {test['name']} ({wording.marks(row)})"}
+    if row.status == "blocked":  # Gradescope has no such status
+        test["name"] = f"Blocked: {test['name']}"
     status = "passed" if row.status == "passed" else "failed"
     return {**test, "score": row.score, "max_score": row.max_score, "status": status}
 

@@ -13,7 +13,17 @@ from cnngrader.common import phrases
 from cnngrader.common.places import home
 from cnngrader.common.text import abridged, printable, split_code
 from cnngrader.records.result import Result
-from cnngrader.reports import confusion, curves, network, notebook, predictions, prose, wording
+from cnngrader.reports import (
+    confusion,
+    curves,
+    errors,
+    network,
+    notebook,
+    predictions,
+    prose,
+    wording,
+)
+from cnngrader.reports.listing import Listing
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -69,7 +79,7 @@ def _environment(*folders: Path) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["wording"] = wording
+    environment.globals.update(wording=wording, errors=errors, Listing=Listing)
     environment.filters.update(
         prose=_prose,
         abridged=abridged,

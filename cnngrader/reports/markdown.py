@@ -2,23 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 
-from cnngrader.common import phrases
 from cnngrader.common.text import abridged, markdown_block
 from cnngrader.common.text import markdown_safe as safe
 from cnngrader.records.result import Result
-from cnngrader.reports import wording
+from cnngrader.reports import errors, wording
 
 
 def render_markdown(result: Result) -> str:
     steps = "\n".join(f"{n}. {safe(step)}" for n, step in enumerate(result.next_steps, 1))
     blocks = [
         *_summary(result),
+        *_section("What failed", _up_front(result)),
         *_section("From your instructor", map(safe, result.remarks)),
         *_section("What to do next", [steps]),
         *_section("About this grading", ["\n".join(f"- {safe(n)}" for n in result.notices)]),
         *_section("Criteria", _criteria(result)),
+        *_section("Errors", _errors(result)),
         *_section("Findings", _findings(result)),
-        *_section("Statements that failed", _errors(result)),
         *_section("How this was run", [_facts(wording.circumstances(result))]),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -53,6 +53,10 @@ def _criteria(result: Result) -> Iterator[str]:
             continue
         cause = wording.cause(criterion, result)
         yield f"### {safe(criterion.title)} ({wording.marks(criterion)})"
+        if criterion.status == "blocked" and (failure := errors.behind(criterion, result)):
+            yield safe(failure.blocking)
+            yield _facts([("Comment", criterion.comment)])
+            continue
         yield safe(criterion.message)
         yield _facts([*wording.particulars(criterion), ("Fix first", cause.title if cause else "")])
         if criterion.written_answer:
@@ -67,11 +71,22 @@ def _findings(result: Result) -> Iterator[str]:
         yield _facts([("Where", finding.where), ("What to try", finding.advice)])
 
 
+def _up_front(result: Result) -> Iterator[str]:
+    shown, rest = errors.up_front(result)
+    for failure in shown:
+        yield f"**{safe(failure.title)}.** {safe(failure.error.summary)}"
+        yield markdown_block(failure.line.code) if failure.line else ""
+        yield safe(failure.cost_in_full)
+    yield rest
+
+
 def _errors(result: Result) -> Iterator[str]:
-    for error in result.errors:
-        yield f"### Code cell {error.cell}"
-        yield markdown_block(abridged(error.statement, 16, 1_000))
-        yield safe(error.explanation)
+    for failure in errors.failures(result):
+        error = failure.error
+        yield f"### {safe(failure.title)}"
+        # The traceback starts with the statement, except in results that have no lines.
+        known = error.lines or not error.statement
+        yield "" if known else markdown_block(abridged(error.statement, 16, 1_000))
         yield markdown_block(abridged(error.traceback, 20, 2_000)) if error.traceback else ""
-        if error.consequences:
-            yield f"{phrases.counted(error.consequences, 'later statement')} failed because of it."
+        yield safe(error.explanation)
+        yield f"{f'{failure.cost}.' if error.id else ''} {failure.consequences}".strip()

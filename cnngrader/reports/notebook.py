@@ -1,7 +1,7 @@
 """Turns a notebook's cells into HTML, at a cost that stays linear in their size."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
@@ -18,25 +18,61 @@ from cnngrader.records.evidence import Cell
 MAX_PARSED_NOTEBOOK = 200_000
 MAX_PARSED_CELL = 20_000
 MAX_HIGHLIGHTED_LINE = 500
+NEAR_A_MARK = 1_000  # the lines that are shown of such a cell, on each side
+
+type Marks = Mapping[int, bool]  # line numbers, each with whether that line is at fault
 
 _STYLES = {Comment: "c", Keyword: "k", Operator.Word: "k", String: "s", Number: "n"}
 _EMBEDDED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{100,}")
 _BLANK_LINES = re.compile(r"^[^\S\n]+$", re.MULTILINE)
 
 
-def cells_html(cells: list[Cell], prose: Callable[[str], Markup]) -> Iterator[tuple[Cell, Markup]]:
+def cells_html(
+    cells: list[Cell], prose: Callable[[str], Markup], marks: Mapping[int, Marks] | None = None
+) -> Iterator[tuple[Cell, Markup]]:
     budget = MAX_PARSED_NOTEBOOK
     for cell in cells:
         source = _EMBEDDED_FILE.sub("\N{HORIZONTAL ELLIPSIS}", cell.source)
         budget -= min(len(source), MAX_PARSED_CELL)
         html = code_html if cell.kind == "code" else prose
-        yield cell, html(source) if budget >= 0 else _plain(source)
+        if cell.number and marks and (marked := marks.get(cell.number)):
+            yield cell, numbered_html(source, marked, cell=cell.number, is_plain=budget < 0)
+        else:
+            yield cell, html(source) if budget >= 0 else _plain(source)
 
 
 def code_html(source: str) -> Markup:
-    if len(source) > MAX_PARSED_CELL or max(map(len, source.split("\n"))) > MAX_HIGHLIGHTED_LINE:
+    if _is_too_long(source):
         return _plain(source)
-    return Markup('<pre class="code">{}</pre>').format(_highlighted(source))
+    lines = _highlighted(_BLANK_LINES.sub("", source).strip("\n"))
+    return Markup('<pre class="code">{}</pre>').format(Markup("\n").join(lines))
+
+
+def numbered_html(
+    source: str, marks: Marks, *, first: int = 1, cell: int | None = None, is_plain: bool = False
+) -> Markup:
+    """Given its `cell`, the marked lines can be linked to."""
+    plain = is_plain or _is_too_long(source)
+    lines = source.split("\n") if plain else _highlighted(_BLANK_LINES.sub("", source))
+    rows = []
+    for number, line in enumerate(lines, first):
+        attributes = Markup('data-number="{}"').format(number)
+        if number in marks:
+            attributes += Markup(' class="{}"').format("faulty" if marks[number] else "caller")
+            attributes += Markup(' id="{}"').format(line_id(cell, number)) if cell else ""
+        elif plain and not any(abs(number - mark) <= NEAR_A_MARK for mark in marks):
+            continue
+        text = line[:MAX_HIGHLIGHTED_LINE] if plain else line
+        rows.append(Markup("<span {}>{}\n</span>").format(attributes, text))
+    return Markup('<pre class="code numbered">{}</pre>').format(Markup().join(rows))
+
+
+def line_id(cell: int, number: int) -> str:
+    return f"cell-{cell}-line-{number}"
+
+
+def _is_too_long(source: str) -> bool:
+    return len(source) > MAX_PARSED_CELL or max(map(len, source.split("\n"))) > MAX_HIGHLIGHTED_LINE
 
 
 def markdown_html(source: str, parser: MarkdownIt, env: dict[str, Any]) -> Markup:
@@ -64,13 +100,16 @@ def _plain(source: str) -> Markup:
 
 # A class's notebooks share most of their starter's cells.
 @lru_cache(maxsize=512)
-def _highlighted(source: str) -> Markup:
-    tokens = PythonLexer(ensurenl=False).get_tokens(_BLANK_LINES.sub("", source))
-    pieces = []
+def _highlighted(source: str) -> tuple[Markup, ...]:
+    """Line by line."""
+    tokens = PythonLexer(ensurenl=False, stripnl=False).get_tokens(source)
+    lines = [""]
     for style, run in groupby(tokens, lambda token: _style(token[0])):
-        text = escape("".join(text for _, text in run))
-        pieces.append(f'<span class="{style}">{text}</span>' if style else text)
-    return Markup("".join(pieces))
+        texts = str(escape("".join(text for _, text in run))).split("\n")
+        first, *rest = (f'<span class="{style}">{t}</span>' if style and t else t for t in texts)
+        lines[-1] += first
+        lines += rest
+    return tuple(map(Markup, lines))
 
 
 @cache

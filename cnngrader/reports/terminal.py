@@ -3,10 +3,12 @@
 import textwrap
 from collections.abc import Iterator
 
+from cnngrader.common.phrases import counted
 from cnngrader.common.text import log_safe, one_line
 from cnngrader.records.result import CriterionResult, Result
-from cnngrader.reports import wording
+from cnngrader.reports import errors, wording
 
+MOST_ERRORS = 6
 _BOLD = "1"
 _COLOURS = {"passed": "32", "partial": "33", "failed": "31", "blocked": "2", "ungraded": "36"}
 _Line = tuple[str, str]  # text, and its ANSI style
@@ -60,6 +62,23 @@ def _standing(result: Result, width: int) -> list[_Line]:
     return lines
 
 
+def _errors(result: Result, width: int) -> list[_Line]:
+    """Those that cost points in full, and the others in a line each."""
+    lines, failures = [], errors.failures(result)
+    for failure in failures[:MOST_ERRORS]:
+        if not failure.held_up:
+            text = f"{failure.title}: {failure.error.summary.removesuffix('.')}. {failure.cost}."
+            lines += _wrap(text, width, "  - ")
+            continue
+        lines += _wrap(failure.title, width, "  - ", _COLOURS["failed"])
+        lines += _wrap(failure.line.code if failure.line else "", width, "      ")
+        lines += _wrap(failure.error.summary, width, "    ")
+        lines += _wrap(failure.cost_in_full, width, "    ")
+    if more := failures[MOST_ERRORS:]:
+        lines += _wrap(f"The report has {counted(len(more), 'more error')}.", width, "  ")
+    return lines
+
+
 def _advice(result: Result, width: int) -> Iterator[list[_Line]]:
     findings = []
     for finding in result.findings:
@@ -67,6 +86,7 @@ def _advice(result: Result, width: int) -> Iterator[list[_Line]]:
         findings += _wrap(finding.title + where, width, "  - ", _COLOURS["partial"])
         findings += _wrap(f"{finding.message} {finding.advice}", width, "    ")
     sections = {
+        "What failed": _errors(result, width),
         "About this grading": [line for n in result.notices for line in _wrap(n, width, "  - ")],
         "Findings": findings,
         "What to do next": [
