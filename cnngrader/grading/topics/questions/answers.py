@@ -11,8 +11,10 @@ from typing import Any
 
 from cnngrader.common.phrases import last_line
 from cnngrader.grading.registry import Cases, Verdict
-from cnngrader.grading.topics.questions.formulas import Slips
+from cnngrader.grading.topics.questions.asked import named
+from cnngrader.grading.topics.questions.formulas import Layer, Slips
 from cnngrader.grading.topics.questions.misconceptions import Slip
+from cnngrader.grading.topics.questions.tracing import Trace, Tracer, leaves
 from cnngrader.grading.trials import credit_for, formula_trial, rule_out_accidents, trial_run
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Answer, Case
@@ -27,7 +29,7 @@ class Form:
     described: str  # completes "Write it as ..."
     tidy: Callable[[Any], Any]  # turns the other spellings of an answer into the formula's
     slips: Sequence[Slip]
-    slips_at_once: int = 1  # among small numbers, some pair of slips fits by chance
+    layer_by_layer: str = "with the shape after each layer written down"
     tolerance: float = 1e-6
     brackets: str = "()"
 
@@ -54,13 +56,23 @@ class Form:
             yield from combinations(self.slips, count)
 
 
+@dataclass(frozen=True)
+class Stack:
+    """The layers that a question is about, and what is known of where an answer went wrong."""
+
+    layers: Sequence[Layer] = ()
+    doubtful: Callable[[Any], Sequence[int]] = lambda found: ()  # where it can have gone wrong
+    admits: Callable[[Slips], bool] = lambda slips: True  # by the student's own working
+
+
 def judge_answer(
     work: Work,
     variable: str,
     form: Form,
     formula: Callable[[Slips], Any],
     method: str,
-    remark: Callable[[Any, Slips], str],
+    remark: Callable[[Any, Trace], str],
+    stack: Stack | None = None,
 ) -> Verdict:
     """`remark` may say something more exact about a wrong value and the slips that explain it."""
     answer = work.answer(variable)
@@ -86,11 +98,22 @@ def judge_answer(
     found, shown = form.tidy(answer.value), form.show(answer.value)
     if form.same(found, formula(())):
         return Verdict(1, f"You answered {shown}, which is right.", found=shown)
-    suspects = form.suspects(form.slips_at_once)
-    slips = next((slips for slips in suspects if form.same(found, formula(slips))), ())
-    why = remark(found, slips) or _explain(slips) or "That is not right."
-    step = f"Work `{variable}` out again step by step, then check it against {work.wording.name}."
-    return Verdict(0, f"You answered {shown}. {why}", method, shown, step)
+    stack = stack or Stack()
+    trace = Tracer(formula, form.same, form.slips, len(stack.layers) or 1, stack.admits).trace(
+        found
+    )
+    why, how = remark(found, trace) or _explain(trace.slips), "step by step"
+    if not trace.is_certain:
+        where = f" at {named(stack.layers, trace.layers)}" if trace.layers else ""
+        why = f"There are several ways to get that, and one is a slip{where}. {why}"
+        how = form.layer_by_layer
+    elif departs := trace.layers or stack.doubtful(found):
+        why = f"It departs from the right answer at {named(stack.layers, departs)}. {why}".strip()
+        how = f"from layer {departs[0] + 1}"
+    elif len(stack.layers) > 1 and not trace.slips:
+        how = form.layer_by_layer
+    step = f"Work `{variable}` out again {how}, then check it against {work.wording.name}."
+    return Verdict(0, f"You answered {shown}. {why or 'That is not right.'}", method, shown, step)
 
 
 def judge_function(
@@ -144,14 +167,8 @@ def _outcome(case: Case, form: Form) -> str:
     return f"returned {_wrong_kind(case.returned) or form.show(case.returned.value)}"
 
 
-def _leaves(value: Any) -> list[Any]:
-    return (
-        [leaf for item in value for leaf in _leaves(item)] if isinstance(value, list) else [value]
-    )
-
-
 def _blank(answer: Answer) -> bool:
-    return answer.plain and all(leaf is None for leaf in _leaves(answer.value))
+    return answer.plain and all(leaf is None for leaf in leaves(answer.value))
 
 
 def _wrong_kind(answer: Answer) -> str:
@@ -161,7 +178,7 @@ def _wrong_kind(answer: Answer) -> str:
             return "NaN or infinity, not a finite number"
         return f"a value of type {_code(answer.type_name)}, not plain numbers"
     kinds = {str: "text", bool: "`True` or `False`", dict: "a dictionary"}
-    odd = (kinds[type(leaf)] for leaf in _leaves(answer.value) if type(leaf) in kinds)
+    odd = (kinds[type(leaf)] for leaf in leaves(answer.value) if type(leaf) in kinds)
     return next((f"{kind}, not numbers" for kind in odd), "")
 
 

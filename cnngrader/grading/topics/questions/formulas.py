@@ -1,13 +1,19 @@
 """Output shapes, pooled values and parameter counts, worked out rightly or with given slips."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import ceil, floor, prod
 from statistics import fmean
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
-from cnngrader.grading.topics.questions.misconceptions import CountSlip, PoolSlip, ShapeSlip, Slip
+from cnngrader.grading.topics.questions.misconceptions import (
+    AnySlip,
+    CountSlip,
+    PoolSlip,
+    ShapeSlip,
+    Slip,
+)
 from cnngrader.records.rubric import Table
 
 # The layers that a question is about, as a rubric writes them.
@@ -45,14 +51,23 @@ class Plain(Table):
 
 Layer = Annotated[Conv | Pool | Dense | Plain, Field(discriminator="kind")]
 
+
+class At(NamedTuple):
+    """A slip that is made at one layer only."""
+
+    slip: Slip
+    layer: int
+
+
 Shape = Sequence[float]  # without the batch axis; only a slip leaves a fraction
-Slips = Collection[Slip]
+Slips = Collection[Slip | At]
 Counted = Literal["total", "trainable", "non-trainable"]
 
 
 def output_shape(shape: Shape, layers: Sequence[Layer], slips: Slips = ()) -> list[float]:
-    for layer in layers:
-        shape = _after(shape, layer, slips)
+    for at, layer in enumerate(layers):
+        made = _made_at(at, slips)
+        shape = shape if AnySlip.LEFT_OUT in made else _after(shape, layer, made)
     if len(shape) == 3:
         height, width, channels = shape
         miswritten = {
@@ -65,10 +80,16 @@ def output_shape(shape: Shape, layers: Sequence[Layer], slips: Slips = ()) -> li
     return [1, *shape] if ShapeSlip.WITH_BATCH in slips else list(shape)
 
 
+def _made_at(layer: int, slips: Slips) -> Slips:
+    return {each.slip if isinstance(each, At) and each.layer == layer else each for each in slips}
+
+
 def _after(shape: Shape, layer: Layer, slips: Slips) -> Shape:
     channels = shape[-1]
     if isinstance(layer, Dense):
         return [*shape[:-1], layer.units]
+    if isinstance(layer, Conv | Pool) and len(shape) != 3:  # only after a slip
+        return shape
     if isinstance(layer, Conv | Pool):
         sides = [_side(shape[axis], axis, layer, slips) for axis in (0, 1)]
         if isinstance(layer, Pool):
@@ -78,6 +99,8 @@ def _after(shape: Shape, layer: Layer, slips: Slips) -> Shape:
             return [*sides, channels]
         return [*sides, layer.filters * (channels if ShapeSlip.MULTIPLIED_CHANNELS in slips else 1)]
     if layer.kind == "flatten":
+        if ShapeSlip.FLATTENED_SUM in slips:
+            return [sum(shape)]
         return [prod(shape[:2] if ShapeSlip.FLATTENED_ONE_CHANNEL in slips else shape)]
     if layer.kind == "global-pool":
         mistaken = {
@@ -146,19 +169,37 @@ def pooled(rows: Sequence[Sequence[float]], pool: Pool, slips: Slips = ()) -> li
 def parameters(
     shape: Shape, layers: Sequence[Layer], counted: Counted = "total", slips: Slips = ()
 ) -> float:
-    total, image_channels = 0.0, shape[-1]
-    for layer in layers:
-        output = _after(shape, layer, slips)
-        if layer.kind == "batch-normalization":
-            total += _normalization(shape, counted, slips)
-        elif isinstance(layer, Dense) and counted != "non-trainable":
-            total += shape[-1] * layer.units + _biases(layer, shape[-1], layer.units, slips)
-        elif isinstance(layer, Conv) and counted != "non-trainable":
-            channels = image_channels if CountSlip.IMAGE_CHANNELS in slips else shape[-1]
-            copies = prod(output[:2]) if CountSlip.UNSHARED in slips else 1
-            total += _convolution(layer, channels, slips) * copies
+    return sum(parameters_by_layer(shape, layers, counted, slips))
+
+
+def parameters_by_layer(
+    shape: Shape, layers: Sequence[Layer], counted: Counted = "total", slips: Slips = ()
+) -> Iterator[float]:
+    image_channels = shape[-1]
+    for at, layer in enumerate(layers):
+        made = _made_at(at, slips)
+        output = _after(shape, layer, made)
+        if AnySlip.LEFT_OUT in made:  # of the sum, or if it adds nothing to that, of the shapes
+            yield 0
+            output = shape if isinstance(layer, Pool) else output
+        elif layer.kind == "batch-normalization":
+            yield _normalization(shape, counted, made)
+        elif not isinstance(layer, Conv | Dense) or counted == "non-trainable":
+            yield 0
+        elif isinstance(layer, Dense):
+            yield _dense(layer, shape[-1], made)
+        else:
+            channels = image_channels if CountSlip.IMAGE_CHANNELS in made else shape[-1]
+            copies = prod(output[:2]) if CountSlip.UNSHARED in made else 1
+            copies *= channels if CountSlip.CHANNELS_TWICE in made else 1
+            yield _convolution(layer, channels, made) * copies
         shape = output
-    return total
+
+
+def _dense(layer: Dense, inputs: float, slips: Slips) -> float:
+    if CountSlip.ADDED in slips:
+        return inputs + layer.units
+    return inputs * layer.units + _biases(layer, inputs, layer.units, slips)
 
 
 def _convolution(layer: Conv, channels: float, slips: Slips) -> float:
@@ -184,7 +225,9 @@ def _biases(layer: Conv | Dense, inputs: float, outputs: int, slips: Slips) -> f
 def _normalization(shape: Shape, counted: Counted, slips: Slips) -> float:
     if CountSlip.NO_NORMALIZATION in slips:
         return 0
-    if counted == "total":
+    if CountSlip.ONE_PER_CHANNEL in slips:
+        each = 1
+    elif counted == "total":
         each = 2 if CountSlip.ONLY_TRAINABLE in slips else 4
     else:
         each = 4 if CountSlip.ALL_FOUR in slips else 2

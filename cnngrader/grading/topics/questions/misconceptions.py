@@ -65,6 +65,10 @@ class ShapeSlip(StrEnum):
         "That flattens only one channel, but `Flatten` lays out every value: height x width x "
         "channels."
     )
+    FLATTENED_SUM = (
+        "That adds the height, width and channels, but `Flatten` lays out every value, so "
+        "multiply them."
+    )
     GLOBAL_KEPT_AXES = (
         "That keeps a height and a width of 1, but global pooling drops those two axes."
     )
@@ -117,6 +121,18 @@ class CountSlip(StrEnum):
         "That counts the filters again at every position, but a convolution uses the same weights "
         "everywhere, so the image's size makes no difference."
     )
+    CHANNELS_TWICE = (
+        "That multiplies by the input's channels once more, but each filter's weights already "
+        "cover all of them."
+    )
+    ADDED = (
+        "That adds the inputs and the units, but every input has a weight to every unit, so "
+        "multiply them, and then add the biases."
+    )
+    ONE_PER_CHANNEL = (
+        "That gives `BatchNormalization` one value for each channel, but it keeps a scale, a "
+        "shift, a moving mean and a moving variance."
+    )
     ONLY_TRAINABLE = (
         "That counts only the trainable scale and shift of `BatchNormalization`, but it also "
         "stores a moving mean and a moving variance for each channel."
@@ -132,4 +148,8 @@ class CountSlip(StrEnum):
     )
 
 
-Slip = ShapeSlip | PoolSlip | CountSlip
+class AnySlip(StrEnum):
+    LEFT_OUT = "That leaves a layer out."
+
+
+Slip = ShapeSlip | PoolSlip | CountSlip | AnySlip

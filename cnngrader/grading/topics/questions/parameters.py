@@ -7,8 +7,11 @@ from typing import Any
 from cnngrader.grading.registry import Cases, Verdict, check, tries
 from cnngrader.grading.topics.questions import formulas
 from cnngrader.grading.topics.questions.answers import Form, judge_answer, judge_function
+from cnngrader.grading.topics.questions.asked import an_input, asks, stack
 from cnngrader.grading.topics.questions.formulas import Conv, Counted, Dense, Input, Layers, Slips
 from cnngrader.grading.topics.questions.misconceptions import CountSlip, ShapeSlip
+from cnngrader.grading.topics.questions.sums import doubtful_layers, terms_of
+from cnngrader.grading.topics.questions.tracing import Trace
 from cnngrader.grading.work import Work
 
 # These change how many values reach a dense layer.
@@ -24,7 +27,7 @@ COUNT = Form(
     "a whole number",
     lambda value: value[0] if isinstance(value, list) and len(value) == 1 else value,
     [*CountSlip, *_SHAPE_SLIPS],
-    slips_at_once=2,
+    layer_by_layer="as a sum with one term for each layer, which lets the grader find the wrong one",
 )
 _RULES = {
     "conv": "`Conv2D` has `kernel height * kernel width * input channels * filters` weights, "
@@ -36,7 +39,13 @@ _RULES = {
 }
 
 
+def _question(*, input: Input, layers: Layers, count: Counted = "total", **_: object) -> str:
+    which = "parameters" if count == "total" else f"{count} parameters"
+    return f"How many {which} are there in {stack(layers)}, on {an_input(input)}?"
+
+
 @check
+@asks(_question)
 def parameter_count(
     work: Work, *, variable: str, input: Input, layers: Layers, count: Counted = "total"
 ) -> Verdict:
@@ -45,10 +54,21 @@ def parameter_count(
     def formula(slips: Slips) -> float:
         return formulas.parameters(input, layers, count, slips)
 
-    def remark(found: Any, slips: Slips) -> str:
+    counts = list(formulas.parameters_by_layer(input, layers, count))
+    terms = terms_of(variable, work.raw_evidence.cells) if len(layers) > 1 else []
+    is_a_sum = len(terms) > 1 and sum(terms) == work.answer(variable).value
+    doubtful = doubtful_layers(terms, counts) if is_a_sum else []
+
+    def admits(slips: Slips) -> bool:
+        """The layers whose terms are right stay right."""
+        made = formulas.parameters_by_layer(input, layers, count, slips)
+        return not doubtful or all(n == counts[at] or at in doubtful for at, n in enumerate(made))
+
+    def remark(found: Any, trace: Trace) -> str:
+        slips = trace.slips
         if isinstance(found, list):
             return "A count is one number, and commas make a tuple: write `1000`, not `1,000`."
-        if list(slips) == [CountSlip.NO_BIAS]:
+        if slips == (CountSlip.NO_BIAS,):
             return _missing_bias(input, layers)
         if any(slip in _SHAPE_SLIPS for slip in slips) and len(slips) == 1:
             return f"The shape that reaches `Dense` is wrong. {''.join(slips)}"
@@ -58,7 +78,10 @@ def parameter_count(
     rules = [rule for kind, rule in _RULES.items() if kind in kinds]
     if not kinds <= _RULES.keys():
         rules.append("Pooling, `Flatten` and `Dropout` have none.")
-    return judge_answer(work, variable, COUNT, formula, " ".join(rules), remark)
+    method = " ".join(rules)
+    return judge_answer(
+        work, variable, COUNT, formula, method, remark, layers, lambda _: doubtful, admits
+    )
 
 
 def _missing_bias(input: list[int], layers: Layers) -> str:

@@ -10,8 +10,18 @@ from pydantic import AfterValidator, Field, ValidationInfo
 from cnngrader.grading.registry import Cases, Verdict, check, tries
 from cnngrader.grading.topics.questions import formulas
 from cnngrader.grading.topics.questions.answers import Form, judge_answer, judge_function
-from cnngrader.grading.topics.questions.formulas import Conv, Input, Layer, Layers, Pool, Slips
+from cnngrader.grading.topics.questions.asked import an_input, asks, stack
+from cnngrader.grading.topics.questions.formulas import (
+    Conv,
+    Dense,
+    Input,
+    Layer,
+    Layers,
+    Pool,
+    Slips,
+)
 from cnngrader.grading.topics.questions.misconceptions import PoolSlip, ShapeSlip
+from cnngrader.grading.topics.questions.tracing import Trace
 from cnngrader.grading.work import Work
 
 
@@ -62,22 +72,37 @@ def _method(layers: Sequence[Layer]) -> str:
     return " ".join(rule for name, rule in _RULES.items() if name in used)
 
 
+def _shape_question(*, input: Input, layers: Layers, **_: object) -> str:
+    return f"What shape comes out of {stack(layers)}, given {an_input(input)}?"
+
+
 @check
+@asks(_shape_question)
 def output_shape(work: Work, *, variable: str, input: Input, layers: Layers) -> Verdict:
     """The variable holds the shape that `layers` make of `input`."""
 
     def formula(slips: Slips) -> list[float]:
         return formulas.output_shape(input, layers, slips)
 
-    def remark(found: list[Any], slips: Slips) -> str:
+    shapes = [formulas.output_shape(input, layers[:count]) for count in range(len(layers) + 1)]
+
+    def doubtful(found: list[Any]) -> list[int]:
+        """Where only the channels are wrong, the layers from the last that sets them."""
+        if len(layers) == 1 or None in found or {len(each) for each in (found, *shapes)} != {3}:
+            return []
+        setters = [at for at, layer in enumerate(layers) if isinstance(layer, Conv | Dense)]
+        is_channels = SHAPE.same(found[:2], shapes[-1][:2])
+        return list(range(max(setters, default=0), len(layers))) if is_channels else []
+
+    def remark(found: list[Any], trace: Trace) -> str:
         right = formula(())
-        if slips:
-            return ""
         if None in found:
             return "Part of it is not filled in yet."
         for count in range(1, len(layers)):
-            if SHAPE.same(found, formulas.output_shape(input, layers[:count])):
+            if SHAPE.same(found, shapes[count]):
                 return f"That is the shape after layer {count} of {len(layers)}. Keep going."
+        if trace.slips:
+            return ""
         if len(found) != len(right):
             axes = "one axis" if len(right) == 1 else f"{len(right)} axes"
             return f"This output has {axes}, not counting the batch."
@@ -87,7 +112,7 @@ def output_shape(work: Work, *, variable: str, input: Input, layers: Layers) -> 
             return "The number of channels is right, so look again at the height and width."
         return ""
 
-    return judge_answer(work, variable, SHAPE, formula, _method(layers), remark)
+    return judge_answer(work, variable, SHAPE, formula, _method(layers), remark, layers, doubtful)
 
 
 def _rectangular(rows: list[list[float]]) -> list[list[float]]:
@@ -102,7 +127,12 @@ def _fits(pool: Pool, row: ValidationInfo) -> Pool:
     return pool
 
 
+def _map_question(*, map: list[list[float]], pool: Pool, **_: object) -> str:
+    return f"What does {stack([pool])} make of the map {MAP.show(map)}?"
+
+
 @check
+@asks(_map_question)
 def pooled_map(
     work: Work,
     *,
@@ -115,9 +145,9 @@ def pooled_map(
     def formula(slips: Slips) -> list[list[float]]:
         return formulas.pooled(map, pool, slips)
 
-    def remark(found: Any, slips: Slips) -> str:
+    def remark(found: Any, trace: Trace) -> str:
         right = formula(())
-        if slips:
+        if trace.slips:
             return ""
         if [len(row) if isinstance(row, list) else 0 for row in found] != [len(r) for r in right]:
             return f"The result has {len(right)} rows of {len(right[0])}: write each row as a list."
