@@ -22,6 +22,7 @@ MAX_FITS = 200
 MAX_MODELS = 24
 MAX_FEEDS = 64
 MAX_EPOCHS = 5_000
+MAX_STEPS = 20  # of one augmenter
 # Training that moves the weights less than this share of what the model's other training did, as
 # at a learning rate of zero, has not shaped the model.
 IDLE_TRAINING = 0.1
@@ -166,6 +167,7 @@ class Preprocessing(Record):
 class Picture(Record):
     png: Base64
     caption: Name = ""
+    label: int | None = None  # the image's, as the student numbers the classes
 
 
 class Augmentation(Record):
@@ -178,6 +180,7 @@ class Augmentation(Record):
     vertical_flip: bool = False
     lighting: float = 0  # the largest change of mean brightness, as a share of it
     change: float | None = None  # how much two draws of an image differ, as a share of its spread
+    steps: Annotated[list[Name], Field(max_length=MAX_STEPS)] = []  # as "RandomZoom(factor=0.1)"
     previews: Annotated[list[Picture], Field(max_length=4)] = []  # an image, then its variants
 
 
@@ -197,6 +200,8 @@ class Content(Record):
     altered: bool = False  # most of what reached the model was not a plain served image
     preprocessing: Preprocessing | None = None
     classes_seen: Count = 0
+    # The class that each label stands for, where nearly all of its images are of one.
+    class_of_label: Annotated[dict[int, Count], Field(max_length=4096)] = {}
     mislabelled: Share = 0  # of the served images, those whose label is not their class's usual one
     absent_classes: Annotated[list[Count], Field(max_length=1000)] = []  # of none of those images
     sorted_by_class: Share = 0  # how much oftener than by chance an image's label is the last one's
@@ -426,6 +431,7 @@ class Mistake(Record):
     actual: Count
     predicted: Count
     veil: Base64 = ""  # a picture to lay over it, clear where the model was looking
+    is_activity: bool = False  # the veil shows its last feature maps, and not what covering did
 
 
 class FeatureMaps(Record):
@@ -438,6 +444,7 @@ class Inside(Record):
     """A trained model at work on one served image. Drawn by the examiner."""
 
     image: Base64
+    actual: Count | None = None  # its class
     convolutions: Count  # of which `maps` may show only some
     filters: Annotated[list[Base64], Field(max_length=32)] = []  # of the first
     maps: Annotated[list[FeatureMaps], Field(max_length=8)] = []

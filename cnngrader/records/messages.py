@@ -141,6 +141,7 @@ class Reply(Record):
     # The served images behind `PREDICTIONS`.
     rows: Annotated[list[Count], Field(max_length=1_000_000)] = Field(default=[])
     veils: Annotated[dict[Count, Base64], Field(max_length=MISTAKES)] = Field(default={})  # by row
+    veils_are_activity: bool = False
 
 
 def read_task(scratch: Path) -> Task:

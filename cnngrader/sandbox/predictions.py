@@ -96,6 +96,7 @@ class Scorer:
                     actual=labels[at],
                     predicted=predictions[at],
                     veil=reply.veils.get(rows[at], ""),
+                    is_activity=reply.veils_are_activity,
                 )
                 for at in wrong[:MISTAKES]
             ]

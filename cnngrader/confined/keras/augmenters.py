@@ -4,10 +4,12 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import keras
 
 from cnngrader.confined.keras import private
+from cnngrader.confined.measure.settings import chosen_settings, spelled
 from cnngrader.confined.notebook.failures import is_students
 from cnngrader.confined.notebook.journal import Journal
 from cnngrader.confined.notebook.rounds import Rounds
@@ -24,6 +26,8 @@ _GENERATOR_SETTINGS = (
     *("rotation_range", "width_shift_range", "height_shift_range", "shear_range"),
     *("channel_shift_range", "brightness_range", "horizontal_flip", "vertical_flip"),
 )
+# By TensorFlow graph, the random layers that were called as it was traced.
+TRACED_INTO: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
 
 
 class AugmenterWatch:
@@ -106,6 +110,8 @@ class AugmenterWatch:
 
     def _call(self, call: Callable[..., Any], augmenter: Any, *args: Any, **kwargs: Any) -> Any:
         position = self._position(augmenter)
+        if args and (graph := getattr(args[0], "graph", None)) is not None:
+            TRACED_INTO.setdefault(graph, []).append(augmenter)
         if position is not None and not self._journal.busy:
             if self.training:
                 self._journal.seen.augmenters[position].used_in_training = True
@@ -115,6 +121,17 @@ class AugmenterWatch:
 
     def _position(self, augmenter: Any) -> int | None:
         return next((at for at, made in enumerate(self._made) if made is augmenter), None)
+
+
+def steps_of(augmenters: list[Any]) -> list[str]:
+    """Random layers or image generators, each with its settings."""
+    steps = []
+    for each in augmenters:
+        values = each.get_config() if isinstance(each, keras.Layer) else dict(vars(each))
+        if values.get("zoom_range") == [1, 1]:  # how a generator keeps its default of 0
+            del values["zoom_range"]
+        steps.append(spelled(type(each).__name__, chosen_settings(each, values)))
+    return steps
 
 
 def is_concrete(images: Any) -> bool:

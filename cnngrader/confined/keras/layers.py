@@ -1,16 +1,15 @@
 """What one Keras layer or operation is, and whether it changes anything."""
 
-import math
 from typing import Any
 
 import keras
 import numpy as np
-from pydantic import JsonValue
 
 from cnngrader.confined.exporting import clip
 from cnngrader.confined.keras import private
 from cnngrader.confined.keras.augmenters import RANDOM_LAYERS
 from cnngrader.confined.measure.dataflow import SMALLEST_RATE, Fields
+from cnngrader.confined.measure.settings import chosen_settings, plain
 from cnngrader.records.evidence import Role, Variant
 
 # The first of these found in the name of a layer's class, or of a Keras class it extends.
@@ -54,7 +53,9 @@ SMALLEST_PENALTY = 1e-8  # below this it is lost in the rounding of the loss
 
 def describe_layer(operation: Any) -> Fields:
     role, activation = _role(operation), _activation(operation)
-    settings = {name: _setting(getattr(operation, name, None)) for name in SETTINGS}
+    settings = {name: plain(getattr(operation, name, None)) for name in SETTINGS}
+    if role == "augmentation":
+        settings = chosen_settings(operation, operation.get_config())
     # One on biases or on a normalization's few numbers does not hold a network back.
     penalties = [
         _factor(value)
@@ -136,11 +137,3 @@ def _factor(regularizer: Any) -> float:
     """One of the student's own is taken to be strong."""
     factors = [getattr(regularizer, name) for name in ("l1", "l2") if hasattr(regularizer, name)]
     return float(max(factors, default=1))
-
-
-def _setting(value: Any) -> JsonValue:
-    if isinstance(value, tuple | list) and all(isinstance(item, int) for item in value):
-        return list(value[:4])
-    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
-        return value if isinstance(value, int) else float(f"{value:.4g}")
-    return clip(value, 20) if isinstance(value, str) else None

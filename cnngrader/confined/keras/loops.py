@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 from cnngrader.confined.keras import private
-from cnngrader.confined.keras.augmenters import AugmenterWatch, is_concrete
+from cnngrader.confined.keras.augmenters import AugmenterWatch, is_concrete, steps_of
 from cnngrader.confined.keras.models import (
     KerasModelWatch,
     compiled,
@@ -23,13 +23,14 @@ from cnngrader.confined.keras.models import (
     is_model,
 )
 from cnngrader.confined.keras.reporting import ON_TENSORFLOW, Reporter
+from cnngrader.confined.measure.augmentation import measure_augmentation
 from cnngrader.confined.measure.samples import row_weights, split_batch, to_array
 from cnngrader.confined.notebook.batches import Batch, are_probabilities
 from cnngrader.confined.notebook.loops import LoopTraining, LoopWatch
 from cnngrader.confined.notebook.losses import weigh_loss
 from cnngrader.confined.notebook.training import Probe
 from cnngrader.confined.patching import Exported, wrap_method, wrapped
-from cnngrader.records.evidence import Compilation
+from cnngrader.records.evidence import Augmentation, Compilation
 
 if ON_TENSORFLOW:
     import tensorflow as tf
@@ -155,7 +156,7 @@ class KerasLoopWatch:
         if ahead := _applied(self._ahead):
             layers, original = [*(each for each, _ in ahead), *layers], (to_array(ahead[0][1]),)
         if original and original[0].shape[:1] == images.shape[:1]:
-            batch.original, batch.augment = original[0], partial(_through, layers)
+            batch.original, batch.measure = original[0], partial(_measure, layers)
         self.loops.given(model, batch)
         return batch
 
@@ -470,7 +471,12 @@ def _applied(recent: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
     ]
 
 
-def _through(layers: list[Any], images: np.ndarray) -> np.ndarray:
-    for layer in layers:
-        images = layer(images, training=True)
-    return to_array(images)
+def _measure(
+    layers: list[Any], originals: np.ndarray, labels: np.ndarray | None
+) -> Augmentation | None:
+    def augment(images: np.ndarray) -> np.ndarray:
+        for layer in layers:
+            images = layer(images, training=True)
+        return to_array(images)
+
+    return measure_augmentation(augment, originals, labels, steps_of(layers))

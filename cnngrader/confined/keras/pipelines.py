@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from cnngrader.confined.keras import private
+from cnngrader.confined.keras.augmenters import TRACED_INTO, steps_of
 from cnngrader.confined.keras.taps import LARGEST_EPOCH
 from cnngrader.confined.measure.augmentation import measure_augmentation
 from cnngrader.confined.measure.samples import Reservoir, checksums, split_batch
@@ -132,7 +133,9 @@ class PipelineTap(Tap):
                 images = np.stack([_map_one(stage, element, image) for image in images])
             return images
 
-        effect = measure_augmentation(augment, source[0][:8])
+        graphs = [private.map_graph(stage) for _, stage in random_maps]
+        layers = [layer for graph in graphs for layer in TRACED_INTO.get(graph, [])]
+        effect = measure_augmentation(augment, source[0][:8], source[1], steps_of(layers))
         self._varies = effect is not None or source[0].shape[-1] != 3  # grey ones are not measured
         return source, effect
 

@@ -146,16 +146,20 @@ def stage_name(stage: Any) -> str:
     return "random-map" if name == "map" and map_uses(stage, "Random") else name
 
 
+def map_graph(stage: Any) -> Any:
+    return stage._map_func.function.graph
+
+
 def map_uses(stage: Any, word: str) -> bool:
     """Whether the name of one of the map's operations holds the word."""
-    graph = stage._map_func.function.graph.as_graph_def()
+    graph = map_graph(stage).as_graph_def()
     nested = (node for function in graph.library.function for node in function.node_def)
     return any(word in node.op for node in (*graph.node, *nested))
 
 
 def map_is_seeded(stage: Any) -> bool:
     """Whether it draws from a global seed, which TensorFlow goes back to for every pass."""
-    graph = stage._map_func.function.graph
+    graph = map_graph(stage)
     draws = (
         operation for operation in graph.get_operations() if "seed2" in operation.node_def.attr
     )

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from cnngrader.confined.keras import private
+from cnngrader.confined.keras.augmenters import steps_of
 from cnngrader.confined.measure.augmentation import measure_augmentation
 from cnngrader.confined.measure.samples import (
     LOOKED_UP,
@@ -135,10 +136,12 @@ class FlowTap(PyDatasetTap):
 
     def inspect_augmenter(self) -> tuple[None, Augmentation | None]:
         generator = self.source.image_data_generator
-        images, _ = self._plain(8, standardize=False)
+        images, labels = self._plain(8, standardize=False)
         return None, measure_augmentation(
             lambda batch: np.stack([generator.random_transform(image.copy()) for image in batch]),
             images,
+            labels,
+            steps_of([generator]),
         )
 
     def _plain(self, wanted: int, *, standardize: bool) -> Images:

@@ -4,13 +4,15 @@ A test card has one dot in each colour channel. Where the dots land gives the tu
 flips of each draw, whatever was done to brightness or scale.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import zip_longest
 
 import numpy as np
 from PIL import Image
 
+from cnngrader.confined.measure.samples import classes_in
 from cnngrader.datasets.images import as_png
-from cnngrader.records.evidence import Augmentation, Picture
+from cnngrader.records.evidence import MAX_STEPS, Augmentation, Picture
 
 DRAWS = 48
 PREVIEWS = 3
@@ -26,8 +28,16 @@ _DOTS = 0.14 * np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)  # x and y, 
 Augment = Callable[[np.ndarray], np.ndarray]
 
 
-def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation | None:
-    """None if `augment` changes nothing from one draw to the next."""
+def measure_augmentation(
+    augment: Augment,
+    images: np.ndarray,
+    targets: np.ndarray | None = None,
+    steps: Iterable[str] = (),
+) -> Augmentation | None:
+    """None if `augment` changes nothing from one draw to the next.
+
+    The images' `targets` and the augmenter's `steps` are only for the report.
+    """
     if images.ndim != 4 or images.shape[-1] != 3:
         return None
     shown = images[:PREVIEWS].astype("float32")
@@ -50,6 +60,7 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
     levels = np.median(draws, axis=(1, 2, 3)) - min(0, draws.min())
     rotation, shift, zoom = np.quantile(moves[:, :3], LARGEST, axis=0)
     horizontal, vertical = moves[:, 3:].mean(axis=0) > FLIPPED
+    labels = [] if targets is None else classes_in(targets[: len(shown)]).tolist()
     return Augmentation(
         rotation=round(rotation),
         shift=round(shift, 2),
@@ -61,9 +72,10 @@ def measure_augmentation(augment: Augment, images: np.ndarray) -> Augmentation |
         if lost
         else round(float(np.ptp(levels) / (levels.max() + levels.min() + 1e-9)), 2),
         change=round(float(np.nan_to_num(change)), 3),
+        steps=list(steps)[:MAX_STEPS],
         previews=[
-            _strip(image, row[:VARIANTS], shown, variants)
-            for image, row in zip(shown, variants, strict=True)
+            Picture(png=_strip(image, row[:VARIANTS], shown, variants), label=label)
+            for image, row, label in zip_longest(shown, variants, labels)
         ],
     )
 
@@ -122,7 +134,7 @@ def _move(draw: np.ndarray) -> tuple[float, float, float, bool, bool] | None:
     return abs(turn), shift, 1 - min(scale, 1 / scale), flip[0] < 0, flip[1] < 0
 
 
-def _strip(image: np.ndarray, row: np.ndarray, images: np.ndarray, rows: np.ndarray) -> Picture:
+def _strip(image: np.ndarray, row: np.ndarray, images: np.ndarray, rows: np.ndarray) -> str:
     before = (images.min(), images.max())
     # The map may rescale too. Otherwise show both on one scale, so that darkening can be seen.
     rescaled = not 1 / 20 < (np.ptp(rows) + 1e-9) / (np.ptp(images) + 1e-9) < 20
@@ -131,8 +143,7 @@ def _strip(image: np.ndarray, row: np.ndarray, images: np.ndarray, rows: np.ndar
     strip = Image.new("RGBA", (68 * len(tiles) - 4, 64))
     for position, tile in enumerate(tiles):
         strip.paste(tile, (68 * position, 0))
-    caption = "A training image, then five draws of your augmentation"
-    return Picture(png=as_png(strip), caption=caption)
+    return as_png(strip)
 
 
 def _tile(image: np.ndarray, dark: float, bright: float) -> Image.Image:

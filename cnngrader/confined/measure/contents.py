@@ -27,6 +27,7 @@ HALF = 0.5
 UNALTERED = 0.8  # below this its images count as changed; matching alone misses far fewer
 ALL = 0.99  # but for a few that are too plain to be told apart
 CLEARLY_MORE = 0.2
+ONE_CLASS = 0.95  # of the images with one label
 # Correlations with the nearest served image, of which unrelated pictures reach neither.
 ALIKE, IDENTICAL = 0.99, 0.995
 ROUGHLY_ALIKE = 0.9  # as two centre crops of an image are
@@ -135,6 +136,7 @@ class _Reader:
             content.sorted_by_class = _sortedness(sample.labels)
             absent = np.setdiff1d(np.arange(len(self._served.classes)), self._served.labels[found])
             content.absent_classes = absent[:1000].tolist() if len(found) else []
+            content.class_of_label = dict(self._class_of_label(labelled))
         if recipe:
             content.preprocessing = recipe.summary(self._served.images)
             centre = self._centred_on(recipe)
@@ -272,6 +274,16 @@ class _Reader:
         labels, classes = match.sample.labels[known], self._served.labels[match.rows[known]]
         usual = sum(max(Counter(labels[classes == kind]).values()) for kind in np.unique(classes))
         return float(1 - usual / len(labels))
+
+    def _class_of_label(self, match: Match) -> Iterator[tuple[int, int]]:
+        if match.sample.labels is None:
+            return
+        known = match.rows >= 0
+        labels, classes = match.sample.labels[known], self._served.labels[match.rows[known]]
+        for label in np.unique(labels):
+            counts = np.bincount(classes[labels == label])
+            if counts.max() >= ONE_CLASS * counts.sum():
+                yield int(label), int(counts.argmax())
 
     def _centred_on(
         self, recipe: Recipe

@@ -20,7 +20,7 @@ from cnngrader.confined.measure.decoding import (
     decode_numbers,
     find_numbers,
 )
-from cnngrader.confined.measure.inside import affordable, attention, look_inside
+from cnngrader.confined.measure.inside import attention, look_inside, veil
 from cnngrader.confined.measure.reading import (
     Labelled,
     choices,
@@ -31,6 +31,7 @@ from cnngrader.confined.measure.reading import (
 )
 from cnngrader.confined.measure.recipe import Recipe, as_images
 from cnngrader.confined.measure.samples import TRAINING_SAMPLE, Sample, spread
+from cnngrader.confined.measure.settings import spelled
 from cnngrader.confined.measure.units import dead_units
 from cnngrader.datasets.images import ImageSet, Served
 from cnngrader.records.decoding import MaskDecoding, NumberDecoding
@@ -184,12 +185,15 @@ def _illustrate(
     prepare = preparation(task, reading.feed)
     prepared = prepare(served.images, [0])
     found.inside = look_inside(model, found.network, served.images.image(0), prepared)
-    # A veil is laid over the served image, so the model must have seen just that, whole.
-    if reading.feed is None or Recipe.load(recipe_file(task.contents, reading.feed)).reframes:
+    if found.inside and served.task == "classes":
+        found.inside.actual = int(served.labels[0])
+    # A veil is laid over the served image, so we must know which part of that the model saw.
+    if reading.feed is None or prepared.ndim <= 2 or not len(wrong):
         return
-    if prepared.ndim > 2 and len(wrong := wrong[: affordable(found.network, prepared)]):
-        veils = attention(model, found.network, prepare(served.images, wrong))
-        reply.veils = dict(zip(wrong.tolist(), veils, strict=True))
+    recipe = Recipe.load(recipe_file(task.contents, reading.feed))
+    heats, reply.veils_are_activity = attention(model, found.network, prepare(served.images, wrong))
+    for row, heat in zip(wrong.tolist(), heats, strict=False):
+        reply.veils[row] = veil(heat, recipe.window(*served.images.image(row).shape[:2]))
 
 
 def _reading(
@@ -276,7 +280,10 @@ def _measure_front(task: Task, model: LoadedModel, sample: Sample, found: Examin
     )
     if may_augment and as_images(sample.inputs) is not None:
         found.network.augmentation = measure_augmentation(
-            lambda batch: np.asarray(model.input_of(first, batch, training=True)), sample.inputs
+            lambda batch: np.asarray(model.input_of(first, batch, training=True)),
+            sample.inputs,
+            sample.targets,
+            (spelled(each.kind, each.settings) for each in front if each.role == "augmentation"),
         )
 
 

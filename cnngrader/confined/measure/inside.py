@@ -1,7 +1,6 @@
 """Pictures of a model at work on served images: its filters, its feature maps, where it looks."""
 
 import math
-from collections.abc import Iterable
 from itertools import product
 
 import cv2
@@ -15,9 +14,11 @@ from cnngrader.records.evidence import FeatureMaps, Inside, Network
 
 MOST_FILTERS, MOST_LAYERS, MOST_MAPS = 32, 8, 8
 TILE = 48  # pixels
-STEPS = 6  # along each side, of a patch that is twice as wide as a step
+VEIL = 21  # pixels
+STEPS = 6, 4  # along each side, of a patch that is twice as wide as a step
 # Covering patches takes many predictions. These bounds keep them to about half a second.
 MOST_MULTIPLICATIONS, MOST_VALUES = 8e9, 4e6
+MOST_IN_ONE_PASS = 2e10  # multiplications: ten images through ResNet-18
 
 
 def look_inside(
@@ -48,38 +49,67 @@ def look_inside(
     return inside
 
 
-def affordable(network: Network, prepared: np.ndarray) -> int:
-    """For how many such images `attention` is quick."""
-    multiplications = sum(
+def attention(
+    model: LoadedModel, network: Network, inputs: np.ndarray
+) -> tuple[list[np.ndarray], bool]:
+    """For each input, how much its parts count; and whether that is only the model's activity.
+
+    Covering patches is the better measure, where it is quick enough for them all.
+    """
+    multiplications = 1 + sum(
         layer.parameters * math.prod(side or 1 for side in layer.output_shape[:-1])
         for layer in network.having("convolution", "dense")
     )
-    images = min(MOST_MULTIPLICATIONS / max(multiplications, 1), MOST_VALUES / prepared[0].size)
-    return int(images) // (STEPS**2 + 1)
+    passes = min(MOST_MULTIPLICATIONS / multiplications, MOST_VALUES / inputs[0].size)
+    for steps in STEPS:
+        if len(inputs) * (steps**2 + 1) <= passes:
+            return [_by_covering(model, network, image, steps) for image in inputs], False
+    return _activity(model, network, inputs[: int(MOST_IN_ONE_PASS / multiplications)]), True
 
 
-def attention(model: LoadedModel, network: Network, inputs: np.ndarray) -> Iterable[str]:
-    """For each input, a veil that is clear where covering it weakens the model's answer most."""
-    height, width = inputs.shape[1:3]
-    covers = np.zeros((STEPS**2, height, width), bool)
-    for cover, (row, column) in zip(covers, product(range(STEPS), repeat=2), strict=True):
-        cover[_span(row, height), _span(column, width)] = True
-    for image in inputs:
-        patches = covers.reshape(covers.shape + (1,) * (image.ndim - 2))
-        tried = np.concatenate([image[None], np.where(patches, image.mean(axis=(0, 1)), image)])
-        scores = choices(model.predict(tried), network.output_activation)
-        if network.output_activation in ("softmax", "sigmoid"):
-            scores = np.log(scores.clip(1e-30))
-        chosen = scores[0].argmax()
-        leads = scores[:, chosen] - np.delete(scores, chosen, axis=1).max(axis=1)
-        heat = (np.tensordot(leads[0] - leads[1:], covers, 1) / covers.sum(axis=0)).clip(0)
-        heat = cv2.resize(heat, (STEPS + 1,) * 2, interpolation=cv2.INTER_AREA)
-        veil = 215 * (1 - heat / (heat.max() + 1e-30))
-        yield as_png(np.dstack([np.zeros_like(veil), veil]).astype("uint8"))
+def veil(heat: np.ndarray, window: np.ndarray) -> str:
+    """A picture to lay over the served image, clear where the heat is.
+
+    The heat spans the `window`: shares of the image's height and width, about its centre.
+    """
+    rows, columns = (
+        (((np.arange(VEIL) + 0.5) / VEIL - 0.5) / share + 0.5) for share in window
+    )  # where each pixel lies in the heat, from 0 to 1
+    heat = cv2.resize(np.nan_to_num(heat).astype("float32"), (VEIL, VEIL))
+    cut = heat[np.ix_(*((VEIL * each).astype(int).clip(0, VEIL - 1) for each in (rows, columns)))]
+    cut = cut * np.outer(*(np.abs(each - 0.5) < 0.5 for each in (rows, columns)))
+    opacity = 215 * (1 - cut / (cut.max() + 1e-30))
+    return as_png(np.dstack([np.zeros_like(opacity), opacity]).astype("uint8"))
 
 
-def _span(step: int, side: int) -> slice:
-    return slice(step * side // (STEPS + 1), (step + 2) * side // (STEPS + 1))
+def _by_covering(model: LoadedModel, network: Network, image: np.ndarray, steps: int) -> np.ndarray:
+    """How much covering each part of an image weakens the model's answer."""
+
+    def span(step: int, side: int) -> slice:
+        return slice(step * side // (steps + 1), (step + 2) * side // (steps + 1))
+
+    covers = np.zeros((steps**2, *image.shape[:2]), bool)
+    for cover, (row, column) in zip(covers, product(range(steps), repeat=2), strict=True):
+        cover[span(row, image.shape[0]), span(column, image.shape[1])] = True
+    patches = covers.reshape(covers.shape + (1,) * (image.ndim - 2))
+    tried = np.concatenate([image[None], np.where(patches, image.mean(axis=(0, 1)), image)])
+    scores = choices(model.predict(tried), network.output_activation)
+    if network.output_activation in ("softmax", "sigmoid"):
+        scores = np.log(scores.clip(1e-30))
+    chosen = scores[0].argmax()
+    leads = scores[:, chosen] - np.delete(scores, chosen, axis=1).max(axis=1)
+    heat = (np.tensordot(leads[0] - leads[1:], covers, 1) / covers.sum(axis=0)).clip(0)
+    return np.asarray(cv2.resize(heat, (steps + 1,) * 2, interpolation=cv2.INTER_AREA))
+
+
+def _activity(model: LoadedModel, network: Network, inputs: np.ndarray) -> list[np.ndarray]:
+    """How strong the last feature maps are at each place."""
+    for at, layer in reversed(list(enumerate(network.layers)) if len(inputs) else []):
+        shapes = [network.layers[source].output_shape for source in layer.inputs]
+        is_map = len(shapes) == 1 and len(shapes[0]) == 3 and (shapes[0][0] or 0) > 2
+        if is_map and (maps := model.input_of(at, inputs, training=False)) is not None:
+            return [heat - heat.min() for heat in maps.clip(0).mean(axis=3)]
+    return []
 
 
 def _small(values: np.ndarray) -> np.ndarray:

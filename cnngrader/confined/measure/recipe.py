@@ -103,6 +103,14 @@ class Recipe:
     def reframes(self) -> bool:
         return self.crop or self.pad or bool(self.margin)
 
+    def window(self, height: int, width: int) -> np.ndarray:
+        """The shares of such an image's height and width that an input spans, about its centre."""
+        size, sides = np.array(self.size), np.array([height, width])
+        if self.pad:
+            return np.asarray(size / sides)
+        resized = size + (self.margin or 0)
+        return np.asarray(size / (sides * (resized / sides).max() if self.crop else resized))
+
     def keeps_size(self, images: ImageSet) -> bool:
         return not images.files and self.size == images.size and not self.margin
 

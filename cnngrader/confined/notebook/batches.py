@@ -1,5 +1,6 @@
 """The batches that a hand-written loop gives a model, and the feeds that they add up to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from cnngrader.confined.measure.augmentation import Augment, measure_augmentation
 from cnngrader.confined.measure.reading import choices
 from cnngrader.confined.measure.samples import (
     TRAINING_SAMPLE,
@@ -19,7 +19,7 @@ from cnngrader.confined.measure.samples import (
 from cnngrader.confined.notebook.feeds import OTHER_SAMPLE, SAME_IMAGES, Tap
 from cnngrader.confined.notebook.rounds import length
 from cnngrader.confined.notebook.training import Probe
-from cnngrader.records.evidence import Evaluation, Feed
+from cnngrader.records.evidence import Augmentation, Evaluation, Feed
 
 STRAY_SHARE = 0.05  # of a pass: a few batches lose their stream when the loop also peeks at them
 SAME_SLOPE = 0.01  # the share by which half precision, or clipped probabilities, can change one
@@ -37,7 +37,8 @@ class Batch:
     figures: dict[str, float] = field(default_factory=dict)  # its loss and accuracy
     stream: Any = None  # the loader or pipeline that it was drawn from
     original: np.ndarray | None = None  # its images before the loop changed them
-    augment: Augment | None = None  # how it did so, where that can be done again
+    # Given some originals and their labels, measures how it did so, where that can be done again.
+    measure: Callable[[np.ndarray, np.ndarray | None], Augmentation | None] | None = None
 
     def label(self, labels: np.ndarray) -> None:
         if not labels.ndim or len(labels) != len(self.images):
@@ -145,8 +146,8 @@ class Pass:
             originals, source = self._originals.sample(), probe.journal.files.source(index)
             if not source.exists():
                 save_sample(source, *originals)
-            if augment := self.first.augment:
-                tap.measure_loop = partial(measure_augmentation, augment, originals[0][:8])
+            if measure := self.first.measure:
+                tap.measure_loop = partial(measure, originals[0][:8], originals[1])
         return index
 
 

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from multiprocessing.reduction import ForkingPickler
@@ -19,6 +19,7 @@ from torchvision.transforms import v2
 from cnngrader.confined.exporting import clip
 from cnngrader.confined.measure.augmentation import measure_augmentation
 from cnngrader.confined.measure.samples import LOOKED_UP, Reservoir, capacity, spread
+from cnngrader.confined.measure.settings import chosen_settings, spelled
 from cnngrader.confined.notebook.feeds import Images, Tap
 from cnngrader.confined.notebook.rounds import length
 from cnngrader.confined.notebook.training import Probe
@@ -197,15 +198,17 @@ class LoaderTap(Tap):
     def inspect_augmenter(self) -> tuple[Images | None, Augmentation | None]:
         with self.watch.plain() as applied:
             self._draw(1)
-            chain = list(applied)
-            plain = self._draw(min(self.wanted, LOOKED_UP)) if chain else None
-        if not plain:
-            return None, None
-        inputs = [image for transform, image in applied if transform is chain[0][0]][:8]
+            if not (chain := [transform for transform, _ in applied]):
+                return None, None
+            applied.clear()
+            labels = [*self._read(self._rows(8)), None][1]
+            inputs = [image for transform, image in applied if transform is chain[0]][:8]
+            plain = self._draw(min(self.wanted, LOOKED_UP))
         size = _pixels(inputs[0]).shape[1::-1]
         originals = [np.asarray(Image.fromarray(_pixels(each)).resize(size)) for each in inputs]
-        augment = partial(_through, [transform for transform, _ in chain])
-        return plain.sample(), measure_augmentation(augment, np.stack(originals))
+        augment = partial(_through, chain)
+        effect = measure_augmentation(augment, np.stack(originals), labels, _steps(chain))
+        return plain.sample(), effect
 
     def _draw(self, wanted: int) -> Reservoir:
         rows, reservoir = self._rows(wanted), Reservoir(wanted)
@@ -225,6 +228,13 @@ class LoaderTap(Tap):
     def _read(self, rows: list[int]) -> list[np.ndarray]:
         batch = self.source.collate_fn([self.source.dataset[row] for row in rows])
         return list(map(LoaderTap.as_array, tensors_in(batch)[:2]))
+
+
+def _steps(chain: Iterable[Any]) -> Iterator[str]:
+    """Each transform with its settings, and then any that it chooses among."""
+    for transform in chain:
+        yield spelled(type(transform).__name__, chosen_settings(transform, vars(transform)))
+        yield from _steps(getattr(transform, "transforms", ()))
 
 
 def _pixels(image: Any) -> np.ndarray:
