@@ -36,7 +36,8 @@ from cnngrader.classroom.work import WorkStore
 from cnngrader.common.errors import UserError
 from cnngrader.grading.score import score
 from cnngrader.pipeline import read
-from cnngrader.records.result import CriterionResult, Exhibits, Result
+from cnngrader.records.exhibits import Exhibits
+from cnngrader.records.result import CriterionResult, Result
 from cnngrader.records.rubric import Assignment, LatePolicy
 from cnngrader.runs import RunStore, text_digest
 from cnngrader.submissions.files import Unreadable

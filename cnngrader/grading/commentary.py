@@ -1,4 +1,4 @@
-"""All that a result holds besides points and steps: notices, notes for review and figures."""
+"""All that a result holds besides points and steps: notices and notes for review."""
 
 import re
 from collections.abc import Iterator
@@ -7,19 +7,13 @@ from cnngrader.common.phrases import counted, points
 from cnngrader.common.places import SHIPPED, STARTER
 from cnngrader.datasets.catalogue import SOURCES
 from cnngrader.grading.blame import describe_error, describe_halt, ran_out_of_time
-from cnngrader.grading.fits import joined_history
 from cnngrader.grading.registry import for_review
 from cnngrader.grading.steps import at_stake
-from cnngrader.grading.topics.augmentation import augmentations
 from cnngrader.grading.tracebacks import faulty_line
 from cnngrader.grading.unfinished import lost_later_training
 from cnngrader.grading.work import Work
-from cnngrader.records.evidence import Model
 from cnngrader.records.result import (
     CriterionResult,
-    Curves,
-    Exhibits,
-    ModelSummary,
 )
 
 COSTLY = 1 / 3  # of the points: an instructor should see why that much was lost
@@ -138,43 +132,3 @@ def _other_assignment(work: Work) -> str | None:
         if folder.parent == SHIPPED and (folder / STARTER).is_file():
             break
     return named[-1] if named and ours.isdisjoint(named) else None
-
-
-def exhibits(work: Work) -> Exhibits:
-    """What the report draws."""
-    evidence, measured = work.raw_evidence, work.raw_examination
-    effects = [each for model in work.graded_models for each in augmentations(evidence, model)]
-    return Exhibits(
-        network=work.chosen.examination.network if work.chosen else None,
-        curves=[curves for model in work.graded_models if (curves := _curves(model, work))],
-        accuracy_target=work.assignment.shown_option("accuracy", "target"),
-        training_ceiling=work.assignment.shown_option("training_accuracy", "ceiling"),
-        classes=evidence.data.classes if evidence.data else [],
-        confusion=measured.confusion,
-        mistakes=measured.mistakes,
-        quality=measured.quality,
-        inside=measured.inside,
-        augmentation=[picture for effect in effects for picture in effect.previews][:8],
-        cells=evidence.cells,
-    )
-
-
-def model_summaries(work: Work, why: str) -> list[ModelSummary]:
-    """Sealed accuracy is shown for graded models alone, or students would choose by it."""
-    return [
-        ModelSummary(
-            label=model.label,
-            graded=(graded := any(model is other for other in work.graded_models)),
-            why=why if graded else "",
-            parameters=model.examination.network.parameters if model.examination.network else None,
-            accuracy=model.examination.accuracy if graded else None,
-        )
-        for model in work.raw_evidence.models
-    ]
-
-
-def _curves(model: Model, work: Work) -> Curves | None:
-    """All of a model's fits, end to end."""
-    fits = work.raw_evidence.fits_of(model)
-    history = {} if any(fit.was_cut for fit in fits) else joined_history(fits)
-    return Curves(label=model.label, history=history) if history else None

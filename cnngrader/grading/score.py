@@ -16,6 +16,7 @@ from cnngrader.grading import blame, commentary
 from cnngrader.grading.blame import LeftOut, Missing, Ungraded
 from cnngrader.grading.choice import choose, work_for
 from cnngrader.grading.errors import costliest_first, failed_statements
+from cnngrader.grading.exhibits import exhibits, model_summaries
 from cnngrader.grading.frameworks import WORDINGS
 from cnngrader.grading.registry import Verdict, diagnose
 from cnngrader.grading.steps import next_steps, said_once
@@ -24,6 +25,7 @@ from cnngrader.grading.trials import judge_trial, on_public_cases
 from cnngrader.grading.unfinished import Unfinished, left_unfinished, sound_findings
 from cnngrader.grading.work import NEEDS_A_RUN, Work
 from cnngrader.records.evidence import Evidence
+from cnngrader.records.exhibits import Exhibits
 from cnngrader.records.result import CriterionResult, Finding, Reason, Result, Status
 from cnngrader.records.rubric import Assignment, Criterion
 
@@ -54,13 +56,13 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         notices=[*commentary.notices(work), *on_public_cases(work)],
         review=[*commentary.review(work, criteria), *on_public_cases(work)],
         errors=failed_statements(evidence),
-        models=commentary.model_summaries(work, why),
+        models=list(model_summaries(work, why)),
         mode=evidence.mode,
         confined=evidence.confined,
         device=evidence.device,
         data=f"{evidence.data.name}, {evidence.data.copy_name}" if evidence.data else "",
         seconds=evidence.seconds,
-        exhibits=commentary.exhibits(work),
+        exhibits=exhibits(work),
     )
     return with_criteria(result, criteria)
 
@@ -74,7 +76,7 @@ def _weighed(work: Work, criteria: list[CriterionResult]) -> list[Finding]:
 
 
 def _joined(assignment: Assignment, evidence: Evidence, id: str) -> Result:
-    """One result for several notebooks. Its figures are those of the last that has a model."""
+    """One result for several notebooks. Its metrics are those of the last that has a model."""
     results = [_score_notebook(part, evidence, id) for part in assignment.parts]
     shown = max(reversed(results), key=lambda each: (bool(each.models), bool(each.device)))
     judged = {row.id: row for each in results for row in each.criteria}
@@ -83,8 +85,12 @@ def _joined(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         for name in ("findings", "errors", "models", "notices", "review")
     }
     lists |= {name: list(dict.fromkeys(lists[name])) for name in ("notices", "review")}
-    exhibits = shown.exhibits.model_copy(update={"cells": evidence.cells})
-    whole = {"file_name": evidence.file_name, "seconds": evidence.seconds, "exhibits": exhibits}
+    drawn = Exhibits(
+        models=[model for each in results for model in each.exhibits.models],
+        absent=[role for each in results for role in each.exhibits.absent],
+        cells=evidence.cells,
+    )
+    whole = {"file_name": evidence.file_name, "seconds": evidence.seconds, "exhibits": drawn}
     criteria = [judged[row.id] for row in assignment.criteria if row.id in judged]
     return with_criteria(shown.model_copy(update=whole | lists), criteria)
 

@@ -72,3 +72,10 @@ def _calls_as_trials(evidence: dict[str, Any]) -> None:
 def _case(name: str, arguments: dict[str, Any], **outcome: Any) -> dict[str, Any]:
     given = ", ".join(f"{argument}={value!r}" for argument, value in arguments.items())
     return {"calls": [f"{name}({given})"], **outcome}
+
+
+def exhibits_by_model(stored: dict[str, Any]) -> dict[str, Any]:
+    """Gradebooks once held the curves of each graded model, and the figures of the last alone."""
+    *earlier, last = stored["curves"] or [{}]
+    previews = [{"previews": stored["augmentation"][-4:]}] if stored["augmentation"] else []
+    return stored | {"models": [*earlier, stored | last | {"augmentations": previews}]}

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from cnngrader.records.evidence import Cell, Curve, Inside, Mistake, Mode, Network, Picture, Quality
+from cnngrader.records.evidence import Mode
+from cnngrader.records.exhibits import Exhibits
 
 Status = Literal["passed", "partial", "failed", "blocked", "ungraded"]
 # "quick" and "manual" were asked for. "review" waits for a person. "grader" is our own trouble.
@@ -96,35 +97,23 @@ class FailedStatement(BaseModel):
         return [row for row in criteria if row.error == self.id]
 
 
+class SeenScore(BaseModel):
+    """An accuracy that the notebook may have shown."""
+
+    title: str
+    value: float
+    why: str  # it is not the sealed accuracy
+
+
 class ModelSummary(BaseModel):
     label: str  # such as "`model` (code cell 4)"
     graded: bool
     why: str = ""  # why this one was graded
+    name: str = ""  # such as "`baseline_model`", where an assignment grades several
     parameters: int | None = None
     accuracy: float | None = None
-
-
-class Curves(BaseModel):
-    label: str
-    history: dict[str, Curve]  # any of loss, accuracy, val_loss, val_accuracy
-
-
-class Exhibits(BaseModel):
-    """What only the HTML report shows. Too bulky for result.json."""
-
-    network: Network | None = None
-    curves: list[Curves] = []
-    accuracy_target: float | None = None
-    training_ceiling: float | None = None
-    classes: list[str] = []
-    confusion: list[list[int]] | None = None
-    mistakes: list[Mistake] = []
-    quality: Quality | None = None
-    inside: Inside | None = None
-    augmentation: list[Picture] = []
-    cells: list[Cell] = []
-    pictures: dict[str, str] = {}  # those pasted into the cells, by digest, as `data:` addresses
-    answers: dict[str, str] = {}  # the written answers that have any, by criterion
+    others: dict[str, float] = {}  # as in `Metrics`, for one that has a name
+    scores: list[SeenScore] = []
 
 
 class Result(BaseModel):

@@ -3,7 +3,7 @@
 import heapq
 from dataclasses import dataclass
 
-from cnngrader.records.result import Exhibits
+from cnngrader.records.exhibits import ModelExhibits
 
 SHADES = 8
 
@@ -20,14 +20,14 @@ class Row:
         return max(round(SHADES * (count / self.total) ** 0.5), 1) if count else 0
 
 
-def class_name(exhibits: Exhibits, index: int) -> str:
-    return exhibits.classes[index] if index < len(exhibits.classes) else f"class {index}"
+def class_name(model: ModelExhibits, index: int) -> str:
+    return model.classes[index] if index < len(model.classes) else f"class {index}"
 
 
-def rows(exhibits: Exhibits) -> list[Row]:
+def rows(model: ModelExhibits) -> list[Row]:
     return [
-        Row(class_name(exhibits, index), counts, sum(counts), counts[index] / (sum(counts) or 1))
-        for index, counts in enumerate(exhibits.confusion or [])
+        Row(class_name(model, index), counts, sum(counts), counts[index] / (sum(counts) or 1))
+        for index, counts in enumerate(model.confusion or [])
     ]
 
 

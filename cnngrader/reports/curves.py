@@ -5,14 +5,16 @@ its labels keep their size.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import median
 
 from cnngrader.common.phrases import percent
 from cnngrader.records.evidence import Curve
-from cnngrader.records.result import Curves, Exhibits
+from cnngrader.records.exhibits import ModelExhibits
 
+METRICS = "accuracy", "loss"
 MAX_POINTS = 300  # on one line: about one a pixel
 _Label = tuple[float, str]
 
@@ -35,33 +37,43 @@ class Chart:
     notes: list[str]
 
 
-def trainings(exhibits: Exhibits) -> list[tuple[str, list[Chart]]]:
-    """Each model's label and its charts, if it has any."""
-    return [(each.label, drawn) for each in exhibits.curves if (drawn := charts(each, exhibits))]
+def trainings(models: list[ModelExhibits]) -> list[tuple[ModelExhibits, list[Chart]]]:
+    """Each model that has any, with its charts. All that share their classes are on one scale."""
+    drawn = []
+    for model in models:
+        peers = [each for each in models if each.classes == model.classes]
+        if charts := [chart for name in METRICS if (chart := _chart(name, model, peers))]:
+            drawn.append((model, charts))
+    return drawn
 
 
-def charts(curves: Curves, exhibits: Exhibits) -> list[Chart]:
-    limits = {"target": exhibits.accuracy_target, "ceiling": exhibits.training_ceiling}
-    drawn = [
-        _chart("accuracy", curves, {name: at for name, at in limits.items() if at is not None}),
-        _chart("loss", curves, {}),
-    ]
-    return [chart for chart in drawn if chart]
-
-
-def _chart(metric: str, curves: Curves, limits: dict[str, float]) -> Chart | None:
-    series = {
-        name: _measured(curves.history, key)
+def _series(metric: str, model: ModelExhibits) -> dict[str, dict[int, float | None]]:
+    return {
+        name: _measured(model.history, key)
         for name, key in (("training", metric), ("validation", f"val_{metric}"))
-        if curves.history.get(key)
+        if model.history.get(key)
     }
-    if not series:
+
+
+def _limits(metric: str, model: ModelExhibits) -> dict[str, float]:
+    limits = {"target": model.accuracy_target, "ceiling": model.training_ceiling}
+    return {name: at for name, at in limits.items() if at is not None and metric == "accuracy"}
+
+
+def _values(curves: Iterable[dict[int, float | None]]) -> list[float]:
+    return [value for curve in curves for value in curve.values() if value is not None]
+
+
+def _chart(metric: str, model: ModelExhibits, peers: list[ModelExhibits]) -> Chart | None:
+    if not (series := _series(metric, model)):
         return None
-    epochs = max(map(max, series.values()))
-    values = [value for curve in series.values() for value in curve.values() if value is not None]
+    everyones = [curve for peer in peers for curve in _series(metric, peer).values()]
+    bounds = [at for peer in peers for at in _limits(metric, peer).values()]
+    epochs, spanned = max(map(max, everyones)), [*_values(everyones), *bounds]
     say = percent if metric == "accuracy" else "{:.3g}".format
-    ticks = _accuracy_ticks([*values, *limits.values()]) if say is percent else _loss_ticks(values)
+    ticks = _accuracy_ticks(spanned) if say is percent else _loss_ticks(spanned)
     low, high = ticks[0], ticks[-1]
+    values, limits = _values(series.values()), _limits(metric, model)
 
     def x(epoch: int) -> float:
         return round(2 + 96 * (epoch - 1) / (epochs - 1), 1) if epochs > 1 else 50

@@ -14,6 +14,7 @@ from cnngrader.common.places import home
 from cnngrader.common.text import abridged, printable, split_code
 from cnngrader.records.result import Result
 from cnngrader.reports import (
+    comparison,
     confusion,
     curves,
     errors,
@@ -21,6 +22,7 @@ from cnngrader.reports import (
     notebook,
     predictions,
     prose,
+    wiring,
     wording,
 )
 from cnngrader.reports.listing import Listing
@@ -34,9 +36,10 @@ def render_html(result: Result) -> str:
         TEMPLATES / "report.html",
         result=result,
         exhibits=exhibits,
-        layers=network.rows(exhibits.network) if exhibits.network else [],
-        trainings=curves.trainings(exhibits),
-        matrix=confusion.rows(exhibits),
+        trainings=curves.trainings(exhibits.models),
+        comparison=comparison,
+        network=network,
+        wiring=wiring,
         confusion=confusion,
         notebook=notebook,
         markdown=prose.report_prose(exhibits.pictures),

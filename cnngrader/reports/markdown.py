@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from cnngrader.common.phrases import percent
 from cnngrader.common.text import abridged, markdown_block
 from cnngrader.common.text import markdown_safe as safe
 from cnngrader.records.result import Result
@@ -19,6 +20,7 @@ def render_markdown(result: Result) -> str:
         *_section("Criteria", _criteria(result)),
         *_section("Errors", _errors(result)),
         *_section("Findings", _findings(result)),
+        *_section("Why the scores differ", _scores(result)),
         *_section("How this was run", [_facts(wording.circumstances(result))]),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -78,6 +80,15 @@ def _up_front(result: Result) -> Iterator[str]:
         yield markdown_block(failure.line.code) if failure.line else ""
         yield safe(failure.cost_in_full)
     yield rest
+
+
+def _scores(result: Result) -> Iterator[str]:
+    for model in result.models:
+        if model.scores and model.accuracy is not None:
+            yield f"{safe(model.label)} scores {percent(model.accuracy)} on sealed images."
+            yield _facts(
+                (each.title, f"{percent(each.value)}. {each.why}") for each in model.scores
+            )
 
 
 def _errors(result: Result) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Lays a network out as rows, from the image down, with its branches in lanes beside them."""
+"""Lays a network out as rows, from the image down."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ from cnngrader.records.evidence import Layer, Network, Shape
 
 MAX_UNFOLDED = 40  # layers of one nested model that the student wrote
 MAX_ROWS = 70
-LANES = 3  # further branches are only named
 
 
 @dataclass
@@ -24,7 +23,6 @@ class Row:
     frozen: bool = False
     active: bool = True
     sources: list[int] = field(default_factory=list)  # earlier rows
-    wires: list[str] = field(default_factory=list)  # CSS classes, one string a piece of wire
 
     @property
     def size(self) -> str:
@@ -52,7 +50,6 @@ def rows(network: Network) -> list[Row]:
         row.sources = sorted(sources)
         row_of += [len(drawn)] * len(group)
         drawn.append(row)
-    _wire(drawn)
     return drawn
 
 
@@ -122,21 +119,3 @@ def _folded_row(layers: list[Layer]) -> Row:
         parameters=parameters,
         frozen=bool(parameters and not trainable),
     )
-
-
-def _wire(drawn: list[Row]) -> None:
-    """Neighbours are joined directly. Any other input goes round by the first free lane."""
-    free_from = [0] * LANES
-    for end, row in enumerate(drawn):
-        for start in reversed(row.sources):
-            if start == end - 1:
-                drawn[start].wires.append("down")
-                row.wires.append("up")
-                continue
-            lane = next((n for n in range(LANES) if free_from[n] <= start), None)
-            if lane is not None:
-                free_from[lane] = end
-                drawn[start].wires.append(f"leave lane{lane}")
-                for passed in drawn[start + 1 : end]:
-                    passed.wires.append(f"pass lane{lane}")
-                row.wires.append(f"join lane{lane}")

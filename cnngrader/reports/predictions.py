@@ -1,17 +1,17 @@
 """Lays out a model's numbers or masks beside the actual ones."""
 
 from cnngrader.records.evidence import Example
-from cnngrader.records.result import Exhibits
+from cnngrader.records.exhibits import ModelExhibits
 from cnngrader.records.tasks import CLASS_COLOURS, metric_text
 
 MOST_LISTED = 6  # numbers under one picture
 
 
-def class_rows(exhibits: Exhibits) -> list[tuple[str, str | None, float]]:
+def class_rows(model: ModelExhibits) -> list[tuple[str, str | None, float]]:
     """Each class's name, its colour in the masks and its IoU, the weakest first."""
-    ious = exhibits.quality.class_ious if exhibits.quality else {}
+    ious = model.quality.class_ious if model.quality else {}
     return [
-        (exhibits.classes[at], CLASS_COLOURS[(at - 1) % len(CLASS_COLOURS)] if at else None, iou)
+        (model.classes[at], CLASS_COLOURS[(at - 1) % len(CLASS_COLOURS)] if at else None, iou)
         for at, iou in sorted(ious.items(), key=lambda pair: pair[1])
     ]
 

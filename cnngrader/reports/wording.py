@@ -1,5 +1,6 @@
 """The words and figures that every report shares, so that no two disagree."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cnngrader.common.phrases import counted, percent, points
@@ -80,17 +81,29 @@ def cause(criterion: CriterionResult, result: Result) -> CriterionResult | None:
 
 
 def accuracies(result: Result) -> list[tuple[str, str]]:
-    shares = {
-        "Accuracy on unseen images": result.metrics.accuracy,
-        "Training accuracy": result.metrics.training_accuracy,
-    }
-    figures = [(label, percent(share)) for label, share in shares.items() if share is not None]
-    for name, value in result.metrics.others.items():
+    """The graded model's figures. Where several are graded, each one's, by name."""
+    named = [
+        (f"{title} of {model.name} on unseen images", text)
+        for model in result.models
+        if model.name
+        for title, text in _sealed(model.accuracy, model.others)
+    ]
+    metrics = result.metrics
+    figures = [
+        (f"{title} on unseen images", text)
+        for title, text in _sealed(metrics.accuracy, metrics.others)
+    ]
+    if metrics.training_accuracy is not None:
+        figures.insert(1, ("Training accuracy", percent(metrics.training_accuracy)))
+    return named or figures
+
+
+def _sealed(accuracy: float | None, others: dict[str, float]) -> Iterator[tuple[str, str]]:
+    if accuracy is not None:
+        yield "Accuracy", percent(accuracy)
+    for name, value in others.items():
         title = "pixel accuracy" if name == "accuracy" else metric_title(name)
-        figures.append(
-            (f"{title[:1].upper()}{title[1:]} on unseen images", metric_text(name, value))
-        )
-    return figures
+        yield title[:1].upper() + title[1:], metric_text(name, value)
 
 
 def circumstances(result: Result) -> list[tuple[str, str]]:

@@ -229,3 +229,16 @@ def test_an_answer_shows_maths_tables_and_pictures_and_stays_inert(tab, three):
     for path in ("", "queue", "students", "history", "mark/why/", "mark/", "../export"):
         page.open(tab.home + path, width=PHONE)
         assert page.sideways_scroll() == 0, path
+
+
+def test_the_accessibility_checker_finds_nothing_on_any_page(tab):
+    page = tab.browser
+    marking = tab.driver.current_url
+    student = f"student/{marking.rpartition('/')[2]}"
+    paths = ["", "queue", "students", "history", "pairs", "mark/why/", "../export", "../marker"]
+    found = {}
+    for path in [marking.removeprefix(tab.home), student, f"{student}/notebook", *paths]:
+        page.open(tab.home + path)
+        assert "not found" not in page.text("h1").lower()
+        found |= {(path, rule): where for rule, where in page.barriers().items()}
+    assert found == {}

@@ -78,3 +78,7 @@ def test_the_table_sorts_searches_and_links_to_reports(page):
         assert listed(page) == [found]
     find(page, "#students tbody tr:not([hidden]) a").click()
     assert "feedback on ada #1" in page.driver.title
+
+
+def test_the_accessibility_checker_finds_nothing(page):
+    assert page.barriers() == {}

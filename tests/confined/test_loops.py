@@ -290,7 +290,7 @@ def test_a_loop_is_measured_and_graded_in_full(graded, id):
     assert examination.served_test_accuracy == pytest.approx(float(printed), abs=0.003)
     assert examination.training_accuracy > evidence.fits[0].history["accuracy"][0]
     assert graded(id).criteria["regularized"].status == "passed"
-    assert len(result.exhibits.curves) == 1
+    assert [bool(each.history) for each in result.exhibits.models] == [True]
     assert graded(id).findings <= {"underfitting", "overfitting"}
 
 
@@ -335,6 +335,7 @@ def test_layers_that_run_before_a_graph_augment_its_steps_and_not_the_validation
     collected = graded("augmented-first", "quick")
     fit, evidence = only_fit(collected), collected.evidence
     assert evidence.feed(fit.training).augmentation.horizontal_flip
+    assert evidence.feed(fit.training).augmentation.steps == ["RandomFlip(mode='horizontal')"]
     assert (evidence.feed(fit.validation).size, evidence.evaluations) == (128, [])
     assert collected.findings == set()
 

@@ -197,6 +197,9 @@ def test_transforms_are_measured_by_what_they_do(graded):
     effect = evidence.feed(evidence.fits[0].training).augmentation
     assert (effect.horizontal_flip, effect.rotation < 3, 0.06 < effect.shift < 0.12) == (True,) * 3
     assert evidence.feed(evidence.fits[0].validation).augmentation is None
+    [shown] = graded("augmented").result.exhibits.models[0].augmentations
+    assert "RandomHorizontalFlip(p=0.5)" in shown.steps
+    assert len({each.png for each in shown.previews if each.caption}) == 3
 
 
 @needs_torch

@@ -74,6 +74,22 @@ def test_flowers_reports_describe_the_moderate_model():
     assert task("flowers").roles[-1] == "moderate_model"
 
 
+def test_a_comparison_draws_both_models_and_previews_the_augmented_one(run):
+    baseline, augmented = score(task(MINI), run(MINI), "id").exhibits.models
+    assert ("`baseline_model`" in baseline.label, baseline.augmentations) == (True, [])
+    assert "`augmented_model`" in augmented.label
+    assert augmented.network.layers[0].settings == {"mode": "horizontal"}
+    [effect] = augmented.augmentations
+    assert effect.steps[1] == "RandomTranslation(height_factor=0.1, width_factor=0.1)"
+    assert [each.caption in augmented.classes for each in effect.previews] == [True] * 3
+
+
+def test_a_generators_previews_show_its_settings_and_their_class(run):
+    [effect] = score(task("cats-dogs"), run("cats-dogs"), "id").exhibits.models[-1].augmentations
+    assert "horizontal_flip=True" in effect.steps[0]
+    assert {each.caption for each in effect.previews} <= {"cats", "dogs"}
+
+
 def network(evidence, role=None):
     return evidence.models[evidence.roles[role] if role else -1].examination.network
 

@@ -74,7 +74,7 @@ def test_numbers_are_graded_in_the_data_sets_units_or_not_at_all(tmp_path):
     error = np.abs(own - dataset.sealed_labels()).mean()
     assert scaled.result.metrics.others == {"mae": pytest.approx(error, rel=1e-3)}
     assert (scaled.result.score, scaled.findings) == (10, set())
-    assert len(scaled.result.exhibits.quality.examples[0].points) == 1
+    assert len(scaled.result.exhibits.models[0].quality.examples[0].points) == 1
     assert (hidden.criteria["quality"].reason, hidden.result.metrics.others) == ("review", {})
 
 
@@ -85,12 +85,12 @@ def test_masks_of_several_sizes_are_read_from_their_folder(tmp_path):
         graded = grade("ada")
     assert (graded.result.score, graded.findings, graded.result.errors) == (10, set(), [])
     assert graded.result.metrics.accuracy is None
-    inside = graded.result.exhibits.inside
+    inside = graded.result.exhibits.models[0].inside
     assert (len(inside.filters), [each.shape for each in inside.maps]) == (
         8,
         [[24, 24, 8], [24, 24, 3]],
     )
-    assert [list(each.history) for each in graded.result.exhibits.curves] == [["loss"]]
+    assert [list(each.history) for each in graded.result.exhibits.models] == [["loss"]]
 
 
 def test_mnist_is_served_through_keras(tmp_path, monkeypatch):

@@ -64,7 +64,7 @@ def test_one_logit_for_each_pixel_may_stand_for_either_class(tmp_path):
     store.add("covered", save_npz(tmp_path / "covered.npz", covered))
     with grader(tmp_path, "covered", "mean-iou", {"ada": ONE_LOGIT}) as grade:
         assert (grade("ada").result.score, grade("ada").findings) == (10, set())
-        inside = grade("ada").result.exhibits.inside
+        inside = grade("ada").result.exhibits.models[0].inside
     assert (len(inside.filters), inside.maps[0].shape) == (8, [16, 24, 8])
 
 

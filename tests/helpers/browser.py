@@ -6,6 +6,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
+from axe_selenium_python import Axe
 from selenium import webdriver
 
 PHONE = 360
@@ -58,6 +59,13 @@ class Browser:
         return self.evaluate(
             "document.documentElement.scrollWidth - document.documentElement.clientWidth"
         )
+
+    def barriers(self):
+        """What axe-core finds wrong with the page: each rule, and the first element to break it."""
+        axe = Axe(self.driver)
+        axe.inject()
+        found = axe.run(options={"resultTypes": ["violations"]})["violations"]
+        return {each["id"]: each["nodes"][0]["html"][:200] for each in found}
 
     def requests(self):
         """What the page has asked for since it was opened, refused or not, besides itself."""

@@ -27,7 +27,7 @@ class Collected(NamedTuple):
 
     @property
     def network(self):
-        return self.result.exhibits.network
+        return self.result.exhibits.models[-1].network
 
 
 class Grader:

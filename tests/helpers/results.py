@@ -8,16 +8,28 @@ import random
 from PIL import Image
 from pydantic import BaseModel
 
-from cnngrader.records.evidence import Cell, Layer, Mistake, Network, Output, Picture
+from cnngrader.records.evidence import (
+    Augmentation,
+    Cell,
+    Example,
+    FeatureMaps,
+    Inside,
+    Layer,
+    Mistake,
+    Network,
+    Output,
+    Picture,
+    Quality,
+)
+from cnngrader.records.exhibits import Exhibits, ModelExhibits
 from cnngrader.records.result import (
     CriterionResult,
-    Curves,
-    Exhibits,
     FailedStatement,
     Finding,
     Metrics,
     ModelSummary,
     Result,
+    SeenScore,
 )
 from cnngrader.reports.html import render_html
 from cnngrader.reports.markdown import render_markdown
@@ -143,31 +155,68 @@ def graded():
                 why="It is the last model that you trained.",
                 parameters=545098,
                 accuracy=0.712,
+                scores=[SeenScore(title="Validation, epoch 30", value=0.7, why="It is chance.")],
             ),
         ],
         device="NVIDIA T4",
         data="official archive",
         seconds=754,
         exhibits=Exhibits(
-            network=network(
-                layer("flip", "RandomFlip", "augmentation", [32, 32, 3], inside="augment"),
-                layer("conv2d", "Conv2D", "convolution", [32, 32, 32], 896, **convolution),
-                layer("norm", "BatchNormalization", "batch-normalization", [32, 32, 32], 128),
-                layer("conv2d_1", "Conv2D", "convolution", [32, 32, 32], 9248, **convolution),
-                layer("add", "Add", "other", [32, 32, 32], inputs=[1, 3]),
-                layer("max_pooling2d", "MaxPooling2D", "pooling", [8, 8, 32]),
-                layer("flatten", "Flatten", "flatten", [2048]),
-                layer("dense", "Dense", "dense", [256], 524544, activation="relu"),
-                layer("dropout", "Dropout", "dropout", [256], active=False, settings={"rate": 0}),
-                layer("dense_1", "Dense", "dense", [10], 2570, activation="softmax"),
-            ),
-            curves=[Curves(label="`model` (code cell 1)", history=history(30))],
-            accuracy_target=0.85,
-            training_ceiling=0.92,
-            classes=CIFAR,
-            confusion=confusion(10),
-            mistakes=[Mistake(png=png(), actual=n, predicted=9 - n) for n in range(8)],
-            augmentation=[Picture(png=png(192), caption="An image, then five variants")],
+            models=[
+                ModelExhibits(
+                    label="`model` (code cell 1)",
+                    network=network(
+                        layer("flip", "RandomFlip", "augmentation", [32, 32, 3], inside="augment"),
+                        layer("conv2d", "Conv2D", "convolution", [32, 32, 32], 896, **convolution),
+                        layer(
+                            "norm", "BatchNormalization", "batch-normalization", [32, 32, 32], 128
+                        ),
+                        layer(
+                            "conv2d_1", "Conv2D", "convolution", [32, 32, 32], 9248, **convolution
+                        ),
+                        layer("add", "Add", "other", [32, 32, 32], inputs=[1, 3]),
+                        layer("max_pooling2d", "MaxPooling2D", "pooling", [8, 8, 32]),
+                        layer("flatten", "Flatten", "flatten", [2048]),
+                        layer("dense", "Dense", "dense", [256], 524544, activation="relu"),
+                        layer(
+                            "dropout",
+                            "Dropout",
+                            "dropout",
+                            [256],
+                            active=False,
+                            settings={"rate": 0},
+                        ),
+                        layer("dense_1", "Dense", "dense", [10], 2570, activation="softmax"),
+                    ),
+                    history=history(30),
+                    accuracy_target=0.85,
+                    training_ceiling=0.92,
+                    classes=CIFAR,
+                    confusion=confusion(10),
+                    margin=0.013,
+                    mistakes=[
+                        Mistake(png=png(), actual=n, predicted=9 - n, veil=png()) for n in range(8)
+                    ],
+                    inside=Inside(
+                        image=png(),
+                        actual=3,
+                        convolutions=1,
+                        filters=[png()] * 16,
+                        maps=[FeatureMaps(layer="conv2d", shape=[32, 32, 32], pngs=[png()] * 8)],
+                    ),
+                    augmentations=[
+                        Augmentation(
+                            horizontal_flip=True,
+                            rotation=18,
+                            steps=[
+                                "RandomFlip(mode='horizontal')",
+                                "RandomRotation(factor=(-0.05, 0.05))",
+                            ],
+                            previews=[Picture(png=png(192), caption="frog")],
+                        )
+                    ],
+                )
+            ],
             cells=[
                 Cell(kind="markdown", source="# My network\nIt has **two** convolutions."),
                 Cell(
@@ -211,34 +260,75 @@ def extreme():
     return bare(
         score=100,
         exhibits=Exhibits(
-            network=network(
-                layer("resizing", "Resizing", "scaling", [224, 224, 3]),
-                *[
-                    layer(f"b{n}", "Conv2D", "convolution", [7, 7, 1280], 11_000, **base)
-                    for n in range(200)
-                ],
-                layer("left", "Conv2D", "convolution", [7, 7, 64], 81984),
-                layer("right", "Conv2D", "convolution", [7, 7, 64], 737344, inputs=[200]),
-                layer("join", "Concatenate", "other", [7, 7, 1408], inputs=[200, 201, 202]),
-                layer("pool", "GlobalAveragePooling2D", "global-pooling", [1408]),
-                layer("dense", "Dense", "dense", [100], 140900),
-            ),
-            curves=[
-                Curves(label="One epoch", history=history(1)),
-                Curves(label="Diverged", history=losses),
-                Curves(label="Long", history=history(2500)),
+            models=[
+                ModelExhibits(
+                    label="One epoch",
+                    network=network(
+                        layer("resizing", "Resizing", "scaling", [224, 224, 3]),
+                        *[
+                            layer(f"b{n}", "Conv2D", "convolution", [7, 7, 1280], 11_000, **base)
+                            for n in range(200)
+                        ],
+                        layer("left", "Conv2D", "convolution", [7, 7, 64], 81984),
+                        layer("right", "Conv2D", "convolution", [7, 7, 64], 737344, inputs=[200]),
+                        layer("join", "Concatenate", "other", [7, 7, 1408], inputs=[200, 201, 202]),
+                        layer("pool", "GlobalAveragePooling2D", "global-pooling", [1408]),
+                        layer("dense", "Dense", "dense", [100], 140900),
+                    ),
+                    history=history(1),
+                    accuracy_target=0.85,
+                    confusion=confusion(100),
+                ),
+                ModelExhibits(label="Diverged", history=losses),
+                ModelExhibits(label="Long", history=history(2500)),
             ],
-            accuracy_target=0.85,
-            confusion=confusion(100),
         ),
     )
+
+
+def drawn(**fields):
+    """A result with nothing but the figures of one model."""
+    return bare(exhibits=Exhibits(models=[ModelExhibits(**fields)]))
+
+
+def compared(*names):
+    result = graded()
+    [figures], summary = result.exhibits.models, result.models[-1]
+    labels = {f"`{name}`": f"`{name}` (code cell 1)" for name in names}
+    result.exhibits.models = [figures.model_copy(update={"label": it}) for it in labels.values()]
+    result.exhibits.absent = ["fourth_model"]
+    result.models = [summary.model_copy(update={"name": n, "label": labels[n]}) for n in labels]
+    return result
+
+
+def numbers():
+    example = {"png": png(), "actual": [3, 4], "predicted": [3.5, 9], "score": 2.75}
+    examples = [Example(**example), Example(**example, points=[[0.1, 0.2, 0.3, 2]], is_worst=True)]
+    result = drawn(quality=Quality(sealed={"mae": 2.1}, examples=examples[::-1]))
+    return result.model_copy(update={"metrics": Metrics(others={"mae": 2.1, "rmse": 3.4})})
+
+
+def masks():
+    """Of a U-Net that is four steps deep."""
+    down = [layer(f"down{n}", "Conv2D", "convolution", [32 >> n] * 2 + [8], 80) for n in range(5)]
+    up = [
+        layer(f"up{n}", "Concatenate", "other", [4 << n] * 2 + [16], inputs=[3 - n, 4 + n])
+        for n in range(4)
+    ]
+    example = Example(png=png(), overlays=[png(), png()], score=0.6)
+    quality = Quality(sealed={"mean-iou": 0.7}, class_ious={0: 0.9, 1: 0.5}, examples=[example] * 3)
+    return drawn(network=network(*down, *up), classes=["background", "disc"], quality=quality)
 
 
 SAMPLES = {
     "graded": graded,
     "quick": quick,
     "extreme": extreme,
-    "two-classes": lambda: bare(exhibits=Exhibits(classes=["cat", "dog"], confusion=confusion(2))),
+    "two-classes": lambda: drawn(classes=["cat", "dog"], confusion=confusion(2)),
+    "two-models": lambda: compared("baseline_model", "augmented_model"),
+    "three-models": lambda: compared("plain_model", "aggressive_model", "moderate_model"),
+    "numbers": numbers,
+    "masks": masks,
     "trouble": lambda: bare(status="incomplete", message="The grader failed."),
     "unreadable": lambda: bare(status="unreadable", message="`hw3.ipynb` is a PDF."),
 }
@@ -249,10 +339,12 @@ def saturated(value, text):
     if isinstance(value, BaseModel):
         fields = type(value).model_fields.items()
         free = {name for name, field in fields if "Literal" not in str(field.annotation)}
-        free -= {"history", "png"}  # keyed by Keras' names, and validated as base64
-        if isinstance(value, Metrics):  # an instructor names one, but its value is a number
-            return value.model_copy(update={"others": {text: 1.0}})
-        return value.model_copy(update={n: saturated(getattr(value, n), text) for n in free})
+        free -= {"history", "sealed", "class_ious"}  # keyed by our own names and numbers
+        free -= {"png", "pngs", "veil", "overlays", "image", "filters"}  # validated as base64
+        changed = {name: saturated(getattr(value, name), text) for name in free}
+        if "others" in free:  # an instructor names a metric, but its value is a number
+            changed["others"] = {text: 1.0}
+        return value.model_copy(update=changed)
     if isinstance(value, list):
         return [saturated(each, text) for each in value]
     if isinstance(value, dict):

@@ -39,7 +39,7 @@ def show(browser, tmp_path):
     return show
 
 
-@pytest.mark.parametrize("name", ["graded", "quick", "extreme"])
+@pytest.mark.parametrize("name", ["graded", "quick", "extreme", "two-models", "masks"])
 def test_student_text_in_every_field_stays_text(browser, show, name):
     # With the policy taken out, escaping has to hold alone.
     page = render_html(saturated(SAMPLES[name](), MARKUP))
@@ -84,14 +84,28 @@ BROKEN_WORDS = """(() => {
 })()"""
 
 
-@pytest.mark.parametrize("name", ["graded", "quick"])
+@pytest.mark.parametrize("name", SAMPLES)
 def test_no_width_breaks_a_word_or_needs_sideways_scroll(browser, show, name):
     result = SAMPLES[name]()
     result.metrics.others = {"macro-f1": 0.912}
     show(result)
-    for width in WIDTHS:
+    for width in WIDTHS if name == "graded" else WIDTHS[::4]:  # all have the same score card
         browser.resize(width)
         assert (width, browser.evaluate(BROKEN_WORDS), browser.sideways_scroll()) == (width, [], 0)
+
+
+@pytest.mark.parametrize("name", ["graded", "quick", "two-models", "numbers", "masks"])
+def test_the_accessibility_checker_finds_nothing(browser, show, name):
+    show(SAMPLES[name](), **{"dark": True, "width": PHONE} if name == "two-models" else {})
+    assert browser.barriers() == {}
+
+
+def test_compared_models_stand_side_by_side_where_there_is_room(browser, show):
+    tops = """[...document.querySelectorAll(".per-model")].map(
+        all => new Set([...all.children].map(each => each.getBoundingClientRect().top)).size)"""
+    for options, rows in (({}, 1), ({"width": 673, "media": "print"}, 1), ({"width": PHONE}, 3)):
+        show(SAMPLES["three-models"](), **options)
+        assert browser.evaluate(tops) == [rows] * 7
 
 
 def test_a_written_answer_shows_its_maths_and_pasted_pictures(browser, show, tmp_path):
@@ -119,7 +133,8 @@ def test_every_link_has_a_target_and_every_image_loads(browser, show):
     show(graded())
     assert browser.text("#criterion-ceiling a[href='#criterion-regularization']")
     assert browser.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
-    assert browser.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 10
+    assert browser.count("img") > 40
+    assert browser.evaluate("[...document.images].every(i => i.naturalWidth)")
 
 
 def test_dark_mode_is_dark_but_print_is_light_and_hides_nothing(browser, show):

@@ -8,16 +8,17 @@ from hypothesis import strategies as st
 
 from cnngrader.common.text import abridged
 from cnngrader.records.evidence import Cell
-from cnngrader.records.result import Curves, Exhibits
+from cnngrader.records.exhibits import Exhibits, ModelExhibits
 from cnngrader.reports import confusion, curves, notebook
 from cnngrader.reports.html import render_html
 from cnngrader.reports.network import MAX_ROWS, rows
 from cnngrader.reports.prose import prose_html
-from tests.helpers.results import bare, extreme, graded, history, layer, network
+from cnngrader.reports.wiring import nodes
+from tests.helpers.results import drawn, extreme, graded, history, layer, masks, network
 
 
-def charts(history, **exhibits):
-    return curves.charts(Curves(label="", history=history), Exhibits(**exhibits))
+def charts(history, **limits):
+    return curves.trainings([ModelExhibits(history=history, **limits)])[0][1]
 
 
 def positions(line):
@@ -33,19 +34,36 @@ def dense(count, **fields):
     return [layer(f"d{n}", "Dense", "dense", [8], 72, **fields) for n in range(count)]
 
 
-def test_a_skip_connection_goes_round_the_layers_that_it_skips():
-    wires = {row.name: row.wires for row in rows(graded().exhibits.network)}
-    assert "leave lane0" in wires["conv2d"]
-    assert "pass lane0" in wires["norm"]
-    assert "join lane0" in wires["add"]
-    assert wires["flatten"] == ["up", "down"]
+def wired(result):
+    return nodes([row.sources for row in rows(result.exhibits.models[0].network)])
+
+
+def test_a_shortcut_goes_straight_past_the_layers_that_it_skips():
+    _, _, start, norm, second, add, *rest = wired(graded())
+    assert [each.lane for each in (start, norm, second, add)] == [0, 1, 1, 0]
+    assert ("M0 0v2", True) in second.wires
+    assert (add.shortcuts, add.wires[:2]) == (
+        {2},
+        [("M0 0Q0 1 0 1", True), ("M1 0Q1 1 0 1", False)],
+    )
+    assert not any(is_shortcut for each in rest for _, is_shortcut in each.wires)
+
+
+def test_parallel_branches_have_a_lane_each_and_are_no_shortcuts():
+    inception = nodes([[], [0], [0], [2], [0], [0], [1, 3, 4, 5]])
+    assert [each.lane for each in inception] == [0, 1, 2, 2, 3, 0, 0]
+    assert (len(inception[-1].wires), inception[-1].shortcuts) == (4, set())
+
+
+def test_a_u_net_steps_out_and_back_in_and_loses_no_skip():
+    assert [each.lane for each in wired(masks())] == [0, 0, 1, 2, 3, 4, 3, 2, 1, 0]
+    assert render_html(masks()).count(" by a shortcut") == 4
 
 
 def test_a_pretrained_base_is_one_row_and_parallel_branches_are_not_chained():
-    _, _, base, left, right, join, *_ = rows(extreme().exhibits.network)
+    _, _, base, left, right, join, *_ = rows(extreme().exhibits.models[0].network)
     assert (base.name, base.parameters, base.frozen) == ("mobilenetv2", 2_200_000, True)
     assert (left.sources, right.sources, join.sources) == ([2], [2], [2, 3, 4])
-    assert "down" not in left.wires
 
 
 def test_a_base_that_is_not_nested_is_folded_with_its_weightless_layers():
@@ -59,22 +77,50 @@ def test_a_small_nested_model_stays_unfolded():
 
 
 def test_a_very_long_network_is_folded_without_losing_a_parameter():
-    drawn = rows(network(*dense(3000)))
-    assert len(drawn) <= MAX_ROWS
-    assert sum(row.parameters for row in drawn) == 3000 * 72
-    assert drawn[-1].name == "d2999"
+    shown = rows(network(*dense(3000)))
+    assert len(shown) <= MAX_ROWS
+    assert sum(row.parameters for row in shown) == 3000 * 72
+    assert shown[-1].name == "d2999"
 
 
 def test_odd_shapes_and_inputs_are_drawn():
     shapes = [[], [None, None, 3], [0], [10**15] * 8]
     odd = network(*[layer("a", "Lambda", "other", shape, inputs=[99]) for shape in shapes])
-    assert render_html(bare(exhibits=Exhibits(network=odd))).count("<b>Lambda</b>") == 4
+    assert render_html(drawn(network=odd)).count("<b>Lambda</b>") == 4
 
 
 def test_a_curve_meets_the_target_line_where_it_reaches_the_target():
     [chart] = charts({"accuracy": [0.4, 0.85, 1.0]}, accuracy_target=0.85)
     assert positions(chart.lines[0]) == [(2, 100), (50, 25), (98, 0)]
     assert chart.limits == {"target": (25, "85%")}
+
+
+def test_models_share_a_scale_unless_their_data_differ():
+    short = ModelExhibits(history={"accuracy": [0.8, 0.9], "loss": [0.4, 0.2]})
+    long = ModelExhibits(history={"accuracy": [0.1] * 20, "loss": [2.3] * 20})
+    other = short.model_copy(update={"classes": ["cat", "dog"]})
+    first, second, third = (
+        [(chart.x_ticks, chart.y_ticks) for chart in both]
+        for _, both in curves.trainings([short, long, other])
+    )
+    assert first == second
+    assert all(ours != theirs for ours, theirs in zip(first, third, strict=True))
+
+
+def test_a_gradebook_that_kept_one_models_figures_still_shows_them():
+    stored = {
+        "curves": [{"label": name, "history": {"loss": [1]}} for name in ("first", "last")],
+        "confusion": [[1]],
+        "augmentation": [{"png": "AAAA"}],
+    }
+    first, last = Exhibits.model_validate(stored).models
+    assert (first.label, first.confusion, last.label, last.confusion) == (
+        "first",
+        None,
+        "last",
+        [[1]],
+    )
+    assert last.augmentations[0].previews[0].png == "AAAA"
 
 
 def test_nan_breaks_the_line_and_is_named():
@@ -100,10 +146,10 @@ def test_any_history_stays_inside_its_chart(values):
 
 
 def test_rows_are_actual_classes_and_an_empty_class_has_no_accuracy():
-    exhibits = Exhibits(classes=["cat", "dog", "owl"], confusion=[[3, 1, 0], [0, 4, 0], [0, 0, 0]])
-    [(count, actual, predicted)] = confusion.mix_ups(confusion.rows(exhibits), 3)
+    result = drawn(classes=["cat", "dog", "owl"], confusion=[[3, 1, 0], [0, 4, 0], [0, 0, 0]])
+    [(count, actual, predicted)] = confusion.mix_ups(confusion.rows(result.exhibits.models[0]), 3)
     assert (count, actual.name, predicted.name) == (1, "cat", "dog")
-    bars = re.findall(r"<li><span>(\w+)</span><b[^>]*>(\d+%)", render_html(bare(exhibits=exhibits)))
+    bars = re.findall(r"<li><span>(\w+)</span><b[^>]*>(\d+%)", render_html(result))
     assert bars == [("cat", "75%"), ("dog", "100%")]
 
 
@@ -140,8 +186,8 @@ def test_an_image_pasted_into_markdown_is_not_spelt_out():
 
 def test_epochs_without_validation_are_not_called_nan():
     history = {"loss": [2, 1.5, 1, 0.5], "val_loss": [None, 1.6, None, 0.9]}
-    (chart,) = curves.charts(Curves(label="model", history=history), Exhibits())
+    (chart,) = charts(history)
     assert (chart.notes, len(chart.lines[1].dots), chart.lines[1].path.count("M")) == ([], 2, 1)
     history["val_accuracy"] = [None, 0.4, 0.1, 0.6]
-    _, chart = curves.charts(Curves(label="model", history=history), Exhibits())
+    _, chart = charts(history)
     assert chart.notes == ["The validation loss was NaN or infinite, first at epoch 3."]

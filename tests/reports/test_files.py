@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from cnngrader.common.files import write_atomically
-from cnngrader.records.result import Exhibits, Result
+from cnngrader.records.exhibits import Exhibits
+from cnngrader.records.result import Result
 from cnngrader.reports.files import write_reports
 from tests.helpers.results import bare, graded
 

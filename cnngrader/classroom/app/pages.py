@@ -206,7 +206,7 @@ def mark(slug: str, criterion: str, handle: str) -> str | Response:
         answer=answer and _prose(view, row, row.attempt)(answer),
         cell=next((c for c in result.exhibits.cells if c.number == _cell(row, criterion)), None),
         result=result,
-        trainings=curves.trainings(result.exhibits),
+        trainings=curves.trainings(result.exhibits.models),
         uses=item_uses(book.rows, criterion),
         old_scales={id: old for id, old in marking.on_old_scales(book).items() if id == criterion},
         holder=desk.holders(criterion).get(row.id),

@@ -8,6 +8,7 @@ from cnngrader.common.phrases import percent
 from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.fits import counted_fits, whole_training
 from cnngrader.grading.registry import Advice, Verdict, check, finding
+from cnngrader.grading.scores import ROUNDING, matching, seen_scores
 from cnngrader.grading.topics.accuracy import classified
 from cnngrader.grading.topics.augmentation import (
     augmentation_strength,
@@ -20,7 +21,6 @@ from cnngrader.records.evidence import Evidence, Model, Network
 
 GENTLER = 0.85  # of the other's strength: two measurements of one augmenter differ by less
 OTHER_SCALE = 10  # times the other's input range: standardizing differs by less, raw pixels by more
-ROUNDING = 0.007  # a reported score may be rounded to two places
 # A score on other images than ours may differ by this many standard errors, which an honest one
 # exceeds once in 2,000 times. The floor on the variance keeps that room for near-perfect models.
 STANDARD_ERRORS, LEAST_VARIANCE = 3.5, 0.02
@@ -155,18 +155,22 @@ def _body(network: Network) -> list[object]:
     return [(each.role, each.output_shape, each.parameters, each.weight_penalty) for each in layers]
 
 
+def plain_rival(work: Work) -> Model | None:
+    """What an augmented model is compared with, where the rubric gives no model a role."""
+    evidence, assignment = work.raw_evidence, work.assignment
+    # Elsewhere, a second model is an attempt to do better, and may change all it likes.
+    if assignment.roles or not assignment.augmentation.is_the_subject or not work.chosen:
+        return None
+    plain = [each for each in evidence.models if each.fits and not is_augmented(evidence, each)]
+    return plain[-1] if plain and is_augmented(evidence, work.chosen) else None
+
+
 @finding("More than one thing changed")
 def confounded_comparison(work: Work) -> Advice | None:
     evidence, models = work.evidence, work.graded_models
     pairs = list(combinations(models, 2))
-    # Elsewhere, a second model is an attempt to do better, and may change all it likes.
-    if not work.assignment.roles and work.assignment.augmentation.is_the_subject and work.chosen:
-        plain = [
-            model for model in evidence.models if model.fits and not is_augmented(evidence, model)
-        ]
-        pairs = [
-            (model, work.chosen) for model in plain[-1:] if is_augmented(evidence, work.chosen)
-        ]
+    if plain := plain_rival(work):
+        pairs = [(plain, work.model)]
     for one, other in pairs:
         if not set(one.fits) & set(other.fits) and (
             changed := list(differences(evidence, one, other))
@@ -219,12 +223,26 @@ def reported_accuracy(work: Work, *, variable: str) -> Verdict:
     true = claim_is_true(work, claim)
     examination = work.examination
     real = percent(examination.served_test_accuracy or examination.accuracy or 0)
-    message = (
-        f"`{variable}` is the score that we measure too."
-        if true
-        else f"`{variable}` is {claim:.4g}, but the model scores {real}."
-    )
+    if not true:
+        message = f"`{variable}` is {claim:.4g}, but the model scores {real}.{_origin(work, claim)}"
+    elif source := matching(seen_scores(work), claim):
+        message = f"`{variable}` is the score that we measure too. {source.why}"
+    else:
+        sealed = percent(examination.accuracy or 0)
+        message = (
+            f"`{variable}` is as near to the sealed {sealed} as a score on other images may be."
+        )
     return Verdict(true, message, f"the measured score, {real}", f"{claim:.4g}", advice)
+
+
+def _origin(work: Work, claim: float) -> str:
+    """Where a wrong score may have been taken from."""
+    if source := matching(seen_scores(work), claim):
+        return f" Your figure matches another of its scores ({source.title.lower()})."
+    for role in work.assignment.roles:
+        if source := matching(seen_scores(work.about(role))[:1], claim):
+            return f" Your figure matches a score of `{role}` ({source.title.lower()})."
+    return ""
 
 
 @finding("A reported score is not the measured one")

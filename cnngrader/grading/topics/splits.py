@@ -6,7 +6,7 @@ from cnngrader.common.phrases import percent
 from cnngrader.grading.blame import Ungraded
 from cnngrader.grading.registry import Advice, Fraction, Verdict, check, finding, for_any_model
 from cnngrader.grading.work import Work
-from cnngrader.records.evidence import Content
+from cnngrader.records.evidence import Content, Evidence, Fit
 
 # Public sets hold a few identical images, so fewer matches than this prove nothing.
 FEWEST_MATCHES = 8
@@ -25,6 +25,17 @@ def share_of_test(content: Content | None) -> float:
     if content is None or len(content.test_images) < FEWEST_MATCHES:
         return 0
     return len(content.test_images) / content.sampled
+
+
+def overlap(evidence: Evidence, fit: Fit) -> float:
+    """The share of a fit's validation images that it also trained on."""
+    training, validation = evidence.content(fit.training), evidence.content(fit.validation)
+    if not training or not validation or fit.training is None:
+        return 0
+    shared = len(set(training.training_images).intersection(validation.training_images))
+    # Both are samples, so scale up by the part of the training feed that we did not see.
+    seen = min(1, training.sampled / (evidence.feeds[fit.training].size or training.sampled))
+    return min(1, shared / seen / validation.sampled) if shared >= FEWEST_MATCHES else 0
 
 
 @check
@@ -132,15 +143,7 @@ def trained_on_test_data(work: Work) -> Advice | None:
 def validation_overlaps_training(work: Work) -> Advice | None:
     evidence = work.evidence
     for _, fit in work.graded_fits:
-        training, validation = evidence.content(fit.training), evidence.content(fit.validation)
-        if not training or not validation or fit.training is None:
-            continue
-        trained_on = set(training.training_images)
-        shared = len(trained_on.intersection(validation.training_images))
-        # Both are samples, so scale up by the part of the training feed that we did not see.
-        seen = min(1, training.sampled / (evidence.feeds[fit.training].size or training.sampled))
-        share = min(1, shared / seen / validation.sampled)
-        if shared >= FEWEST_MATCHES and share > OVERLAP_SHARE:
+        if (share := overlap(evidence, fit)) > OVERLAP_SHARE:
             return Advice(
                 f"About {100 * share:.0f}% of your validation images are also among those you "
                 "trained on, so the validation score flatters the model.",
