@@ -213,6 +213,12 @@ def _accuracies(work: Work) -> tuple[float, float] | None:
     training, sealed = work.examination.training_accuracy, work.examination.accuracy
     if training is None or sealed is None or too_few_outputs(work):  # it learned another task
         return None
+    # On a class that it never trained on, a model fails without having memorized anything.
+    is_lacking = any(each.id == "classes-missing" for each in work.findings)
+    if is_lacking and (content := work.evidence.content(work.fit.training)):
+        rows = enumerate(work.examination.confusion or [])
+        taught = [(row[at], sum(row)) for at, row in rows if at not in content.absent_classes]
+        sealed = sum(hits for hits, _ in taught) / max(1, sum(size for _, size in taught))
     return training, sealed
 
 

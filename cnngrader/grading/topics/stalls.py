@@ -1,7 +1,9 @@
 """Why a model learns little or nothing, where neither its data nor its rate explains that."""
 
+import math
+
 from cnngrader.common.phrases import counted, percent
-from cnngrader.grading.learning import attempts
+from cnngrader.grading.learning import Attempt, attempts
 from cnngrader.grading.registry import Advice, Harm, finding, is_explained
 from cnngrader.grading.tasks import require_classes
 from cnngrader.grading.topics.architecture import names
@@ -11,6 +13,7 @@ from cnngrader.grading.work import Work
 HEAVY_DROPOUT, MILD_DROPOUT = 0.65, 0.3
 MILD_PENALTY = 1e-4
 ENOUGH_STEPS = 500
+STIRRING = 0.995  # times the loss of the epoch before
 
 
 @finding("Too much regularization", harm=Harm.BROKEN_TRAINING, about="regularization")
@@ -74,6 +77,13 @@ def weights_unchanged(work: Work) -> Advice | None:
     return None
 
 
+def _has_hardly_begun(attempt: Attempt) -> bool:
+    """A sound network can linger at chance for a while, but its loss is falling by then."""
+    before, last = [None, None, *attempt.fit.history.get("loss", [])][-2:]
+    is_stirring = bool(before and last and last < STIRRING * before)
+    return attempt.steps < (ENOUGH_STEPS if is_stirring else FEWEST_STEPS)
+
+
 @finding("The model only guesses", harm=Harm.BROKEN_TRAINING)
 def at_chance(work: Work) -> Advice | None:
     require_classes(work)
@@ -82,11 +92,12 @@ def at_chance(work: Work) -> Advice | None:
             continue
         score = percent(attempt.model.examination.accuracy or 0)
         message = f"Your model scores {score}, which is what guessing does."
-        if attempt.steps < FEWEST_STEPS:
+        if _has_hardly_begun(attempt):
+            epochs = math.ceil(ENOUGH_STEPS * len(attempt.fit.epoch_steps) / max(attempt.steps, 1))
             return Advice(
                 f"{message} It was trained for only {counted(attempt.steps, 'step')}.",
                 work.wording.locate(attempt.fit),
-                f"Use more epochs or smaller batches, so that it takes {ENOUGH_STEPS} steps.",
+                f"It needs some {ENOUGH_STEPS} steps, so try {epochs} epochs, or smaller batches.",
             )
         return Advice(
             f"{message} Even a very small network does better, so something is broken, and we "

@@ -108,7 +108,9 @@ CASES = {
         "softmax-twice",
         "Take the softmax out",
     ),
-    "few-steps": (run(steps=2), "at-chance", "more epochs"),
+    "few-steps": (run(steps=2), "at-chance", "try 250 epochs"),
+    "slow-start": (run(steps=20, losses=FALLING), "at-chance", "try 25 epochs"),
+    "no-start": (run(steps=20), "at-chance", "Find the fault"),
     "unknown": (run(), "at-chance", "Find the fault"),
 }
 
@@ -128,6 +130,14 @@ def test_naming_the_commonest_class_is_guessing_however_well_it_scores():
     evidence = run(0.55)
     evidence.models[0].examination.confusion = [[count] + [0] * 9 for count in [55] + [5] * 9]
     assert "at-chance" in findings(evidence)
+
+
+def test_classes_that_it_never_saw_are_not_called_overfitting():
+    evidence = fed(run(0.95, sealed=0.9), classes_seen=7, absent_classes=[7, 8, 9])
+    evidence.models[0].examination.confusion[7:] = [[100] + [0] * 9] * 3
+    assert findings(evidence).keys() == {"classes-missing"}
+    evidence.models[0].examination.confusion[1:3] = [[100] + [0] * 9] * 2
+    assert findings(evidence).keys() == {"classes-missing", "overfitting"}
 
 
 def test_a_training_that_was_cut_short_is_not_diagnosed():
