@@ -43,7 +43,7 @@ def as_code(layer: Layer) -> str:
     return f"`{_CLASSES[layer.kind]}({arguments})`"
 
 
-def stack(layers: Sequence[Layer]) -> str:
+def in_order(layers: Sequence[Layer]) -> str:
     return ", then ".join(map(as_code, layers))
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from cnngrader.grading.registry import Cases, Verdict, check, tries
 from cnngrader.grading.topics.questions import formulas
-from cnngrader.grading.topics.questions.answers import Form, judge_answer, judge_function
-from cnngrader.grading.topics.questions.asked import an_input, asks, stack
+from cnngrader.grading.topics.questions.answers import Form, Stack, judge_answer, judge_function
+from cnngrader.grading.topics.questions.asked import an_input, asks, in_order
 from cnngrader.grading.topics.questions.formulas import Conv, Counted, Dense, Input, Layers, Slips
 from cnngrader.grading.topics.questions.misconceptions import CountSlip, ShapeSlip
 from cnngrader.grading.topics.questions.sums import doubtful_layers, terms_of
@@ -27,7 +27,7 @@ COUNT = Form(
     "a whole number",
     lambda value: value[0] if isinstance(value, list) and len(value) == 1 else value,
     [*CountSlip, *_SHAPE_SLIPS],
-    layer_by_layer="as a sum with one term for each layer, which lets the grader find the wrong one",
+    layer_by_layer="as a sum with one term for each layer",
 )
 _RULES = {
     "conv": "`Conv2D` has `kernel height * kernel width * input channels * filters` weights, "
@@ -41,7 +41,7 @@ _RULES = {
 
 def _question(*, input: Input, layers: Layers, count: Counted = "total", **_: object) -> str:
     which = "parameters" if count == "total" else f"{count} parameters"
-    return f"How many {which} are there in {stack(layers)}, on {an_input(input)}?"
+    return f"How many {which} are there in {in_order(layers)}, on {an_input(input)}?"
 
 
 @check
@@ -60,9 +60,12 @@ def parameter_count(
     doubtful = doubtful_layers(terms, counts) if is_a_sum else []
 
     def admits(slips: Slips) -> bool:
-        """The layers whose terms are right stay right."""
-        made = formulas.parameters_by_layer(input, layers, count, slips)
-        return not doubtful or all(n == counts[at] or at in doubtful for at, n in enumerate(made))
+        """The layers whose terms are right stay right. Several wrong ones must each fit a term."""
+        made = enumerate(formulas.parameters_by_layer(input, layers, count, slips))
+        return not doubtful or all(
+            n == counts[at] or (at in doubtful and (len(doubtful) == 1 or n in (0, *terms)))
+            for at, n in made
+        )
 
     def remark(found: Any, trace: Trace) -> str:
         slips = trace.slips
@@ -78,10 +81,8 @@ def parameter_count(
     rules = [rule for kind, rule in _RULES.items() if kind in kinds]
     if not kinds <= _RULES.keys():
         rules.append("Pooling, `Flatten` and `Dropout` have none.")
-    method = " ".join(rules)
-    return judge_answer(
-        work, variable, COUNT, formula, method, remark, layers, lambda _: doubtful, admits
-    )
+    stack = Stack(layers, lambda found: doubtful, admits)
+    return judge_answer(work, variable, COUNT, formula, " ".join(rules), remark, stack)
 
 
 def _missing_bias(input: list[int], layers: Layers) -> str:

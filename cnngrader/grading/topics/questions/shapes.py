@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 from cnngrader.grading.registry import Cases, Verdict, check, tries
 from cnngrader.grading.topics.questions import formulas
-from cnngrader.grading.topics.questions.answers import Form, judge_answer, judge_function
-from cnngrader.grading.topics.questions.asked import an_input, asks, stack
+from cnngrader.grading.topics.questions.answers import Form, Stack, judge_answer, judge_function
+from cnngrader.grading.topics.questions.asked import an_input, asks, in_order
 from cnngrader.grading.topics.questions.formulas import (
     Conv,
     Dense,
@@ -73,7 +73,7 @@ def _method(layers: Sequence[Layer]) -> str:
 
 
 def _shape_question(*, input: Input, layers: Layers, **_: object) -> str:
-    return f"What shape comes out of {stack(layers)}, given {an_input(input)}?"
+    return f"What shape comes out of {in_order(layers)}, given {an_input(input)}?"
 
 
 @check
@@ -112,7 +112,9 @@ def output_shape(work: Work, *, variable: str, input: Input, layers: Layers) -> 
             return "The number of channels is right, so look again at the height and width."
         return ""
 
-    return judge_answer(work, variable, SHAPE, formula, _method(layers), remark, layers, doubtful)
+    return judge_answer(
+        work, variable, SHAPE, formula, _method(layers), remark, Stack(layers, doubtful)
+    )
 
 
 def _rectangular(rows: list[list[float]]) -> list[list[float]]:
@@ -128,7 +130,7 @@ def _fits(pool: Pool, row: ValidationInfo) -> Pool:
 
 
 def _map_question(*, map: list[list[float]], pool: Pool, **_: object) -> str:
-    return f"What does {stack([pool])} make of the map {MAP.show(map)}?"
+    return f"What does {in_order([pool])} make of the map {MAP.show(map)}?"
 
 
 @check

@@ -17,7 +17,7 @@ from cnngrader.grading.topics.questions.parameters import COUNT
 from cnngrader.grading.topics.questions.shapes import MAP, SHAPE
 from cnngrader.grading.trials import formula_trial
 from cnngrader.grading.work import Work
-from cnngrader.records.evidence import Answer, Case, Evidence, TrialRun, Wanted
+from cnngrader.records.evidence import Answer, Case, Cell, Evidence, TrialRun, Wanted
 from tests.grading.records import STORED
 
 SOLUTIONS = Path(__file__).parents[4] / "solutions"
@@ -38,9 +38,10 @@ def tried(function, case):
         return Case(raised=f"{type(error).__name__}: {error}")
 
 
-def judge(assignment, row, value):
+def judge(assignment, row, value, code=""):
     wanted = assignment.wanted
     evidence = Evidence(mode="full", confined=True, seconds=0, file_name="", wanted=wanted)
+    evidence.cells = [Cell(kind="code", number=1, source=code)]
     if row.trial:
         cases = [tried(value, case["given"]) for case in row.trial.trial.cases]
         evidence.trials[row.trial.key] = TrialRun(cases=cases)
@@ -49,10 +50,10 @@ def judge(assignment, row, value):
     return row.check(Work(assignment, evidence), **row.options)
 
 
-def verdict(question, value):
+def verdict(question, value, code=""):
     name, id = question.split("/")
     assignment = ASSIGNMENTS[name]
-    return judge(assignment, next(row for row in assignment.criteria if row.id == id), value)
+    return judge(assignment, next(row for row in assignment.criteria if row.id == id), value, code)
 
 
 @pytest.mark.parametrize("name", ASSIGNMENTS)
@@ -107,6 +108,15 @@ def test_other_spellings_are_the_same_answer(question, value):
         ("shapes/pooling", (13, 13, 24), "shrinks the channels"),
         ("shapes/global-pooling", (1, 1, 40), "drops those two axes"),
         ("shapes/network", (47, 72, 16), "after layer 1 of 3"),
+        ("shapes/strides-valid", (15, 15, 3), "round down. There is a second slip too. That keeps"),
+        ("shapes/flatten", (51,), "adds the height, width and channels"),
+        ("shapes/network", (24, 36, 40), "or layer 2, `MaxPooling2D(2)`. That rounds up"),
+        ("shapes/network", (19, 32, 40), "layer 3, `Conv2D(40, 5, padding='same')`. That is"),
+        ("shapes/network", (23, 36, 7), "at layer 3"),
+        ("parameters/dense", 230, "adds the inputs and the units"),
+        ("parameters/normalization", 48, "one value for each channel"),
+        ("parameters/image-conv", 14592, "by the input's channels once more"),
+        ("parameters/network", 18776, "at layer 8, `Dense(10)`. That counts the weights"),
         ("shapes/average-pooling", [[6, 8], [9, 5]], "largest value, but average pooling"),
         ("shapes/average-pooling", [[3, 3], [4, 2]], "drops the fractions"),
         ("shapes/max-pooling", [[6, 8], [7, 5]], "row 2, column 1"),
@@ -134,6 +144,22 @@ def test_a_wrong_answer_is_explained(question, value, said):
     assert result.credit == 0
     assert said in result.message
     assert result.expected and result.next_step
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("q7 = 448 + 64 + 9000 + 8650", "at layer 4, `Conv2D(24, 5)`."),
+        ("q7 = 432 + 16 + 64 + 9600 + 24 + 7777", "at layer 8, `Dense(10)`."),
+        ("a, q7 = 1, 2\nfirst = 3**2 * 50\nq7 = sum([first, 4 * 16, 9624, 8650])", "at layer 1,"),
+        ("q7 = 8650 + 9624 + 448", "at layer 2, `BatchNormalization()`. That leaves out"),
+        ("q7 = 432 + 64 + 9600 + 8650", "at layer 1, `Conv2D(16, 3, padding='same')`. That counts"),
+        ("q7 = 448 + 64 + 9000 + 8650\nq7 -= 5817", "12345. That is not right."),
+    ],
+)
+def test_a_sum_shows_the_layer_at_which_a_count_departs(code, said):
+    exec(code, names := {})
+    assert said in verdict("parameters/network", names["q7"], code).message
 
 
 QUESTIONS = [
