@@ -333,6 +333,7 @@ def _blocked(row: Criterion, cause: CriterionResult) -> CriterionResult:
 def _result(
     row: Criterion, status: Status, message: str, score: float = 0, **details: Any
 ) -> CriterionResult:
+    ask = None if row.is_secret else vars(row.check).get("question")
     return CriterionResult(
         id=row.id,
         title=row.title,
@@ -340,6 +341,7 @@ def _result(
         score=score,
         max_score=row.points,
         message=message,
+        question=ask(**row.options) if ask else "",
         hidden=row.hidden,
         **details,
     )

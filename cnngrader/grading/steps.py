@@ -7,6 +7,7 @@ other, so the most urgent speaks for them all, and carries all their points.
 from collections import defaultdict
 from typing import NamedTuple
 
+from cnngrader.common.text import split_code
 from cnngrader.grading.registry import Harm
 from cnngrader.records.result import CriterionResult, Finding
 
@@ -30,7 +31,9 @@ def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list
     for step in (*offered, *causes.values()):
         subjects[step.subject].append(step)
     steps = sorted(map(_speaking_for, subjects.values()), key=_urgency)
-    return list(dict.fromkeys(step.text for step in steps))[:NEXT_STEPS]
+    fixes = {code for step in steps if step.rank == ERROR for code in _code_in(step)}
+    fresh = (s for s in steps if s.rank == ERROR or not _code_in(s) or _code_in(s) - fixes)
+    return list(dict.fromkeys(step.text for step in fresh))[:NEXT_STEPS]
 
 
 def said_once(criteria: list[CriterionResult], findings: list[Finding]) -> list[CriterionResult]:
@@ -70,6 +73,11 @@ def _of_criterion(
     is_cause = any(other.blocked_by == row.id for other in shown)
     rank = min(step.rank, Harm.BROKEN_TRAINING) if is_cause else step.rank
     return step._replace(rank=rank, points=points)
+
+
+def _code_in(step: _Step) -> set[str]:
+    """A step whose every line of code is in an error's fix would only repeat that."""
+    return {part for part, is_code in split_code(step.text) if is_code and not part.isidentifier()}
 
 
 def _urgency(step: _Step) -> tuple[int, float, int]:

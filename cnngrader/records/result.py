@@ -22,6 +22,7 @@ class CriterionResult(BaseModel):
     score: float
     max_score: float
     message: str  # Text in `backticks` is code, here and in every other message.
+    question: str = ""  # what was asked, where the check can put it in a sentence
     expected: str = ""
     found: str = ""
     next_step: str = ""

@@ -6,6 +6,7 @@ from cnngrader.common.phrases import counted
 from cnngrader.records.result import CriterionResult, FailedStatement, Line, Result
 
 MOST_UP_FRONT = 3
+MOST_NAMED = 4  # of the criteria that one of those holds up
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,13 @@ class Failure:
 
     @property
     def cost_in_full(self) -> str:
-        titles = "; ".join(row.title or row.id for row in self.held_up)
-        return f"{self.cost}: {titles}." if titles else f"{self.cost}."
+        titles = "; ".join(row.title or row.id for row in self.held_up[:MOST_NAMED])
+        return f"{self.cost}: {titles}{self.and_more}." if titles else f"{self.cost}."
+
+    @property
+    def and_more(self) -> str:
+        more = self.held_up[MOST_NAMED:]
+        return f"; and {len(more)} more" if more else ""
 
     @property
     def consequences(self) -> str:

@@ -55,6 +55,7 @@ def _criteria(result: Result) -> Iterator[str]:
             continue
         cause = wording.cause(criterion, result)
         yield f"### {safe(criterion.title)} ({wording.marks(criterion)})"
+        yield safe(criterion.question)
         if criterion.status == "blocked" and (failure := errors.behind(criterion, result)):
             yield safe(failure.blocking)
             yield _facts([("Comment", criterion.comment)])

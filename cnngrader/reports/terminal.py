@@ -28,7 +28,7 @@ def render_text(result: Result, *, width: int, colour: bool) -> str:
 
 def criterion_text(criterion: CriterionResult) -> str:
     facts = [f"{label + ':':<11}{text}" for label, text in wording.particulars(criterion)]
-    return log_safe("\n".join([criterion.message, *facts]))
+    return log_safe("\n".join([*filter(None, [criterion.question]), criterion.message, *facts]))
 
 
 def _wrap(text: str, width: int, lead: str = "", style: str = "") -> list[_Line]:
@@ -49,6 +49,7 @@ def _scores(result: Result, width: int) -> list[_Line]:
         lead = f"  {wording.status_label(each):<10}  {wording.marks(each):>{marks_width}}  "
         lines += _wrap(each.title or each.id, width, lead, _COLOURS[each.status])
         if each.status in ("failed", "partial"):
+            lines += _wrap(each.question, width, " " * len(lead))
             lines += _wrap(each.message, width, " " * len(lead))
     return lines
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Literal
 
-from cnngrader.grading.blame import Ungraded
+from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.fits import SUBSTANTIAL_SHARE, sustained
 from cnngrader.grading.registry import Advice, Harm, Verdict, check, finding
 from cnngrader.grading.topics.loading import exceeds_training_set
@@ -198,6 +198,11 @@ def previewed(work: Work) -> Verdict:
         raise Ungraded(
             "review", "A person will see whether the images that you draw are augmented."
         )
+    made_in = min((augmenter.cell for augmenter in evidence.augmenters), default=0)
+    failed = (e for e in evidence.errors if e.would_draw_images and e.cell >= made_in)
+    for cause in map(work.blame_for, failed):
+        if isinstance(cause, Missing):
+            raise cause
     return Verdict(
         0,
         "Your notebook draws none of its augmented images.",

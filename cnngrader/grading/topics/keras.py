@@ -9,6 +9,7 @@ from cnngrader.grading.registry import (
     for_any_model,
 )
 from cnngrader.grading.topics.architecture import names
+from cnngrader.grading.tracebacks import faulty_line
 from cnngrader.grading.work import Work
 
 MOST_LINES = 12  # of advice
@@ -58,7 +59,11 @@ def softmax_with_logits(work: Work) -> Advice | None:
 def old_keras_api(work: Work) -> Advice | None:
     evidence, wording = work.evidence, work.wording
     ran = [(old.cell, line) for old in evidence.old_idioms if (line := wording.line_for_idiom(old))]
-    failed = [(each.cell, fix) for each in evidence.errors if (fix := wording.line_for_error(each))]
+    failed = [
+        (faulty_line(each).cell or each.cell, fix)
+        for each in evidence.errors
+        if (fix := wording.line_for_error(each))
+    ]
     if not (found := [*failed, *ran]):
         return None
     lines = dict.fromkeys(f"in code cell {cell}, `{line}`" for cell, line in found)
