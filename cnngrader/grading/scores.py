@@ -21,13 +21,22 @@ MISLABELLED = 0.05  # fewer may be mistaken matches
 NO_CAUSE = "We found no cause. Luck does go beyond that about once in twenty times."
 
 
-def seen_scores(work: Work) -> list[SeenScore]:
+def seen_scores(work: Work, *, held_out_only: bool = False) -> list[SeenScore]:
     """Of the chosen model, if it is a classifier that was measured as it trained here."""
     model, data = work.chosen, work.raw_evidence.data
     if not model or not data or model.examination.accuracy is None:
         return []
     fits = work.raw_evidence.fits_of(model)
-    return [*_on_test(work, data), *_on_validation(work, fits), *_on_training(work, fits)]
+    held_out = [*_on_test(work, data), *_on_validation(work, fits)]
+    return held_out if held_out_only else [*held_out, *_on_training(work, fits)]
+
+
+def is_training_score(work: Work, share: float) -> bool:
+    """Whether it is the last epoch's training accuracy to the digit, and no held-out score."""
+    epochs = _epochs(work.evidence.fits_of(work.model), "accuracy")
+    is_same = bool(epochs) and abs(share - epochs[max(epochs)]) < 1e-6
+    is_round = abs(share - round(share, 3)) < 1e-6  # such as 100%, which any set may give
+    return is_same and not is_round and not matching(seen_scores(work, held_out_only=True), share)
 
 
 def matching(scores: list[SeenScore], claim: float) -> SeenScore | None:

@@ -25,6 +25,11 @@ class Row:
     sources: list[int] = field(default_factory=list)  # earlier rows
 
     @property
+    def title(self) -> str:
+        """What other rows call it. PyTorch only numbers the layers of a `Sequential`."""
+        return self.name if self.name[:1].isalpha() else f"{self.kind} {self.name}".rstrip()
+
+    @property
     def size(self) -> str:
         return "\N{MULTIPLICATION SIGN}".join("?" if n is None else str(n) for n in self.shape)
 
@@ -81,7 +86,9 @@ def _layer_row(layer: Layer) -> Row:
         layer.role,
         name=layer.name,
         details=list(_details(layer)),
-        inside=layer.inside,
+        inside=""
+        if layer.name.startswith(tuple(layer.inside + sign for sign in "./"))
+        else layer.inside,
         parameters=layer.parameters,
         frozen=bool(layer.parameters and not layer.trainable_parameters),
         active=layer.active,
@@ -92,8 +99,11 @@ def _details(layer: Layer) -> Iterator[str]:
     for name, value in layer.settings.items():
         shown = tuple(value) if isinstance(value, list) else value
         if (name, shown) != ("dilation_rate", (1, 1)):
-            yield f"{name}={shown}"[:60]
-    if layer.activation != "linear" and "activation" not in layer.settings:
+            yield f"{name}={shown}"[:60].replace(" ", "\N{NO-BREAK SPACE}")
+    if (
+        layer.activation not in ("linear", layer.kind.lower())
+        and "activation" not in layer.settings
+    ):
         yield layer.activation
     if layer.weight_penalty:
         yield "weight penalty"

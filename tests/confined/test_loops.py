@@ -316,6 +316,7 @@ def test_a_fit_on_each_batch_of_a_generator_is_one_augmented_training(graded):
     fit, evidence = only_fit(graded("flow")), graded("flow").evidence
     assert fit.epoch_steps == [8, 8]
     assert evidence.feed(fit.training).augmentation.horizontal_flip
+    assert "horizontal_flip=True" in evidence.feed(fit.training).augmentation.steps[0]
     assert graded("flow").result.status == "graded"
 
 

@@ -84,9 +84,9 @@ def test_a_comparison_draws_both_models_and_previews_the_augmented_one(run):
     assert [each.caption in augmented.classes for each in effect.previews] == [True] * 3
 
 
-def test_a_generators_previews_show_its_settings_and_their_class(run):
+def test_a_pipelines_previews_show_its_settings_and_their_class(run):
     [effect] = score(task("cats-dogs"), run("cats-dogs"), "id").exhibits.models[-1].augmentations
-    assert "horizontal_flip=True" in effect.steps[0]
+    assert effect.steps[0] == "RandomFlip(mode='horizontal')"
     assert {each.caption for each in effect.previews} <= {"cats", "dogs"}
 
 

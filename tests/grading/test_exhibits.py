@@ -150,6 +150,13 @@ def test_a_score_on_images_of_the_students_own_is_not_called_the_measured_one():
     assert "as near to the sealed 70%" in message
 
 
+@pytest.mark.parametrize(("training", "status"), [(0.6748148, "failed"), (0.675, "passed")])
+def test_training_accuracy_does_not_pass_for_a_held_out_score_that_is_near(training, status):
+    evidence = compared(training)
+    evidence.evaluations, evidence.fits[0].history["accuracy"] = [], [training]
+    assert records.criteria(evidence, COMPARISON)["baseline-score"].status == status
+
+
 def test_a_baseline_keeps_its_figures_when_the_other_model_was_never_made():
     evidence = compared()
     del evidence.models[1], evidence.fits[1], evidence.roles["augmented_model"]

@@ -57,7 +57,7 @@ def test_parallel_branches_have_a_lane_each_and_are_no_shortcuts():
 
 def test_a_u_net_steps_out_and_back_in_and_loses_no_skip():
     assert [each.lane for each in wired(masks())] == [0, 0, 1, 2, 3, 4, 3, 2, 1, 0]
-    assert render_html(masks()).count(" by a shortcut") == 4
+    assert render_html(masks()).count(" (shortcut)") == 4
 
 
 def test_a_pretrained_base_is_one_row_and_parallel_branches_are_not_chained():

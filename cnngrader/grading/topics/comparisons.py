@@ -8,7 +8,7 @@ from cnngrader.common.phrases import percent
 from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.fits import counted_fits, whole_training
 from cnngrader.grading.registry import Advice, Verdict, check, finding
-from cnngrader.grading.scores import ROUNDING, matching, seen_scores
+from cnngrader.grading.scores import ROUNDING, is_training_score, matching, seen_scores
 from cnngrader.grading.topics.accuracy import classified
 from cnngrader.grading.topics.augmentation import (
     augmentation_strength,
@@ -191,7 +191,7 @@ def claim_is_true(work: Work, claim: float) -> bool:
     assert data
     claim = claim / 100 if claim > 1 else claim
     served, sealed = examination.served_test_accuracy, examination.accuracy or 0
-    if not 0 <= claim <= 1:
+    if not 0 <= claim <= 1 or is_training_score(work, claim):
         return False
     position = evidence.models.index(work.model)
     used = [evidence.feeds[use.feed] for use in evidence.evaluations if use.model == position]
@@ -225,7 +225,7 @@ def reported_accuracy(work: Work, *, variable: str) -> Verdict:
     real = percent(examination.served_test_accuracy or examination.accuracy or 0)
     if not true:
         message = f"`{variable}` is {claim:.4g}, but the model scores {real}.{_origin(work, claim)}"
-    elif source := matching(seen_scores(work), claim):
+    elif source := matching(seen_scores(work, held_out_only=True), claim):
         message = f"`{variable}` is the score that we measure too. {source.why}"
     else:
         sealed = percent(examination.accuracy or 0)
