@@ -174,7 +174,9 @@ def judge_all(work: Work, unfinished: Sequence[Unfinished] = ()) -> list[Criteri
                 "ungraded",
                 str(open_),
                 reason=open_.reason,
-                next_step=open_.next_step,
+                next_step=open_.next_step
+                if open_.error
+                else _addressed(open_.reason, open_.next_step),
                 written_answer=open_.written_answer,
                 error=open_.error,
             )
@@ -225,7 +227,7 @@ def reopened(
     open_ |= {
         "expected": "",
         "found": "",
-        "next_step": next_step,
+        "next_step": _addressed(reason, next_step),
         "about": "",
         "same_step_as": None,
         "blocked_by": None,
@@ -237,6 +239,11 @@ def reopened(
         row if row.status == "passed" or row.is_open_as_asked else row.model_copy(update=open_)
         for row in criteria
     ]
+
+
+def _addressed(reason: Reason, step: str) -> str:
+    """The grader's own trouble is not for a student to put right, unless it is their machine."""
+    return f"For whoever runs the grader: {step}" if step and reason == "grader" else step
 
 
 def _judge(row: Criterion, work: Work, earlier: dict[str, CriterionResult]) -> CriterionResult:

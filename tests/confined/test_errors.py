@@ -167,18 +167,17 @@ def test_colab_habits_raise_no_error_and_installs_are_noted(graded):
 
 
 @pytest.mark.parametrize("id", NOBODYS_MODEL)
-def test_a_model_that_nobody_wrote_is_not_graded_and_one_cause_gives_one_failure(graded, id):
+def test_a_model_that_nobody_wrote_is_not_graded_and_one_error_blocks_it_all(graded, id):
     first, *rest = graded[id]["criteria"]
     assert (graded[id]["status"], graded[id]["score"]) == ("graded", 0)
-    assert first["status"] == "failed"
     assert first["message"].startswith(f"Code cell {graded[id]['errors'][0]['cell']} failed")
-    assert {(row["status"], row["blocked_by"]) for row in rest} == {("blocked", first["id"])}
-    assert len(graded[id]["errors"]) == 1
+    [error] = graded[id]["errors"]
+    assert {(row["status"], row["error"]) for row in (first, *rest)} == {("blocked", error["id"])}
 
 
 def test_a_failed_compile_costs_only_the_loss(graded):
     result = graded["failed-compile"]
-    assert (result["score"], result.statuses["loss"]) == (85, "failed")
+    assert (result["score"], result.statuses["loss"]) == (85, "blocked")
     assert "Did you mean `Adam`" in result.criteria["loss"]["next_step"]
 
 

@@ -151,7 +151,7 @@ def test_missing_weights_are_our_trouble_and_forbidden_ones_are_the_students(con
 
     forbidden = run(cells(base="keras.applications.VGG16(include_top=False)"))
     base = judged(config.assignment, forbidden)["base"]
-    assert base.status == "failed" and "allows these pretrained weights: small" in base.message
+    assert base.status == "blocked" and "allows these pretrained weights: small" in base.message
 
 
 def test_the_transfer_solution_loads_mobilenet_by_its_usual_name(folder, config, run):

@@ -82,7 +82,7 @@ def test_a_fatal_fault_costs_only_what_depends_on_it(graded, id):
     result = graded[id]
     assert (result["status"], result.statuses) == (
         "graded",
-        {"before": "passed", "after": "passed", "within": "failed"},
+        {"before": "passed", "after": "passed", "within": "blocked"},
     )
     assert "code cell 2" in result.criteria["within"]["message"]
     assert FATAL[id][1] in result.criteria["within"]["message"]
@@ -105,7 +105,7 @@ def test_endless_loops_end(tmp_path):
     plain, swallowing = grade_all(tmp_path, quiz, loops).values()
     assert (plain["score"], plain["errors"][0]["cell"]) == (2, 2)
     assert "time limit" in plain["errors"][0]["explanation"]
-    assert swallowing.statuses == {"before": "passed", "after": "failed"}
+    assert swallowing.statuses == {"before": "passed", "after": "blocked"}
     assert "code cell 2" in swallowing.criteria["after"]["message"]
 
 

@@ -19,6 +19,7 @@ def test_an_augmenter_that_failed_is_not_called_unused():
     evidence = trained(
         fit(8), roles={"baseline_model": 0}, augmenters=[Augmenter(kind="RandomFlip", cell=9)]
     )
+    del evidence.feeds[FLIPPED:]
     assert "augmentation-unused" in [each.id for each in result(evidence, COMPARISON).findings]
     later = {"caused_by": 0, "fits_before": 1}
     evidence.errors = [

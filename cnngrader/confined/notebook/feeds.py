@@ -3,12 +3,14 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
+from cnngrader.common.phrases import last_line
+from cnngrader.confined.exporting import message_of
 from cnngrader.confined.measure.samples import (
     TRAINING_SAMPLE,
     Reservoir,
@@ -176,7 +178,7 @@ class FeedWatch:
                 continue
             seed_everything(0)  # what is measured must not depend on what the notebook drew
             # By now the notebook may have deleted a file or a variable that the stream needs.
-            with self._journal.saving("what an input pipeline does"):
+            with self._drawing("what an input pipeline does"):
                 source, effect = tap.inspect_augmenter()
                 feed.augmentation = effect or (tap.measure_loop() if tap.measure_loop else None)
                 if source:
@@ -186,7 +188,7 @@ class FeedWatch:
             if any(fit.training == index for fit in self._journal.seen.fits):
                 with suppress(Exception):
                     feed.repeats |= tap.repeats()
-            with self._journal.saving("more of an input pipeline"):
+            with self._drawing("more of an input pipeline"):
                 # A cut run measures no training accuracy, and a source says what a stream holds.
                 few = self._journal.was_cut and self._journal.files.source(index).exists()
                 wanted = min(tap.wanted, AUGMENTED_SAMPLE) if few else tap.wanted
@@ -194,6 +196,17 @@ class FeedWatch:
                 if not tap.reservoir.full and len(tap.reservoir) < enough:
                     tap.reservoir = max(tap.reservoir, tap.redraw(wanted), key=len)
                     self._save_stream(index, tap)
+
+    @contextmanager
+    def _drawing(self, what: str) -> Iterator[None]:
+        """A pipeline that failed in the notebook fails here too, which is no fault of ours."""
+        with self._journal.saving(what):
+            try:
+                yield
+            except Exception as error:
+                said = last_line(message_of(error))
+                if not said or all(said not in each.message for each in self._journal.seen.errors):
+                    raise
 
     def _arrays(self, x: Any, y: Any, weights: Any, wanted: int, room: bool) -> int | None:
         try:
