@@ -12,7 +12,7 @@ LUCK = 0.06  # of accuracy above guessing, or as much again where guessing score
 NO_SKILL = 0.1  # for numbers and masks
 USUAL_GOAL = 0.5  # the skill to expect where the rubric shows no target
 FAR_SHORT = 0.75  # of the way from guessing to the goal
-DEAD = 0.9  # of a layer's inputs; working networks leave over half of theirs idle
+DEAD = 0.9  # of a layer's inputs; a sound network can lose half
 HEAVY_PENALTY = 0.01
 # A rate at which each optimizer trains a small network from scratch. The rest are like Adam.
 USUAL_RATES, ADAMS_RATE = {"SGD": 0.03, "Adagrad": 0.03, "Adadelta": 1.0, "Lion": 0.0003}, 0.001

@@ -17,7 +17,7 @@ HIGHEST_PEAK = 3  # times the usual rate: the most that is safe to advise
 HIGH, FAR_TOO_HIGH, LOW, LOW_FOR_FINE_TUNING = 3, 25, 1 / 4, 1 / 200
 # How far the weights moved, as a share of their length.
 UNMOVED, HARDLY_MOVED, LITTLE_MOVED, THROWN = 1e-7, 0.15, 0.4, 0.5
-HALF_DEAD = 0.5
+MOSTLY_DEAD = 0.75  # of a layer's inputs: a sound network can lose half
 FEWEST_STEPS = 100  # with fewer, weights move little at any rate
 
 
@@ -80,7 +80,7 @@ def learning_rate_too_high(work: Work) -> Advice | None:
             continue
         if attempt.moved is not None and attempt.moved < THROWN and not fit.pretrained:
             continue
-        has_died = dead is not None and dead.share >= HALF_DEAD
+        has_died = dead is not None and dead.share >= MOSTLY_DEAD
         is_suspect = (attempt.is_at_chance or has_died) and not attempt.penalized
         if rate < usual * (HIGH if is_suspect and not is_explained(work) else FAR_TOO_HIGH):
             continue
@@ -90,8 +90,8 @@ def learning_rate_too_high(work: Work) -> Advice | None:
         )
         if dead and has_died:
             message += (
-                f" {dead.share:.0%} of the units that feed `{dead.layer}` have died, and give the "
-                "same value for every image."
+                f" {dead.share:.0%} of the units that feed layer `{dead.layer}` have died, and "
+                "give the same value for every image."
             )
         return Advice(message, work.wording.locate(fit), _change(fit, rate, usual))
     return None

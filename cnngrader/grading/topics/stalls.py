@@ -22,8 +22,8 @@ def over_regularized(work: Work) -> Advice | None:
         for layer in attempt.network.having("dropout"):
             if isinstance(rate := layer.settings.get("rate"), float) and rate >= HEAVY_DROPOUT:
                 return Advice(
-                    f"`{layer.name}` drops {percent(rate)} of its inputs at every step, and your "
-                    "model cannot learn even its training images from the rest.",
+                    f"Layer `{layer.name}` drops {percent(rate)} of its inputs at every step, and "
+                    "your model cannot learn even its training images from the rest.",
                     f"layer `{layer.name}`",
                     f"Lower the rate of your dropout from {rate:g} to {MILD_DROPOUT}.",
                 )
@@ -43,9 +43,9 @@ def dead_units(work: Work) -> Advice | None:
         if not (dead := attempt.dead):
             continue
         message = (
-            f"{dead.share:.0%} of the units that feed `{dead.layer}` give the same value for every "
-            "image, so next to nothing about an image reaches the output, and no gradient comes "
-            "back."
+            f"{dead.share:.0%} of the units that feed layer `{dead.layer}` give the same value for "
+            "every image, so next to nothing about an image reaches the output, and no gradient "
+            "comes back."
         )
         if attempt.moved is not None and attempt.moved < HARDLY_MOVED:
             message += " The weights have hardly moved, so it was like that from the start."
@@ -55,8 +55,8 @@ def dead_units(work: Work) -> Advice | None:
             )
         else:
             advice = (
-                f"Use {work.wording.leaky_relu} for the activations before `{dead.layer}`, since "
-                "it cannot die, and give each of those layers at least 16 units."
+                f"Use {work.wording.leaky_relu} for the activations before layer `{dead.layer}`, "
+                "since it cannot die, and give each of those layers at least 16 units."
             )
         return Advice(message, f"layer `{dead.layer}`", advice)
     return None
