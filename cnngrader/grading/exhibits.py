@@ -81,6 +81,7 @@ def _model_exhibits(work: Work, model: Model) -> ModelExhibits:
     is_cut = any(fit.was_cut for fit in fits)
     return ModelExhibits(
         label=_label(work, model),
+        framework=evidence.framework,
         network=model.examination.network,
         history={} if is_cut else joined_history(fits),
         accuracy_target=_shown_option(work, model, "accuracy", "target"),

@@ -159,7 +159,7 @@ def _why(
     """`lower` and `higher` are what would explain a gap in that direction."""
     sealed, data = work.model.examination.accuracy, work.evidence.data
     assert data and sealed is not None
-    gap = round(value, 3) - round(sealed, 3)  # of the figures as they are shown
+    gap = (round(100 * value, 1) - round(100 * sealed, 1)) / 100  # of the figures as they are shown
     if not gap:
         return "This is the same as the sealed score."
     side = "above" if gap > 0 else "below"

@@ -4,12 +4,22 @@ from typing import Any
 
 from pydantic import BaseModel, model_validator
 
-from cnngrader.records.evidence import Augmentation, Cell, Curve, Inside, Mistake, Network, Quality
+from cnngrader.records.evidence import (
+    Augmentation,
+    Cell,
+    Curve,
+    FrameworkName,
+    Inside,
+    Mistake,
+    Network,
+    Quality,
+)
 from cnngrader.records.migrations import exhibits_by_model
 
 
 class ModelExhibits(BaseModel):
     label: str = ""  # such as "`model` (code cell 4)"
+    framework: FrameworkName = "keras"
     network: Network | None = None
     history: dict[str, Curve] = {}  # any of loss, accuracy, val_loss, val_accuracy
     accuracy_target: float | None = None

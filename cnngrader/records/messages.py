@@ -101,7 +101,7 @@ class Plan(BaseModel):
 
 TASK = "task.json"
 REPLY = "reply.json"
-MISTAKES = 10  # the first of these among the served test images are shown
+MISTAKES = 10  # among the served test images, that are shown
 PREDICTIONS = "predictions.npy"  # a class, numbers or a mask for each image
 
 
@@ -142,6 +142,12 @@ class Reply(Record):
     rows: Annotated[list[Count], Field(max_length=1_000_000)] = Field(default=[])
     veils: Annotated[dict[Count, Base64], Field(max_length=MISTAKES)] = Field(default={})  # by row
     veils_are_activity: bool = False
+
+
+def shown_mistakes(count: int) -> slice:
+    """Evenly spaced, since a folder's images come one class after another."""
+    step = max(1, count // MISTAKES)
+    return slice(0, step * MISTAKES, step)
 
 
 def read_task(scratch: Path) -> Task:

@@ -5,10 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from cnngrader.records.evidence import Layer, Network, Shape
+from cnngrader.records.evidence import FrameworkName, Layer, Network, Shape
 
 MAX_UNFOLDED = 40  # layers of one nested model that the student wrote
 MAX_ROWS = 70
+UNREMARKABLE = [("dilation_rate", (1, 1)), ("scale", True), ("offset", 0)]
+# Evidence names every setting as Keras does.
+IN_TORCH = {
+    "filters": "out_channels",
+    "units": "out_features",
+    "pool_size": "kernel_size",
+    "strides": "stride",
+    "dilation_rate": "dilation",
+    "rate": "p",
+}
 
 
 @dataclass
@@ -44,15 +54,17 @@ class Row:
         return width, height, max(height // 3, 2)
 
 
-def rows(network: Network) -> list[Row]:
+def rows(network: Network, framework: FrameworkName = "keras") -> list[Row]:
     drawn = [Row("Input", network.input_shape, "input")]
     row_of: list[int] = []
     for group in _groups(network.layers):
-        row = _layer_row(group[0]) if len(group) == 1 else _folded_row(group)
+        row = _layer_row(group[0], framework) if len(group) == 1 else _folded_row(group)
         sources = {row_of[n] for layer in group for n in layer.inputs if n < len(row_of)}
         if not all(layer.inputs for layer in group):
             sources.add(0)
         row.sources = sorted(sources)
+        if len(group) == 1:
+            row.details += _unnamed(group[0], [drawn[source].shape for source in row.sources])
         row_of += [len(drawn)] * len(group)
         drawn.append(row)
     return drawn
@@ -79,13 +91,13 @@ def _groups(layers: list[Layer]) -> list[list[Layer]]:
     return groups
 
 
-def _layer_row(layer: Layer) -> Row:
+def _layer_row(layer: Layer, framework: FrameworkName) -> Row:
     return Row(
         layer.kind,
         layer.output_shape,
         layer.role,
         name=layer.name,
-        details=list(_details(layer)),
+        details=list(_details(layer, framework)),
         inside=""
         if layer.name.startswith(tuple(layer.inside + sign for sign in "./"))
         else layer.inside,
@@ -95,11 +107,17 @@ def _layer_row(layer: Layer) -> Row:
     )
 
 
-def _details(layer: Layer) -> Iterator[str]:
+def _details(layer: Layer, framework: FrameworkName) -> Iterator[str]:
     for name, value in layer.settings.items():
         shown = tuple(value) if isinstance(value, list) else value
-        if (name, shown) != ("dilation_rate", (1, 1)):
-            yield f"{name}={shown}"[:60].replace(" ", "\N{NO-BREAK SPACE}")
+        if (name, shown) in UNREMARKABLE:
+            continue
+        if framework == "torch":
+            shown = (
+                round(1 - shown, 4) if name == "momentum" and isinstance(shown, float) else shown
+            )
+            name = IN_TORCH.get(name, name)
+        yield f"{name}={shown}"[:60].replace(" ", "\N{NO-BREAK SPACE}")
     if (
         layer.activation not in ("linear", layer.kind.lower())
         and "activation" not in layer.settings
@@ -107,6 +125,17 @@ def _details(layer: Layer) -> Iterator[str]:
         yield layer.activation
     if layer.weight_penalty:
         yield "weight penalty"
+
+
+def _unnamed(layer: Layer, given: list[Shape]) -> list[str]:
+    """What its shapes tell of an operation in a student's own code."""
+    shape = layer.output_shape
+    if layer.kind == "Merge" and given:
+        return ["element by element" if shape in given else "concatenation"]
+    is_map = len(given) == 1 and len(given[0]) == len(shape) == 3
+    if layer.kind == "Operation" and is_map and (shape[0] or 0) >= 2 * (given[0][0] or math.inf):
+        return ["upsampling"]
+    return []
 
 
 def _folded_row(layers: list[Layer]) -> Row:

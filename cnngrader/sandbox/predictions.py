@@ -12,7 +12,7 @@ from PIL import Image
 from cnngrader.datasets.images import VOID, Served, Targets, as_png, resize_mask
 from cnngrader.datasets.store import Dataset
 from cnngrader.records.evidence import Examination, Example, Mistake, Quality
-from cnngrader.records.messages import MISTAKES, Reply
+from cnngrader.records.messages import Reply, shown_mistakes
 from cnngrader.records.tasks import (
     CLASS_COLOURS,
     USUAL_METRIC,
@@ -98,7 +98,7 @@ class Scorer:
                     veil=reply.veils.get(rows[at], ""),
                     is_activity=reply.veils_are_activity,
                 )
-                for at in wrong[:MISTAKES]
+                for at in wrong[shown_mistakes(len(wrong))]
             ]
         elif (quality := found.quality) and np.isfinite(predictions).all():
             if not is_test.all():

@@ -10,6 +10,7 @@ from PIL import Image
 
 from cnngrader.confined.measure.inside import attention, veil
 from cnngrader.confined.measure.recipe import Recipe, resize, resize_and_trim
+from cnngrader.records.messages import shown_mistakes
 from tests.helpers.results import layer, network
 
 WHOLE = np.ones(2)
@@ -68,3 +69,9 @@ def test_the_veil_of_a_cropped_input_lies_over_the_part_that_was_kept(crop, marg
     seen = resize_and_trim(image, recipe) if margin else resize(image, 48, 48, "area", crop=crop)
     found = clearest(opacity(seen, recipe.window(100, 200)))
     assert found == pytest.approx([0.3, 0.65], abs=0.04)
+
+
+@pytest.mark.parametrize(("count", "each"), [(0, [0, 0]), (3, [3, 3]), (60, [5, 5])])
+def test_the_mistakes_that_are_shown_come_from_every_class_of_a_sorted_set(count, each):
+    shown = np.repeat([0, 1], count)[shown_mistakes(2 * count)]
+    assert np.bincount(shown, minlength=2).tolist() == each

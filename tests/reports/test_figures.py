@@ -72,6 +72,24 @@ def test_a_base_that_is_not_nested_is_folded_with_its_weightless_layers():
     assert [row.kind for row in rows(network(*layers))] == ["Input", "Pretrained base", "Dense"]
 
 
+def test_pytorch_layers_are_described_in_its_own_words():
+    layers = [
+        layer("0", "Conv2d", "convolution", [8, 8, 4], settings={"filters": 4}),
+        layer("1", "BatchNorm2d", "batch-normalization", [8, 8, 4], settings={"momentum": 0.9}),
+        layer("net/merge", "Merge", "other", [8, 8, 4], inputs=[0, 1]),
+        layer("net/merge", "Merge", "other", [8, 8, 8], inputs=[0, 2]),
+        layer("net/operation", "Operation", "other", [16, 16, 8]),
+    ]
+    details = [text for row in rows(network(*layers), "torch") for text in row.details]
+    assert details == [
+        "out_channels=4",
+        "momentum=0.1",
+        "element by element",
+        "concatenation",
+        "upsampling",
+    ]
+
+
 def test_a_small_nested_model_stays_unfolded():
     assert [row.inside for row in rows(network(*dense(3, inside="block")))[1:]] == ["block"] * 3
 

@@ -38,7 +38,6 @@ from cnngrader.records.decoding import MaskDecoding, NumberDecoding
 from cnngrader.records.events import shorten
 from cnngrader.records.evidence import Content, Examination, Network
 from cnngrader.records.messages import (
-    MISTAKES,
     PREDICTIONS,
     PREPROCESS,
     Reading,
@@ -46,6 +45,7 @@ from cnngrader.records.messages import (
     Task,
     read_task,
     send,
+    shown_mistakes,
 )
 
 # Images that are measured: enough for a point or two of error.
@@ -152,7 +152,7 @@ def _measure(task: Task, model: LoadedModel, reply: Reply, scratch: Path) -> Non
             reply.rows = rows.tolist()
             wrong = rows[predictions != served.labels[rows]] if served.task == "classes" else wrong
         try:
-            _illustrate(task, model, served, reply, wrong[:MISTAKES])
+            _illustrate(task, model, served, reply, wrong[shown_mistakes(len(wrong))])
         except Exception:  # a picture must not cost the grade
             traceback.print_exc(file=sys.__stderr__)
     if sample and not task.file and (found.plain_accuracy or 0) < WORKING:
