@@ -1,4 +1,4 @@
-"""docs/authors.md is complete, and following it leads from `new` to a graded class."""
+"""docs/rubric.md is complete, and following docs/authors.md leads from `new` to a graded class."""
 
 import ast
 import inspect
@@ -24,7 +24,7 @@ from cnngrader.submissions.frameworks import framework_of
 from cnngrader.submissions.reader import read_submission
 from tests.helpers.entry_points import ROOT, Graded, assignment, notebook
 
-PAGE = (ROOT / "docs/authors.md").read_text("utf-8")
+GUIDE, PAGE = ((ROOT / f"docs/{name}.md").read_text("utf-8") for name in ("authors", "rubric"))
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +35,7 @@ def in_a_new_folder(tmp_path, monkeypatch):
 
 def example(language, holding=""):
     return next(
-        each for each in re.findall(rf"```{language}\n(.*?)```", PAGE, re.S) if holding in each
+        each for each in re.findall(rf"```{language}\n(.*?)```", GUIDE, re.S) if holding in each
     )
 
 
