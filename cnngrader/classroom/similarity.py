@@ -5,7 +5,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from cnngrader.classroom.model import ClassRecord, Pair
 from cnngrader.runs import text_digest
@@ -92,20 +95,17 @@ class Similarity:
         ids = sorted(self._texts)
         if len(ids) < 2:
             return []
-        from sklearn.feature_extraction.text import HashingVectorizer  # slow to import
+        from scipy.sparse import csr_array  # slow to import
 
-        runs = HashingVectorizer(
-            tokenizer=str.split,
-            token_pattern=None,
-            ngram_range=(RUN, RUN),
-            n_features=2**22,
-            binary=True,
-            norm=None,
-            dtype="float32",
-        ).transform([_disguised(self._given), *(self._texts[id] for id in ids)])
-        rare = runs.getnnz(axis=0) <= _rare(class_size)
-        rare[runs[0].indices] = False  # the starter's, under other names
-        runs = runs[1:].multiply(rare).tocsr()
+        given = {*_runs(_disguised(self._given).split())}  # the starter's, under other names
+        each = [[*map(hash, {*_runs(self._texts[id].split())} - given)] for id in ids]
+        rows = np.repeat(range(len(ids)), [*map(len, each)])
+        _, columns, uses = np.unique(
+            np.fromiter(chain(*each), int), return_inverse=True, return_counts=True
+        )
+        rare = uses[columns] <= _rare(class_size)
+        places = rows[rare], columns[rare]
+        runs = csr_array((np.ones(rare.sum()), places), shape=(len(ids), len(uses)))
         shared = (runs @ runs.T).tocoo()
         sizes = shared.diagonal()
         kept = (shared.row < shared.col) & (shared.data >= LEAST_RUNS)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 from unittest.mock import patch
 
@@ -55,15 +55,14 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 class Pickler(cloudpickle.Pickler):
+    scratch: Path
+
     @classmethod
     def dumps(cls, value: Any, scratch: Path) -> bytes:
         """With the student's helper modules inside it, since the examiner cannot import them."""
-        for module in list(sys.modules.values()):
-            file = getattr(module, "__dict__", {}).get("__file__")
-            is_helper = isinstance(file, str) and file.startswith(str(scratch))
-            if is_helper and module.__name__ in sys.modules:
-                cloudpickle.register_pickle_by_value(module)
-        cls(buffer := io.BytesIO()).dump(value)
+        pickler = cls(buffer := io.BytesIO())
+        pickler.scratch = scratch
+        pickler.dump(value)
         return buffer.getvalue()
 
     @classmethod
@@ -71,6 +70,11 @@ class Pickler(cloudpickle.Pickler):
         return loads(cls.dumps(value, Path(os.devnull)))
 
     def reducer_override(self, value: Any) -> Any:
+        # As each is met, since a look at every loaded module would copy most of a fork's pages.
+        is_defined = isinstance(value, FunctionType | type)
+        home = sys.modules.get(value.__module__) if is_defined else value
+        if isinstance(home, ModuleType) and self._is_helper(home):
+            cloudpickle.register_pickle_by_value(home)
         if isinstance(value, ModuleType) and type(value) is not ModuleType:  # as `torch.ops` is
             return import_module, (value.__name__,)
         # Decorators that only speed a function up refer to it by name, or hold compiled code.
@@ -80,6 +84,11 @@ class Pickler(cloudpickle.Pickler):
         if package in COMPILERS and (plain := getattr(value, "__wrapped__", None)):
             return same, (plain,)
         return super().reducer_override(value)
+
+    def _is_helper(self, module: ModuleType) -> bool:
+        file = vars(module).get("__file__")
+        is_beside = isinstance(file, str) and file.startswith(str(self.scratch))
+        return is_beside and module.__name__ in sys.modules
 
 
 def loads(data: bytes) -> Any:

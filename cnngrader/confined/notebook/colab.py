@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import cv2
+import wrapt
 from IPython.core.interactiveshell import InteractiveShell
 
 from cnngrader.confined.exporting import SCALAR, clip
@@ -116,7 +116,8 @@ def imitate_colab(shell: InteractiveShell, journal: Journal) -> None:
     # ipykernel puts its own `input` into builtins for each cell.
     kernel = shell.kernel  # type: ignore[attr-defined]
     kernel.raw_input = kernel.getpass = getpass.getpass = ask
-    vars(cv2).update(imshow=_nothing, waitKey=lambda *_: 27, destroyAllWindows=_nothing)
+    windows = {"imshow": _nothing, "waitKey": lambda *_: 27, "destroyAllWindows": _nothing}
+    wrapt.register_post_import_hook(lambda cv2: vars(cv2).update(windows), "cv2")
     os.environ.update(PIP_NO_INDEX="1", PIP_DRY_RUN="1")
     sys.argv = _Arguments(["ipykernel_launcher.py"])
     kill = os.kill

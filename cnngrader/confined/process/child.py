@@ -28,7 +28,7 @@ from cnngrader.sandbox.scratch import remove
 # What a kernel would otherwise import anew in every child.
 KERNEL_MODULES = """
     ipykernel.debugger tornado.platform.asyncio IPython.core.debugger
-    IPython.core.oinspect IPython.core.completerlib IPython.core.logger
+    IPython.core.oinspect IPython.core.completerlib IPython.core.logger numpy.random
 """
 # Address space that is reserved but never used, besides the stacks of threads.
 UNUSED_MEMORY = 2 * 10**9

@@ -101,7 +101,10 @@ def record(model: Any) -> Any:
 
 
 def load_recorded(file: Path) -> Any:
-    modules = [kind for kind in subclasses(nn.Module) if kind.__module__.startswith(LIBRARIES)]
+    # Only those that it names, since PyTorch goes through the whole list for each object.
+    named = set(torch.serialization.get_unsafe_globals_in_checkpoint(file))
+    known = {f"{kind.__module__}.{kind.__qualname__}": kind for kind in subclasses(nn.Module)}
+    modules = [known[name] for name in named & known.keys() if name.startswith(LIBRARIES)]
     others = [nn.Module, Recorded, Result, slice, (..., "builtins.Ellipsis")]
     with torch.serialization.safe_globals([*modules, *others]):
         return torch.load(file, weights_only=True)

@@ -47,8 +47,8 @@ class Heard:
                 self._classes.add(type(frame.f_locals.get(code.co_varnames[0])))
 
     def among(self, names: list[str]) -> list[str]:
-        """Those that were called. A library that is not loaded was not, and need not be loaded."""
-        return [name for name in names if _package(name) in sys.modules and self._called(name)]
+        """Those that were called."""
+        return list(filter(self._called, loaded(names)))
 
     def _called(self, name: str) -> bool:
         try:
@@ -66,6 +66,11 @@ class Heard:
         if code := _code_of(target):
             return code in self._code
         return _is_native(target) and _native_name(target) in self._native
+
+
+def loaded(names: list[str]) -> list[str]:
+    """A library that is not loaded has not been called, and need not be loaded to know it."""
+    return [name for name in names if _package(name) in sys.modules]
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Takes the objects of a trial out of a notebook, together, so that they share its variables."""
 
 import marshal
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,5 +67,5 @@ class _ObjectPickler(Pickler):
         if framework := layers.framework_of(value):
             with suppress(ImportError):  # where the assignment does not name that framework
                 pickler = resolve_name(_LAYER_PICKLERS[framework])
-                return loads, (pickler.dumps(value, Path(os.devnull)),)
+                return loads, (pickler.dumps(value, self.scratch),)
         return super().reducer_override(value)

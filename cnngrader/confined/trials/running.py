@@ -21,7 +21,7 @@ from cnngrader.confined.notebook.randomness import replace_system_entropy
 from cnngrader.confined.trials import layers, objects
 from cnngrader.confined.trials.calls import CallWatch
 from cnngrader.confined.trials.clock import OutOfTime, at_most
-from cnngrader.confined.trials.forbidden import Heard, why_not_watchable
+from cnngrader.confined.trials.forbidden import Heard, loaded, why_not_watchable
 from cnngrader.confined.trials.plain import to_value
 from cnngrader.records.evidence import Case
 from cnngrader.records.messages import KernelFiles
@@ -117,7 +117,7 @@ class _Runner:
                 return case, None
             value = to_value(result)
             case.is_unwritten = self._calls.gave_nothing and any(x is None for x in leaves(value))
-            if self._trial.forbid:
+            if loaded(self._trial.forbid):
                 self._listen(given, case)
             return case, value
         except OutOfTime:
