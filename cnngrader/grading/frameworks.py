@@ -33,7 +33,7 @@ class KerasWording:
     }
 
     # Building
-    build = "Build one with `keras.Sequential` or `keras.Model`, and make sure that code is run."
+    build = "Build a model with `keras.Sequential` or `keras.Model`, and make sure that code runs."
     add_layer: ClassVar = {
         "batch-normalization": "Add `layers.BatchNormalization()` after each convolution.",
         "pooling": "Add `layers.MaxPooling2D(2)` after a convolution to shrink its feature maps.",
@@ -225,7 +225,7 @@ class TorchWording(KerasWording):
         "shift": "`RandomAffine(0, translate=(0.1, 0.1))`",
     }
 
-    build = "Build one with `nn.Sequential` or a subclass of `nn.Module`, and make an instance."
+    build = "Build a model with `nn.Sequential`, or as an instance of your own `nn.Module`."
     add_layer: ClassVar = {
         "batch-normalization": "Add `nn.BatchNorm2d(channels)` after each convolution.",
         "pooling": "Add `nn.MaxPool2d(2)` after a convolution to shrink its feature maps.",

@@ -115,7 +115,9 @@ def judge_trial(work: Work, row: Criterion) -> Verdict:
     if all(case.is_unwritten for case in run.cases):
         blank = (failed[0].calls or [name])[-1].partition("(")[0]
         step = f"Write `{blank}`, and make it `return` its result."
-        return Verdict(0, f"`{blank}` returns nothing yet.", found=tally, next_step=step)
+        return Verdict(
+            0, f"`{blank}` returns nothing yet.", found=tally, next_step=step, about="unstarted"
+        )
     message, expected, found, step = _explained(run, failed, name)
     return Verdict(
         credit,

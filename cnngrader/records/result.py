@@ -11,7 +11,7 @@ Status = Literal["passed", "partial", "failed", "blocked", "ungraded"]
 # "quick" and "manual" were asked for. "review" waits for a person. "grader" is our own trouble.
 Reason = Literal["quick", "manual", "review", "grader"]
 # What a step changes. Of several steps about one subject, only one is put forward.
-Subject = Literal["", "classes", "loss", "scaling", "rate", "regularization"]
+Subject = Literal["", "classes", "loss", "scaling", "rate", "regularization", "unstarted"]
 PICTURE = "picture:"  # then its digest, as the address of a pasted picture in Markdown
 
 

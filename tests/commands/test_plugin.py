@@ -48,8 +48,8 @@ def test_each_criterion_is_an_item_and_the_files_are_written(tmp_path):
         "pytest", "--cnn-assignment=shapes", "-v", "--junitxml=items.xml", path, cwd=tmp_path
     )
     result = Graded(tmp_path / "cnn-feedback" / "ada")
-    outcomes = {"passed": "PASSED", "failed": "FAILED", "blocked": "SKIPPED"}
-    assert list(result.statuses.values())[:3] == ["passed", "failed", "blocked"]
+    outcomes = {"passed": "PASSED", "failed": "FAILED", "blocked": "ERROR"}
+    assert list(result.statuses.values())[:4] == ["passed", "blocked", "blocked", "failed"]
     for id, status in result.statuses.items():
         assert f"ada.ipynb::{id} {outcomes[status]}" in done.stdout
     assert done.returncode == 1

@@ -62,6 +62,15 @@ def test_lost_training_takes_the_blame_and_changes_no_points(facts, blamed):
     assert (graded.findings == sound.findings) == (not blamed)
 
 
+@pytest.mark.parametrize(("would_freeze", "status"), [(False, "failed"), (True, "blocked")])
+def test_a_base_is_not_called_unfrozen_where_freezing_it_failed(tmp_path, would_freeze, status):
+    failure = error("NameError", "Flase", would_freeze=would_freeze, fits_before=0)
+    evidence = trained(fit(pretrained="small", pretrained_trainable=1), errors=[failure])
+    graded = result(evidence, rubric(tmp_path, 'avoids findings = ["base-not-frozen"]'))
+    assert (rows(graded, status), graded.score) == ({"avoids"}, 0)
+    assert ("base-not-frozen" in [each.id for each in graded.findings]) != would_freeze
+
+
 def test_a_crash_at_the_end_of_training_hides_no_cheating():
     failure = error(*TYPO, would_train=True, after_training=True, fits_before=1)
     evidence = trained(fit(ending="error"), errors=[failure])

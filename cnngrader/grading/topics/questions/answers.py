@@ -91,7 +91,9 @@ def judge_answer(
         return Verdict(0, message, method, _wrong_kind(answer) or form.show(answer.value), step)
     if _blank(answer):
         step = f"Set `{variable}` to {form.described}."
-        return Verdict(0, f"`{variable}` is not answered yet.", method, next_step=step)
+        return Verdict(
+            0, f"`{variable}` is not answered yet.", method, next_step=step, about="unstarted"
+        )
     if kind := _wrong_kind(answer):
         step = f"Write `{variable}` as {form.described}."
         return Verdict(0, f"`{variable}` holds {kind}.", method, kind, step)
@@ -135,7 +137,9 @@ def judge_function(
     rule_out_accidents(work, function, [case for _, case in failures], len(cases))
     if all(case.returned and _blank(case.returned) for _, case in tried):
         step = f"Make `{function}` `return` {form.described}, rather than print it."
-        return Verdict(0, f"`{function}` returns nothing yet.", method, next_step=step)
+        return Verdict(
+            0, f"`{function}` returns nothing yet.", method, next_step=step, about="unstarted"
+        )
     slips = next((s for s in form.suspects(2) if all(gives(*pair, s) for pair in failures)), ())
     # The example shows every slip that is named, where a case does.
     alone = [(slip,) for slip in slips if len(slips) > 1]

@@ -162,6 +162,15 @@ def test_a_sum_shows_the_layer_at_which_a_count_departs(code, said):
     assert said in verdict("parameters/network", names["q7"], code).message
 
 
+def test_unanswered_questions_are_taken_in_order_and_not_by_their_points():
+    shapes = ASSIGNMENTS["shapes"]
+    shapes = shapes.model_copy(update={"criteria": shapes.rows_using("output_shape")})
+    answers = {name: plain(None) for name in shapes.wanted.variables} | {"q1": plain((26, 26, 32))}
+    evidence = Evidence(mode="full", confined=True, wanted=shapes.wanted, answers=answers)
+    [step] = result_of(shapes, evidence, "ada").next_steps
+    assert step.startswith("Set `q2`")
+
+
 QUESTIONS = [
     pytest.param(assignment, row, id=f"{name}/{row.id}")
     for name, assignment in ASSIGNMENTS.items()
