@@ -15,7 +15,7 @@ from cnngrader.common.places import CHECKS_FILE
 from cnngrader.grading import blame, commentary
 from cnngrader.grading.blame import LeftOut, Missing, Ungraded
 from cnngrader.grading.choice import choose, work_for
-from cnngrader.grading.errors import costliest_first, failed_statements
+from cnngrader.grading.errors import costliest_first, failed_statements, with_crashes
 from cnngrader.grading.exhibits import exhibits, model_summaries
 from cnngrader.grading.frameworks import WORDINGS
 from cnngrader.grading.registry import Verdict, diagnose
@@ -40,7 +40,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
     work, why = choose(Work(assignment, evidence))
     work = diagnose(work)
     unfinished = left_unfinished(work)
-    criteria = judge_all(work, unfinished)
+    criteria, crashes = with_crashes(work, judge_all(work, unfinished))
     work = replace(work, findings=sound_findings(work, unfinished))
     criteria = said_once(criteria, work.findings)
     result = Result(
@@ -55,7 +55,7 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
         metrics=result_metrics(work),
         notices=[*commentary.notices(work), *on_public_cases(work)],
         review=[*commentary.review(work, criteria), *on_public_cases(work)],
-        errors=failed_statements(evidence),
+        errors=[*failed_statements(evidence), *crashes],
         models=list(model_summaries(work, why)),
         mode=evidence.mode,
         confined=evidence.confined,

@@ -4,7 +4,7 @@ import pytest
 
 from cnngrader.authoring.loader import load_assignment
 from cnngrader.grading.blame import Missing, explain, from_error
-from cnngrader.records.evidence import Answer, Case, Evidence, TrialRun
+from cnngrader.records.evidence import Answer, Case, Cell, Evidence, TrialRun
 from tests.grading.records import MINI, error, result, trained
 
 OUT_OF_RANGE = "IndexError", "list index out of range"
@@ -54,6 +54,25 @@ def test_points_lost_to_a_crashing_function_are_listed_for_the_instructor(outcom
     trials = {tried.key: TrialRun(cases=[Case(**outcome) for _ in tried.trial.cases])}
     graded = result(Evidence(mode="full", confined=True, wanted={}, trials=trials), task)
     assert (graded.score, bool(graded.review)) == (0, is_listed)
+
+
+@pytest.mark.parametrize("is_secret", [False, True])
+def test_a_function_that_crashes_when_it_is_tried_is_listed_with_the_errors(is_secret):
+    shapes = load_assignment("shapes")
+    [row] = shapes.rows_using("conv_shape_function")
+    task = shapes.model_copy(update={"criteria": [row.model_copy(update={"hidden": is_secret})]})
+    case = Case(raised="NameError: name 'w' is not defined", place="in line 2 of code cell 1")
+    evidence = Evidence(
+        mode="full",
+        confined=True,
+        wanted={},
+        cells=[Cell(kind="code", number=1, source="def conv_output_shape(*given):\n    return w")],
+        trials={row.trial.key: TrialRun(cases=[case] * len(row.trial.trial.cases))},
+    )
+    graded = result(evidence, task)
+    told = [(each.statement, len(each.holds_up(graded.criteria))) for each in graded.errors]
+    assert told == ([] if is_secret else [("return w", 1)])
+    assert is_secret or graded.next_steps[0].startswith("Fix line 2 of code cell 1")
 
 
 def test_a_package_that_a_library_misses_is_the_graders_lack_if_it_is_a_usual_one():
