@@ -68,7 +68,7 @@ def test_each_notebook_answers_its_own_criteria(graded):
 def test_they_share_no_variables_and_their_cells_are_numbered_through(graded):
     leans = graded["leans"]
     assert (leans["score"], [error["cell"] for error in leans["errors"]]) == (6, [3])
-    assert "in line 1 of code cell 4" in leans.criteria["halve"]["message"]
+    assert leans.criteria["halve"]["error"] == leans["errors"][0]["id"]
     assert all(f'id="cell-{number}"' in leans.report for number in (1, 4))
 
 

@@ -123,7 +123,7 @@ def test_bad_work_fails_the_job_and_still_gets_everything(first, tmp_path, kind)
         "notice title=Score",
         {
             "wrong": "error title=My own check (0 / 4)",
-            "crashing": "error title=The shape%2C 100%25%3A exactly (0 / 6)",
+            "crashing": "error title=Error in code cell 2",
         }[kind],
     ]
     assert "##[" not in job.log
