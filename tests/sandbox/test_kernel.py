@@ -214,3 +214,12 @@ def test_no_control_character_survives(pieces):
     for piece in pieces:
         transcript.add(1, "text", piece)
     assert set("".join(output.content for output in transcript.outputs()[0])) <= set("ab\n[m")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_workers_get_a_cells_function_without_confinement_too():
+    source = """import multiprocessing
+def double(x): return 2 * x
+with multiprocessing.Pool(1) as pool: print(pool.map_async(double, [4]).get(10))"""
+    with open_sandbox(confine=False) as unconfined:
+        assert texts(run(unconfined, source)) == ["[8]"]

@@ -4,6 +4,7 @@ The fork server forks it. Where a fork is unsafe or absent, it starts as this mo
 """
 
 import json
+import multiprocessing
 import os
 import site
 import sys
@@ -67,6 +68,8 @@ def run(setup: Setup, request: dict[str, Any], report: Reporter) -> None:
         fonts = {path.name: path.read_bytes() for path in Path(setup["fonts"]).glob("*.json")}
         if sys.platform == "linux":
             _set_rlimits(request["memory"], request["disk"])
+            # As in Colab. Python's default since 3.14 cannot send workers what a cell defined.
+            multiprocessing.set_start_method("fork", force=True)
         if setup["grants"] or setup["guest"]:
             from cnngrader.confined.process.workers import adapt_multiprocessing
 

@@ -17,7 +17,6 @@ SEMAPHORE_BYTES = 64
 
 
 def adapt_multiprocessing(ask_grader: Callable[..., None]) -> None:
-    multiprocessing.set_start_method("fork", force=True)
     multiprocessing.set_start_method = lambda *_, **__: None  # only forks share our semaphores
     multiprocessing.heap.Arena._dir_candidates = []  # type: ignore[attr-defined]
     multiprocessing.synchronize._multiprocessing = SimpleNamespace(SemLock=_semaphore)  # type: ignore[attr-defined]
