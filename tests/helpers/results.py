@@ -26,6 +26,7 @@ from cnngrader.records.result import (
     CriterionResult,
     FailedStatement,
     Finding,
+    Line,
     Metrics,
     ModelSummary,
     Result,
@@ -143,6 +144,7 @@ def graded():
                 cell=2,
                 statement="plt.plot(history.history['acc'])",
                 traceback="code cell 2, line 1\nKeyError: 'acc'",
+                lines=[Line(cell=2, number=1, code="plt.plot(history.history['acc'], lw=0.5)")],
                 explanation="Keras 3 calls it `accuracy`.",
                 consequences=2,
             )
@@ -231,7 +233,7 @@ def graded():
                 Cell(
                     kind="code",
                     number=2,
-                    source="plt.plot(history.history['acc'])",
+                    source="plt.plot(history.history['acc'], lw=0.5)",
                     outputs=[Output(kind="error", content="KeyError: 'acc'")],
                 ),
             ],

@@ -141,6 +141,7 @@ def test_dark_mode_is_dark_but_print_is_light_and_hides_nothing(browser, show):
     paper = "getComputedStyle(document.documentElement).backgroundColor"
     show(graded(), dark=True, width=700)
     assert max(map(int, re.findall(r"\d+", browser.evaluate(paper)))) < 50
+    browser.evaluate("document.querySelector('details').open = true")  # paper cannot be clicked
     on_screen = browser.text("main").replace(browser.text("nav"), "").split()
     show(graded(), dark=True, width=700, media="print")
     assert browser.evaluate(paper) == "rgb(255, 255, 255)"
