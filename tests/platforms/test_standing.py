@@ -147,3 +147,8 @@ def test_only_the_instructors_time_limit_costs_points(tmp_path, monkeypatch, lim
     planned = PlatformJob(assignment=str(quiz(tmp_path / "quiz")), time_limit=limit)
     graded = job.grade(planned, work, hidden=[], deadline=time.time())
     assert [row.status for row in graded.criteria] == ["passed", status]
+
+
+def test_an_annotations_title_cannot_end_its_command(capsys):
+    github.log(result(row("failed", 0, 6, title="The shape, 100%: exactly")))
+    assert "::error title=The shape%2C 100%25%3A exactly (0 / 6)::" in capsys.readouterr().out
