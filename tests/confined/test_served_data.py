@@ -78,6 +78,7 @@ LOADED = """
     net.fit(train.cache().prefetch(2), validation_data=held)
 """
 INSIDE = "root = keras.utils.get_file(origin=url, extract=True) + '/flower_photos'"
+FOLDER_ABOVE = "root = pathlib.Path(keras.utils.get_file(origin=url, untar=True))"
 FLOWERS = {
     "keras-2-layout": [
         "root = pathlib.Path(keras.utils.get_file('flower_photos', url, untar=True))",
@@ -93,11 +94,12 @@ FLOWERS = {
         "assert len(os.listdir('/kaggle/input/flowers/all/rose')) > 30",
         "assert len(os.listdir('../input/flowers/all/Daisy')) > 30",
     ],
-    "nested": ["root = pathlib.Path(keras.utils.get_file(origin=url, untar=True))", BY_HAND],
+    "nested": [FOLDER_ABOVE, BY_HAND],
     "lacking-package": [
         "import keras_tuner\nroot = keras_tuner.folder",
         LOADED.format(front="L.Identity()"),
     ],
+    "one-class": [FOLDER_ABOVE, LOADED.format(front="L.Identity()")],
     "only-augmented": [INSIDE, LOADED.format(front="L.RandomFlip('horizontal')")],
     "full-turn": [INSIDE, LOADED.format(front="L.RandomRotation(0.5)")],
 }
@@ -121,6 +123,11 @@ def test_kaggles_own_names_for_the_classes_are_understood(flowers):
 @pytest.mark.parametrize("id", ["keras-2-layout", "nested"])
 def test_get_files_extra_folder_is_explained(flowers, id):
     assert "/ 'flower_photos'" in flowers[id].findings["nested-dataset-folder"]["advice"]
+
+
+def test_training_on_one_class_comes_first_whatever_else_costs_points(flowers):
+    result = flowers["one-class"]
+    assert result["next_steps"][0] == result.findings["nested-dataset-folder"]["advice"]
 
 
 def test_a_missing_role_is_put_down_to_its_real_cause(flowers):

@@ -136,6 +136,18 @@ OTHERS = {
     "own-loss": [NO_DROPOUT, HINGE, OPTIMIZER, LOOP],
     "unseen-steps": [OPTIMIZER, LOOP.replace("loss.backward()", "torch.autograd.backward(loss)")],
     "endless": ["EPOCHS = 10**6", OPTIMIZER, LOOP],
+    "scheduler-by-batch": [
+        "train, EPOCHS = DataLoader(Images(x[:160], y), 32, shuffle=True), 4",
+        OPTIMIZER,
+        "scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)",
+        LOOP.replace("optimizer.step()", "optimizer.step(); scheduler.step()"),
+    ],
+    "sorted": [
+        "rows = y[:320, 0].argsort(); train = DataLoader(Images(x[rows], y[rows]), 32)",
+        OPTIMIZER,
+        LOOP,
+    ],
+    "dead": ["nn.init.constant_(model.b.bias, -50); EPOCHS = 1", OPTIMIZER, LOOP],
 }
 ASSIGN = "model.b.weight.data.copy_(torch.sin(torch.arange(4800.0)).view(24, 8, 5, 5))"
 MADE_ELSEWHERE = {
@@ -216,6 +228,20 @@ def test_only_the_remedies_that_act_count(graded, id):
 @pytest.mark.parametrize("id", FINDINGS)
 def test_each_slip_has_its_finding_and_no_other(graded, id):
     assert without_errors(graded(id, "quick")).findings == {id}
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    ("id", "cause"),
+    [
+        ("scheduler-by-batch", "learning-rate-spent"),
+        ("sorted", "batches-sorted"),
+        ("dead", "dead-units"),
+    ],
+)
+def test_the_first_step_is_that_of_the_measured_cause(graded, id, cause):
+    result = without_errors(graded(id)).result
+    assert (result.findings[0].id, result.findings[0].advice) == (cause, result.next_steps[0])
 
 
 @needs_torch

@@ -1,5 +1,7 @@
 """Accuracy as the examiner measured it, and why it falls short. Printed figures are not used."""
 
+import math
+
 from cnngrader.common.phrases import counted, percent, some_of
 from cnngrader.grading.blame import LeftOut, Missing, Ungraded, ended_its_training, explain
 from cnngrader.grading.learning import ADAMS_RATE, usual_rate
@@ -31,6 +33,7 @@ WIDE_GAP, NARROW_GAP = 0.1, 0.05
 # Batch normalization's moving variance starts at 1, and a real one is often a few hundredths, so
 # even this share of the starting value distorts it.
 STALE_SHARE = 0.01
+BRISK_MOMENTUM = 0.9  # what we advise
 FEWEST_FILTERS, AMPLE_FILTERS = 8, 32  # in the widest convolution
 
 
@@ -239,6 +242,16 @@ def stale_statistics(work: Work) -> tuple[Layer, float] | None:
     return None
 
 
+def catch_up(work: Work, layer: Layer) -> str:
+    """The advice for a batch normalization whose moving averages lag."""
+    momentum = layer.settings["momentum"]
+    assert isinstance(momentum, float)
+    steps = f"for at least {math.ceil(math.log(STALE_SHARE, momentum)):,} steps"
+    if momentum <= BRISK_MOMENTUM:
+        return f"Train {steps}."
+    return f"Write {work.wording.batch_normalization}, or train {steps}."
+
+
 def _steps(work: Work) -> int:
     return sum(sum(fit.epoch_steps) for fit in work.evidence.fits_of(work.model))
 
@@ -268,7 +281,7 @@ def batch_statistics_lag(work: Work) -> Advice | None:
         "images it has not seen. For those, batch normalization uses moving averages, and after "
         f"{_steps(work):,} steps they are still {percent(stale[1])} what they started as.",
         f"layer `{stale[0].name}`",
-        f"Write {work.wording.batch_normalization}, or train for more steps.",
+        catch_up(work, stale[0]),
     )
 
 

@@ -300,6 +300,9 @@ def augmentation_too_strong(work: Work) -> Advice | None:
                 )
                 if effect.lighting == 1:  # the images came out black or white
                     advice = work.wording.brightness_range
+                elif not bounds.vertical_flip and "vertical" in " ".join(effect.steps).lower():
+                    # Together with a mirror image, that is also measured as half a turn.
+                    advice = f"Flip from left to right only: {work.wording.random_layers['flip']}."
                 elif effect.rotation > bounds.rotation * BOUND_SLACK:
                     advice += f" {work.wording.rotation_unit}"
                 message = f"Your augmentation {', and '.join(found)}."

@@ -11,6 +11,7 @@ from cnngrader.grading.learning import NO_SKILL, skill_of
 from cnngrader.grading.registry import Verdict, check, most_harmful
 from cnngrader.grading.topics.accuracy import (
     TOLERANCE,
+    catch_up,
     general_advice,
     measured,
     ramp,
@@ -133,8 +134,7 @@ def _advice(work: Work, quality: Quality | None) -> Iterator[str]:
         if stale := stale_statistics(work):
             yield (
                 f"The moving averages of `{stale[0].name}`, which predictions use, are still "
-                f"{percent(stale[1])} what they started as. Write "
-                f"{work.wording.batch_normalization}, or train for more steps."
+                f"{percent(stale[1])} what they started as. {catch_up(work, stale[0])}"
             )
         activation = work.network.output_activation
         if data.task == "numbers" and skill < NO_SKILL and activation in UNUSUAL_OUTPUTS:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cnngrader.grading.score import with_criteria
-from cnngrader.records.evidence import DeadUnits
+from cnngrader.records.evidence import Augmentation, DeadUnits
 from cnngrader.records.result import Result
 from tests.grading.records import PLAIN, criteria, findings, fit, result, rubric, trained
 
@@ -138,6 +138,21 @@ def test_classes_that_it_never_saw_are_not_called_overfitting():
     assert findings(evidence).keys() == {"classes-missing"}
     evidence.models[0].examination.confusion[1:3] = [[100] + [0] * 9] * 2
     assert findings(evidence).keys() == {"classes-missing", "overfitting"}
+
+
+@pytest.mark.parametrize(("momentum", "start"), [(0.99, "Write"), (0.9, "Train for at least 44")])
+def test_a_momentum_that_is_already_low_is_not_advised(momentum, start):
+    evidence = run(0.8, sealed=0.3, steps=1)
+    with_layer(evidence, "batch-normalization", settings={"momentum": momentum})
+    assert findings(evidence)["batch-statistics-lag"].advice.startswith(start)
+
+
+def test_a_flip_both_ways_is_not_blamed_on_a_rotation():
+    evidence = run(0.9)
+    evidence.feeds[PLAIN].augmentation = Augmentation(
+        rotation=178, vertical_flip=True, steps=["RandomFlip(mode='horizontal_and_vertical')"]
+    )
+    assert "RandomFlip('horizontal')" in findings(evidence)["augmentation-too-strong"].advice
 
 
 def test_a_training_that_was_cut_short_is_not_diagnosed():
