@@ -66,8 +66,9 @@ class KerasWording:
     places_to_scale = "on the arrays, in the generator's `rescale`, or with a `Rescaling` layer"
     standardize = "call `adapt(x_train)` on a `Normalization()` layer and start the model with it"
     old_folder_layout = (
-        "In Keras 3, the folder that `get_file` returns holds only {listed}, so your code would "
-        "find no classes in it. It was run as in Keras 2, and that costs nothing."
+        "In Keras 3, the folder that `get_file` returns holds only {listed}, so on your own "
+        "machine your code finds that one class, or none. Here it was run as in Keras 2, and that "
+        "costs nothing."
     )
 
     # Augmenting

@@ -146,7 +146,9 @@ def diagnose(work: Work) -> Work:
     for id, rule in ({} if work.raw_evidence.trouble else known_findings()).items():
         try:
             if advice := rule.look(replace(work, findings=findings)):
-                harm = 0 if advice.excused else rule.harm or 0
+                # Data that only the grader put right is still misread in the student's own runs.
+                is_harmless = advice.excused and rule.harm != Harm.MISREAD_DATA
+                harm = 0 if is_harmless else rule.harm or 0
                 fields = vars(advice) | {"about": advice.about or rule.about, "harm": harm}
                 findings.append(Finding(id=id, title=rule.title, **fields))
         except (Missing, Ungraded) as reason:
@@ -163,7 +165,7 @@ def for_review(findings: list[Finding]) -> list[Finding]:
 
 
 def most_harmful(findings: list[Finding]) -> Finding | None:
-    harmful = [finding for finding in findings if finding.harm]
+    harmful = [finding for finding in findings if finding.harm and not finding.excused]
     return min(harmful, key=lambda finding: finding.harm, default=None)
 
 
@@ -177,7 +179,8 @@ def _marked[AnyCheck: Check](name: str, value: object) -> Callable[[AnyCheck], A
 
 def is_explained(work: Work) -> bool:
     """Whether a finding so far keeps the model from learning. Then its symptoms are not news."""
-    return any(0 < finding.harm < Harm.POOR_FIT for finding in work.findings)
+    cause = most_harmful(work.findings)
+    return cause is not None and cause.harm < Harm.POOR_FIT
 
 
 def _public_name(function: Callable[..., object]) -> str:

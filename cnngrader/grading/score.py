@@ -68,10 +68,12 @@ def score(assignment: Assignment, evidence: Evidence, id: str) -> Result:
 
 
 def _weighed(work: Work, criteria: list[CriterionResult]) -> list[Finding]:
-    """In a model that has met its targets, no finding is a cause of anything."""
+    """In a model that has met its targets, nothing that happened here is a cause of anything."""
     rows = {row.id for name in ("accuracy", "metric") for row in work.assignment.rows_using(name)}
     if {row.status for row in criteria if row.id in rows and not row.hidden} == {"passed"}:
-        return [finding.model_copy(update={"harm": 0}) for finding in work.findings]
+        return [
+            each if each.excused else each.model_copy(update={"harm": 0}) for each in work.findings
+        ]
     return work.findings
 
 

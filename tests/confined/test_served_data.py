@@ -125,7 +125,7 @@ def test_get_files_extra_folder_is_explained(flowers, id):
     assert "/ 'flower_photos'" in flowers[id].findings["nested-dataset-folder"]["advice"]
 
 
-def test_training_on_one_class_comes_first_whatever_else_costs_points(flowers):
+def test_a_folder_that_would_be_read_as_one_class_is_the_first_step(flowers):
     result = flowers["one-class"]
     assert result["next_steps"][0] == result.findings["nested-dataset-folder"]["advice"]
 

@@ -18,7 +18,7 @@ def _labelled(work: Work) -> Iterator[tuple[Fit, Feed, Content]]:
     """What each graded model mostly trained on, unless a finding already says that is wrong."""
     require_classes(work)
     evidence = work.evidence
-    if any(each.about == "classes" and each.harm for each in work.findings):
+    if any(each.about == "classes" and not each.excused for each in work.findings):
         return
     for fit in filter(None, map(evidence.main_fit, work.graded_models)):
         feed = evidence.feed(fit.training)
