@@ -49,7 +49,9 @@ def matching(scores: list[SeenScore], claim: float) -> SeenScore | None:
 def margin(accuracy: float, *sizes: int) -> float:
     """How far chance moves a score on one set, or the gap between the scores on two."""
     share = (accuracy * sum(sizes) + 2) / (sum(sizes) + 4)  # so that a perfect score has one too
-    return STANDARD_ERRORS * math.sqrt(share * (1 - share) * sum(1 / size for size in sizes))
+    return STANDARD_ERRORS * math.sqrt(
+        share * (1 - share) * sum(1 / max(size, 1) for size in sizes)
+    )
 
 
 def _on_test(work: Work, data: Data) -> Iterator[SeenScore]:

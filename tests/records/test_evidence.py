@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
@@ -104,6 +104,8 @@ def test_a_rubric_that_asks_for_uncollected_evidence_is_ungraded():
 
 @settings(derandomize=True, deadline=None, max_examples=600)
 @given(path=st.sampled_from(PLACES), value=VALUES)
+@example(path=("feeds", 0, "content", "sampled"), value=0)
+@example(path=("data", "sealed_size"), value=0)
 def test_damaged_evidence_is_refused_or_scored_and_reported(path, value):
     record = parent = json.loads(STORED.read_bytes())
     for key in path[:-1]:

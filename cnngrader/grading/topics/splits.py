@@ -24,14 +24,15 @@ SEVERAL_TESTED = 0.5  # the credit: the test images chose a model, but shaped no
 def share_of_test(content: Content | None) -> float:
     if content is None or len(content.test_images) < FEWEST_MATCHES:
         return 0
-    return len(content.test_images) / content.sampled
+    return len(content.test_images) / max(content.sampled, 1)
 
 
 def overlap(evidence: Evidence, fit: Fit) -> float:
     """The share of a fit's validation images that it also trained on."""
     training, validation = evidence.content(fit.training), evidence.content(fit.validation)
-    if not training or not validation or fit.training is None:
+    if not (training and training.sampled and validation and validation.sampled):
         return 0
+    assert fit.training is not None
     shared = len(set(training.training_images).intersection(validation.training_images))
     # Both are samples, so scale up by the part of the training feed that we did not see.
     seen = min(1, training.sampled / (evidence.feeds[fit.training].size or training.sampled))
