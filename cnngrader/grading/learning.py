@@ -14,6 +14,7 @@ USUAL_GOAL = 0.5  # the skill to expect where the rubric shows no target
 FAR_SHORT = 0.75  # of the way from guessing to the goal
 DEAD = 0.9  # of a layer's inputs; a sound network can lose half
 HEAVY_PENALTY = 0.01
+LEARNING = 0.995  # times the loss of the epoch before
 # A rate at which each optimizer trains a small network from scratch. The rest are like Adam.
 USUAL_RATES, ADAMS_RATE = {"SGD": 0.03, "Adagrad": 0.03, "Adadelta": 1.0, "Lion": 0.0003}, 0.001
 ADAMS = {"Adam", "AdamW", "Adamax", "Nadam", "NAdam", "RAdam", "RMSprop"}
@@ -45,6 +46,12 @@ class Attempt:
     @property
     def steps(self) -> int:
         return sum(self.fit.epoch_steps)
+
+    @property
+    def is_learning(self) -> bool:
+        """Whether its last epoch still lowered the loss."""
+        before, last = [None, None, *self.fit.history.get("loss", [])][-2:]
+        return bool(before and last and last < LEARNING * before)
 
     @property
     def dead(self) -> DeadUnits | None:

@@ -81,8 +81,9 @@ def learning_rate_too_high(work: Work) -> Advice | None:
         if attempt.moved is not None and attempt.moved < THROWN and not fit.pretrained:
             continue
         has_died = dead is not None and dead.share >= MOSTLY_DEAD
-        is_suspect = (attempt.is_at_chance or has_died) and not attempt.penalized
-        if rate < usual * (HIGH if is_suspect and not is_explained(work) else FAR_TOO_HIGH):
+        is_stuck = (attempt.is_at_chance or has_died) and not attempt.is_learning
+        is_suspect = is_stuck and not attempt.penalized and not is_explained(work)
+        if rate < usual * (HIGH if is_suspect else FAR_TOO_HIGH):
             continue
         message = (
             f"{_outcome(attempt)} Its learning rate of {rate:.2g} is {rate / usual:,.0f} times "

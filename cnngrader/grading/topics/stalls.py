@@ -3,7 +3,7 @@
 import math
 
 from cnngrader.common.phrases import counted, percent
-from cnngrader.grading.learning import Attempt, attempts
+from cnngrader.grading.learning import attempts
 from cnngrader.grading.registry import Advice, Harm, finding, is_explained
 from cnngrader.grading.tasks import require_classes
 from cnngrader.grading.topics.architecture import names
@@ -13,7 +13,6 @@ from cnngrader.grading.work import Work
 HEAVY_DROPOUT, MILD_DROPOUT = 0.65, 0.3
 MILD_PENALTY = 1e-4
 ENOUGH_STEPS = 500
-STIRRING = 0.995  # times the loss of the epoch before
 
 
 @finding("Too much regularization", harm=Harm.BROKEN_TRAINING, about="regularization")
@@ -77,13 +76,6 @@ def weights_unchanged(work: Work) -> Advice | None:
     return None
 
 
-def _has_hardly_begun(attempt: Attempt) -> bool:
-    """A sound network can linger at chance for a while, but its loss is falling by then."""
-    before, last = [None, None, *attempt.fit.history.get("loss", [])][-2:]
-    is_stirring = bool(before and last and last < STIRRING * before)
-    return attempt.steps < (ENOUGH_STEPS if is_stirring else FEWEST_STEPS)
-
-
 @finding("The model only guesses", harm=Harm.BROKEN_TRAINING)
 def at_chance(work: Work) -> Advice | None:
     require_classes(work)
@@ -92,7 +84,8 @@ def at_chance(work: Work) -> Advice | None:
             continue
         score = percent(attempt.model.examination.accuracy or 0)
         message = f"Your model scores {score}, which is what guessing does."
-        if _has_hardly_begun(attempt):
+        # A sound network can linger at chance for a while, but its loss is falling by then.
+        if attempt.steps < (ENOUGH_STEPS if attempt.is_learning else FEWEST_STEPS):
             epochs = math.ceil(ENOUGH_STEPS * len(attempt.fit.epoch_steps) / max(attempt.steps, 1))
             return Advice(
                 f"{message} It was trained for only {counted(attempt.steps, 'step')}.",

@@ -57,6 +57,7 @@ CASES = {
     "high": (run(rate=0.1, moved=0.99, dead=1), "learning-rate-too-high", "from 0.1 to 0.001"),
     "high-peak": (run(rate=None, rates=[0.2, 0.1]), "learning-rate-too-high", "peak learning rate"),
     "high-enough-to-kill": (run(0.3, 0.01, dead=0.8), "learning-rate-too-high", "to 0.001"),
+    "dying-but-learning": (run(0.3, 0.01, dead=0.8, losses=FALLING), "underfitting", "20 epochs"),
     "brisk": (run(0.5, 0.01, losses=FALLING), "underfitting", "20 epochs"),
     "usual-for-sgd": (run(0.5, 0.05, "SGD", losses=FALLING), "underfitting", "20 epochs"),
     "high-but-working": (run(0.8, 0.05, losses=FALLING), "underfitting", "20 epochs"),
