@@ -94,6 +94,9 @@ class Plan(BaseModel):
     models: list[str]
     trials: list[list[str]]  # the names of the objects that each takes
     fatal: list[Fatal] = []
+    # Measure each stream as its training ends, not after the last cell. That shifts the
+    # notebook's random numbers, so it is only for one that has run out of memory.
+    frugal: bool = False
     old_layout: bool = False  # unpack a downloaded archive where the framework's last version did
     data_files: list[str] = []  # handed in, and neither code nor pictures
     pictures: list[str] = []

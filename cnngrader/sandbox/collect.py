@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from cnngrader.common.phrases import reason_in
@@ -41,18 +42,17 @@ def collect_in(
     try:
         with ExitStack() as scratches:
 
-            def run_once(fatal: list[Fatal], old_layout: bool) -> Try:
+            def run_once(**options: Any) -> Try:
                 scratch = scratches.enter_context(sandbox.scratch())
-                options: dict[str, Any] = {"fatal": fatal, "old_layout": old_layout}
                 done = run(submission, config, sandbox, scratch, gpu, on_progress, **options)
                 evidence.logs[f"earlier kernel {len(evidence.logs) + 1}"] = done.log
                 return done
 
-            kept, earlier = _run_around_crashes(run_once, old_layout=False)
+            kept, earlier = _run_around_crashes(run_once, config, old_layout=False)
             if kept.may_need_old_layout:
                 logger.debug("nothing was trained: trying the old layout of the data's archive")
                 kept.seen.folders = [each for each in kept.seen.folders if each.use != "returned"]
-                other = _run_around_crashes(run_once, old_layout=True)
+                other = _run_around_crashes(run_once, config, old_layout=True)
                 kept, earlier = max((kept, earlier), other, key=lambda ran: _progress(ran[0]))
             logs = {name: log for name, log in evidence.logs.items() if log is not kept.log}
             ran = dict(kept.seen, cells=kept.cells, halt=kept.halt, earlier_halts=earlier)
@@ -76,7 +76,7 @@ def collect_in(
 
 
 def _run_around_crashes(
-    run_once: Callable[[list[Fatal], bool], Try], *, old_layout: bool
+    run_once: Callable[..., Try], config: RunConfig, *, old_layout: bool
 ) -> tuple[Try, list[Halt]]:
     """The best try, and what ended the others.
 
@@ -84,11 +84,16 @@ def _run_around_crashes(
     ordinary error, so that it costs only what depends on it.
     """
     fatal: list[Fatal] = []
-    tries = [run_once(fatal, old_layout)]
+    again = partial(run_once, fatal=fatal, old_layout=old_layout)
+    tries = [again()]
+    if config.dataset and tries[0].ran_out_of_memory:  # perhaps for images that the probe kept
+        logger.debug("out of memory: running again, with the probe holding less")
+        again = partial(again, frugal=True)
+        tries = [again()]
     while len(tries) < MOST_TRIES and (ending := tries[-1].fatal()):
         logger.debug("running again without statement %d", ending.at.statement)
         fatal.append(ending)
-        tries.append(run_once(fatal, old_layout))
+        tries.append(again())
     # The last, unless the statement that was left out had trained or built a model.
     kept = max(reversed(tries), key=lambda each: (each.trained, len(each.seen.models)))
     return kept, [each.halt for each in tries if each.halt and each is not kept]

@@ -49,6 +49,11 @@ class Try:
         is_late = bool(self.halt and self.halt.kind == "time")
         return unpacked and not is_late and not any(fit.epoch_steps for fit in self.seen.fits)
 
+    @property
+    def ran_out_of_memory(self) -> bool:
+        is_halted = bool(self.halt and self.halt.kind == "memory")
+        return is_halted or any("MemoryError" in error.kind for error in self.seen.errors)
+
     def fatal(self) -> Fatal | None:
         """The statement that ended the kernel, if running again without it could gain anything."""
         if not self.halt or self.halt.kind == "time":
@@ -61,7 +66,9 @@ class Try:
             return None
         later = [cell for cell in self.cells if (cell.number or 0) > (self.halt.cell or 0)]
         is_last = at.ends_cell and not any(cell.source.strip() for cell in later)
-        if self.halt.cell is None or (is_last and at.fit is None):
+        # Streams are measured after the last cell, so they need a run that gets there.
+        has_streams = any(feed.kind != "arrays" for feed in self.seen.feeds)
+        if self.halt.cell is None or (is_last and at.fit is None and not has_streams):
             return None
         return Fatal(at=at, halt=self.halt.model_copy(update={"log": ""}))
 
@@ -76,11 +83,12 @@ def run(
     *,
     fatal: list[Fatal],
     old_layout: bool,
+    frugal: bool = False,
 ) -> Try:
     cells = [cell.model_copy() for cell in submission.cells]
     code = [cell for cell in cells if cell.kind == "code"]
     plan = _plan(config)
-    plan.fatal, plan.old_layout = fatal, old_layout
+    plan.fatal, plan.old_layout, plan.frugal = fatal, old_layout, frugal
     own = _lay_out(submission, config, scratch / "content")
     plan.pictures = list(filter(_is_picture, own))
     plan.data_files = [

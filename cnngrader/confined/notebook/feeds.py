@@ -1,7 +1,9 @@
 """Keeps a sample of each source of images that a model is given."""
 
+import gc
 import hashlib
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import GeneratorType
@@ -91,6 +93,7 @@ class FeedWatch:
         self._taps: dict[int | None, Tap] = {}
         self._journal = journal
         self._known: dict[object, int] = {}
+        self._finished: set[int] = set()
 
     def is_stream(self, source: Any) -> bool:
         return isinstance(source, tuple(self.kinds))
@@ -127,6 +130,8 @@ class FeedWatch:
                 tap = self.tap(x, wanted)
                 self._taps[self._add(id(x), tap.describe())] = tap
             if (index := self._known.get(id(x))) is not None:
+                if index not in self._taps:  # it was let go
+                    self._taps[index] = self.tap(x, wanted)
                 return index, self._taps[index].tapped()
         return None, x
 
@@ -173,29 +178,46 @@ class FeedWatch:
                 save_sample(self._journal.files.source(index), *source)
 
     def finish(self) -> None:
-        for index, feed in enumerate(self._journal.seen.feeds):
-            if not (tap := self._taps.get(index)) or feed.size == 0:
-                continue
+        for index in sorted(each for each in self._taps if each is not None):
             seed_everything(0)  # what is measured must not depend on what the notebook drew
-            # By now the notebook may have deleted a file or a variable that the stream needs.
-            with self._drawing("what an input pipeline does"):
-                source, effect = tap.inspect_augmenter()
-                feed.augmentation = effect or (tap.measure_loop() if tap.measure_loop else None)
-                if source:
-                    save_sample(self._journal.files.source(index), *source)
-            if not tap.may_redraw:
-                continue
-            if any(fit.training == index for fit in self._journal.seen.fits):
-                with suppress(Exception):
-                    feed.repeats |= tap.repeats()
-            with self._drawing("more of an input pipeline"):
-                # A cut run measures no training accuracy, and a source says what a stream holds.
-                few = self._journal.was_cut and self._journal.files.source(index).exists()
-                wanted = min(tap.wanted, AUGMENTED_SAMPLE) if few else tap.wanted
-                enough = min(feed.size or wanted, wanted) * 0.9
-                if not tap.reservoir.full and len(tap.reservoir) < enough:
-                    tap.reservoir = max(tap.reservoir, tap.redraw(wanted), key=len)
-                    self._save_stream(index, tap)
+            self._finish(index)
+
+    def let_go(self) -> None:
+        """In a frugal run, finish with the streams that have been read, so they can be freed."""
+        if not self._journal.plan.frugal:
+            return
+        for index in sorted(each for each in self._taps if each is not None):
+            if self._journal.files.sample(index).exists():
+                self._finish(index)
+                source = self._taps.pop(index).source
+                if id(source) in self._known:  # or another stream could be taken for it
+                    weakref.finalize(source, self._known.pop, id(source), None)
+        gc.collect()
+
+    def _finish(self, index: int) -> None:
+        tap, feed = self._taps[index], self._journal.seen.feeds[index]
+        if feed.size == 0 or index in self._finished:
+            return
+        self._finished.add(index)
+        # By now the notebook may have deleted a file or a variable that the stream needs.
+        with self._drawing("what an input pipeline does"):
+            source, effect = tap.inspect_augmenter()
+            feed.augmentation = effect or (tap.measure_loop() if tap.measure_loop else None)
+            if source:
+                save_sample(self._journal.files.source(index), *source)
+        if not tap.may_redraw:
+            return
+        if any(fit.training == index for fit in self._journal.seen.fits):
+            with suppress(Exception):
+                feed.repeats |= tap.repeats()
+        with self._drawing("more of an input pipeline"):
+            # A cut run measures no training accuracy, and a source says what a stream holds.
+            few = self._journal.was_cut and self._journal.files.source(index).exists()
+            wanted = min(tap.wanted, AUGMENTED_SAMPLE) if few else tap.wanted
+            enough = min(feed.size or wanted, wanted) * 0.9
+            if not tap.reservoir.full and len(tap.reservoir) < enough:
+                tap.reservoir = max(tap.reservoir, tap.redraw(wanted), key=len)
+                self._save_stream(index, tap)
 
     @contextmanager
     def _drawing(self, what: str) -> Iterator[None]:

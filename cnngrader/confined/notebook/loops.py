@@ -241,6 +241,10 @@ class LoopWatch:
     def training(self, model: Any, *, has_weights: bool = True) -> LoopTraining:
         """The model's running training. To start one, call this before its weights change."""
         if id(model) not in self.trainings:
+            if self._probe.journal.plan.frugal:  # or they hold their images until later
+                for other in [each.watched.model for each in self.trainings.values()]:
+                    if self.is_between_steps(other):
+                        self._close(other)
             self._record_scorings()
             self.trainings[id(model)] = LoopTraining(self._probe, model)
             self.trainings[id(model)].start(has_weights=has_weights)
@@ -280,10 +284,13 @@ class LoopWatch:
 
     def finish(self, model: Any) -> None:
         self._settle()
+        self._close(model)
+        self._record_scorings()
+
+    def _close(self, model: Any) -> None:
         if training := self.trainings.pop(id(model), None):
             self._scorings += training.close()
             self._at_finish(training)
-        self._record_scorings()
 
     def _settle(self, ended: Loop | None = None) -> None:
         """No gradient came of the last batch, so the model was only scored on it."""

@@ -43,7 +43,7 @@ class Training:
     def __init__(self, probe: Probe, model: Any, record: Fit) -> None:
         journal = self._journal = probe.journal
         self.record, self.watched, self.steps = record, probe.models.of(model), 0
-        self._models, self._numbers = probe.models, probe.numbers
+        self._models, self._numbers, self._feeds = probe.models, probe.numbers, probe.feeds
         self.read_rate: Callable[[], Any] = lambda: None  # the optimizer's, as it is now
         self._timed_from = 0.0
         self._started_at = round(journal.plan.limits.seconds - journal.seconds_left)
@@ -120,6 +120,7 @@ class Training:
         if counts and self._position not in watched.record.fits:
             watched.record.fits.append(self._position)
             self._models.save(watched)
+        self._feeds.let_go()
         journal.write()
 
     def withdraw(self) -> None:

@@ -8,7 +8,7 @@ from cnngrader.common.phrases import percent
 from cnngrader.grading.blame import Missing, Ungraded
 from cnngrader.grading.fits import counted_fits, whole_training
 from cnngrader.grading.registry import Advice, Verdict, check, finding
-from cnngrader.grading.scores import ROUNDING, is_training_score, matching, seen_scores
+from cnngrader.grading.scores import ROUNDING, is_training_score, margin, matching, seen_scores
 from cnngrader.grading.topics.accuracy import classified
 from cnngrader.grading.topics.augmentation import (
     augmentation_strength,
@@ -207,7 +207,17 @@ def claim_is_true(work: Work, claim: float) -> bool:
     assumed = int(USUAL_HOLDOUT * data.training_size) + 1
     size = min((feed.size for feed in used if feed.size), default=assumed)
     variance = max(sealed * (1 - sealed), LEAST_VARIANCE) * (1 / size + 1 / data.sealed_size)
-    return abs(claim - sealed) <= ROUNDING + STANDARD_ERRORS * math.sqrt(variance)
+    is_near = abs(claim - sealed) <= ROUNDING + STANDARD_ERRORS * math.sqrt(variance)
+    if not is_near or used or matching(seen_scores(work, held_out_only=True), claim):
+        return is_near
+    # The size was only assumed, and so small a set would excuse another model's score too.
+    if abs(claim - sealed) > ROUNDING + margin(sealed, data.sealed_size):
+        raise Ungraded(
+            "review",
+            f"You report {percent(claim)} and the model scores {percent(sealed)}. We did not see "
+            "which images you scored it on, so a person will judge that difference.",
+        )
+    return True
 
 
 @check
