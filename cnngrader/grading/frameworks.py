@@ -170,6 +170,7 @@ class KerasWording:
 
 # Keras 2 code that the probe runs with its old meaning. `{0}` and `{1}` are the student's values.
 _KERAS_2_IDIOMS = {
+    "metrics": "{0}=[{1}]  # in a list",
     "lr": "learning_rate={0}  # in place of lr=",
     "decay": (
         "learning_rate=keras.optimizers.schedules.InverseTimeDecay({0}, 1, {1})  # for decay="

@@ -22,8 +22,15 @@ IDIOMS = {
             optimizer.apply([tf.constant(1.0)], [weight])
         assert float(weight.value) == -0.5 - 0.25
         from keras.optimizers import rmsprop, adam_v2
-        model.compile(adam_v2.Adam(epsilon=None, decay=1e-6), "sparse_categorical_crossentropy")
+        model.compile(adam_v2.Adam(epsilon=None, decay=1e-6), model.loss)
         model.fit(x, y, callbacks=[keras.callbacks.ReduceLROnPlateau("loss")])
+        """,
+    ),
+    "metrics": (
+        ["metrics=['accuracy']"],
+        """
+        model.compile("adam", model.loss, metrics="accuracy")
+        assert "accuracy" in model.fit(x, y).history
         """,
     ),
     "imports": (

@@ -15,6 +15,7 @@ from cnngrader.records.evidence import MAX_EPOCHS, Fit
 
 STEPS_IMAGES = 256  # large batches get fewer steps
 IMAGES = 96
+SPARE = 8  # times the images of those steps are kept, which leaves enough after a validation split
 REPEATS = 3  # of one call in a loop; later rounds reuse the last outcome
 Arguments = dict[str, Any]
 
@@ -45,6 +46,9 @@ class Cutter:
         arguments["validation_freq"] = 1
         self.shorten(arguments, "steps_per_epoch", record.training)
         self.shorten(arguments, "validation_steps", record.validation)
+        if isinstance(held_out := arguments["validation_data"], tuple | list):
+            size = arguments["validation_batch_size"] or arguments["batch_size"]
+            arguments["validation_data"] = tuple(_thinned([*held_out], size))
 
     def shorten(self, arguments: Arguments, steps: str, feed: int | None) -> None:
         asked = arguments[steps]
@@ -55,6 +59,8 @@ class Cutter:
             size = whole(self._feeds.stated_batch_size(feed) or arguments["batch_size"]) or 1
             few = min(QUICK_STEPS, max(1, STEPS_IMAGES // size))
             arguments[steps] = min(few, asked or few, self._feeds.batches(feed, size) or few)
+            names = [name for name in ("x", "y", "sample_weight") if name in arguments]
+            arguments.update(zip(names, _thinned([arguments[n] for n in names], size), strict=True))
 
     def predict(
         self, predict: Callable[..., Any], model: Any, arguments: Arguments, feed: int | None
@@ -69,6 +75,17 @@ class Cutter:
             arguments["x"] = arguments["x"][:IMAGES]
         few, _ = self.once_more(id(model), lambda: predict(model, **arguments))
         return keras.tree.map_structure(lambda rows: rows[np.arange(size) % len(rows)], few)
+
+
+def _thinned(arrays: list[Any], batch_size: Any) -> list[Any]:
+    """Keras would copy every row for the sake of a few steps. What it may refuse is left whole."""
+    given = [each for each in arrays if each is not None]
+    if not given or any(type(each) is not np.ndarray or not each.ndim for each in given):
+        return arrays
+    if len({len(each) for each in given}) > 1 or not whole(batch_size):
+        return arrays
+    every = max(1, len(given[0]) // (SPARE * max(STEPS_IMAGES, batch_size)))
+    return [each if each is None else each[::every] for each in arrays]
 
 
 def pad(history: Any, first_epoch: int, epochs: int) -> None:

@@ -42,6 +42,7 @@ class Keras2:
         self._restore_modules()
         wrap_method(keras.Optimizer, "__init__", self._optimizer)
         wrap_method(keras.Optimizer, "build", self._epsilon)
+        wrap_method(keras.Model, "compile", self._compile)
         for name in OLD_ARGUMENTS:
             wrap_method(keras.Model, name, self._run)
             self._add(keras.Model, f"{name}_generator", partial(self._generator_method, name))
@@ -135,6 +136,13 @@ class Keras2:
     def _rate(self, optimizer: Any) -> Any:
         self._journal.old_idiom("optimizer-rate")
         return optimizer.learning_rate
+
+    def _compile(self, compile: Callable[..., Any], model: Any, *args: Any, **options: Any) -> Any:
+        for name in ("metrics", "weighted_metrics"):
+            if isinstance(one := options.get(name), str) or callable(one):
+                options[name] = [one]
+                self._journal.old_idiom("metrics", name, repr(one) if type(one) is str else "...")
+        return compile(model, *args, **options)
 
     def _run(self, run: Callable[..., Any], model: Any, *args: Any, **options: Any) -> Any:
         for name in [name for name in WORKER_OPTIONS if name in options]:
