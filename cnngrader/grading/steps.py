@@ -33,7 +33,11 @@ def next_steps(criteria: list[CriterionResult], findings: list[Finding]) -> list
     steps = sorted(map(_speaking_for, subjects.values()), key=_urgency)
     fixes = {code for step in steps if step.rank == ERROR for code in _code_in(step)}
     fresh = (s for s in steps if s.rank == ERROR or not _code_in(s) or _code_in(s) - fixes)
-    return list(dict.fromkeys(step.text for step in fresh))[:NEXT_STEPS]
+    said: list[str] = []
+    for step in fresh:
+        if not any(step.text in earlier for earlier in said):
+            said.append(step.text)
+    return said[:NEXT_STEPS]
 
 
 def said_once(criteria: list[CriterionResult], findings: list[Finding]) -> list[CriterionResult]:

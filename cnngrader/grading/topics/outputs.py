@@ -123,11 +123,14 @@ def labels_do_not_match_loss(work: Work) -> Advice | None:
         if wrong_form or (many and (regresses_on_labels or loss in BINARY_LOSSES)):
             if is_sparse and not many and work.network.output_shape == [1]:
                 right = "binary_crossentropy"
+            # Where the framework refused it, the error has its own advice, which must not differ.
+            errors = [each for each in evidence.errors if fit in refused and each.cell == fit.cell]
+            told = next(filter(None, map(work.wording.explain, errors)), None)
             return Advice(
                 f"Your labels are {'class numbers' if is_sparse else 'one-hot rows'}, for "
                 f"{len(data.classes)} classes, and `{loss}` does not read them that way.",
                 work.wording.locate(fit),
-                work.wording.use_loss(right, in_loop=fit.is_loop),
+                told or work.wording.use_loss(right, in_loop=fit.is_loop),
             )
     return None
 

@@ -247,6 +247,11 @@ def test_quick_mode_gives_exactly_the_deserved_findings(graded, id):
     assert not [note for note in graded[id]["review"] if "failed" in note]
 
 
+def test_a_finding_does_not_repeat_the_step_of_the_error_that_shows_it(graded):
+    steps = graded["one-hot-for-sparse-loss"]["next_steps"]
+    assert ["crossentropy" in step for step in steps] == [True] + [False] * (len(steps) - 1)
+
+
 def test_a_finding_says_where_and_what_to_try(graded):
     finding = graded["short-epochs"].findings["short-epochs"]
     assert "47 batches" in finding["message"]
