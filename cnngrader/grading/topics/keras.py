@@ -47,8 +47,9 @@ def softmax_with_logits(work: Work) -> Advice | None:
     is_doubled = work.network.output_activation == "softmax" and work.compilation.from_logits
     if is_doubled and work.wording.finds_logits:
         return Advice(
-            "Your last layer applies softmax, and your loss is told to expect raw scores. Keras "
-            "works round this for you, so it costs nothing here.",
+            "Your last layer applies softmax, and your loss is told to expect raw scores. On "
+            "TensorFlow, Keras works round this. On JAX or PyTorch it applies softmax twice, "
+            "which slows learning.",
             work.model.label,
             "Keep one of the two: the softmax, or `from_logits=True`.",
         )
