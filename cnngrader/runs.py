@@ -41,7 +41,7 @@ def libraries(config: RunConfig) -> dict[str, str]:
     wanted = {*ALWAYS_USED, backend, *map(str.lower, [*USUAL_PACKAGES, *extra])}
     found = {"python": ".".join(platform.python_version_tuple()[:2]), "backend": backend}
     for each in distributions():
-        with suppress(FileNotFoundError):  # an empty folder that an uninstall left behind
+        with suppress(FileNotFoundError, KeyError):  # an empty folder that an uninstall left behind
             name = _normalized(each.name or "")
             if (name := imported_as.get(name, name)) in wanted:
                 found.setdefault(name, each.version)

@@ -3,6 +3,11 @@ import os
 import pytest
 
 
+def pytest_configure(config):
+    # xdist would leave the files with the fewest tests for last, and they are among the slowest.
+    config.option.loadscopereorder = False
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_home(tmp_path_factory):
     """One home for the whole run, so that no test reads or changes the user's."""

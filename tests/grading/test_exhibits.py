@@ -150,7 +150,7 @@ def test_a_score_on_images_of_the_students_own_is_not_called_the_measured_one():
     assert "as near to the sealed 70%" in message
 
 
-@pytest.mark.parametrize(("training", "status"), [(0.6748148, "failed"), (0.675, "passed")])
+@pytest.mark.parametrize(("training", "status"), [(0.6748148, "failed"), (0.675, "ungraded")])
 def test_training_accuracy_does_not_pass_for_a_held_out_score_that_is_near(training, status):
     evidence = compared(training)
     evidence.evaluations, evidence.fits[0].history["accuracy"] = [], [training]
