@@ -292,7 +292,8 @@ def test_what_we_could_not_see_goes_to_a_person(graded):
 
 @needs_torch
 def test_watching_leaves_the_weights_as_they_would_be(graded, tmp_path):
-    (tmp_path / "student.py").write_text("\n".join(map(dedent, [START, *SEEDED])))
+    as_in_colab = "import multiprocessing; multiprocessing.set_start_method('fork')"
+    (tmp_path / "student.py").write_text("\n".join(map(dedent, [as_in_colab, START, *SEEDED])))
     watched = graded("seeded").evidence.cells[-1].outputs[0].content
     assert re.fullmatch(r"\[\w{40}\]\s", watched)
     assert run("student", cwd=tmp_path).stdout == watched
