@@ -45,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.add_argument("--verbose", action="store_true", help="log each step, to debug")
             command.set_defaults(run=module.run)
+    if not words:
+        parser.print_help(sys.stderr)
+        return 2
     arguments = parser.parse_args(words)
     if arguments.verbose:
         import_module("cnngrader.common.logs").be_verbose()

@@ -69,7 +69,8 @@ def solution_of(assignment: Assignment, given: Path | None) -> Path:
         given /= assignment.file_name
     solution = given or find_solution(assignment)
     if solution is None:
-        where = "" if assignment.is_shipped else f" at {_own_solution(assignment)}"
+        shipped = " here: the shipped ones are in a clone's `solutions` folder"
+        where = shipped if assignment.is_shipped else f" at {_own_solution(assignment)}"
         raise UserError(f"There is no solution{where}. Name one with --solution.")
     if not solution.is_file():
         raise UserError(f"There is no file called {solution}.")
