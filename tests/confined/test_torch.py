@@ -121,6 +121,11 @@ HINGE = """
         return F.multi_margin_loss(scores, labels) + 1e-3 * model.b.weight.square().sum()
 """
 OTHERS = {
+    "scored-before-training": [
+        "calls = []; model.a.register_forward_hook(lambda *_: calls.append(1))",
+        "model.eval(); score(DataLoader(Images(x, y), 10)); print(len(calls))",
+    ],
+    "by-a-policy": [FLIPS.format("T.AutoAugment(T.AutoAugmentPolicy.CIFAR10)"), OPTIMIZER, LOOP],
     "residual": [RESIDUAL],
     "test-images-later": [
         "test = DataLoader(Images(x_test, y_test), 32)",
@@ -288,6 +293,20 @@ def test_what_we_could_not_see_goes_to_a_person(graded):
     assert graded("own-loss", "quick").criteria["regularized"].reason == "review"
     assert graded("unseen-steps").criteria["accuracy"].reason == "review"
     assert graded("unseen-steps").evidence.models[-1].unwatched_training
+
+
+@needs_torch
+def test_quick_mode_cuts_a_scoring_that_comes_before_any_training(graded):
+    evidence = without_errors(graded("scored-before-training", "quick")).evidence
+    assert 0 < int(evidence.cells[-1].outputs[0].content) < 50  # of 150 batches
+
+
+@needs_torch
+def test_advice_names_no_transform_that_the_notebook_lacks(graded):
+    findings = without_errors(graded("by-a-policy", "quick")).result.findings
+    (found,) = (each for each in findings if each.id == "augmentation-too-strong")
+    assert "brightness by as much as 100%" in found.message
+    assert "ColorJitter" not in found.advice
 
 
 @needs_torch

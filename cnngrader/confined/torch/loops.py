@@ -112,11 +112,14 @@ class TorchLoopWatch:
     def _answer(self, model: Any, images: list[Any], compute: Callable[[], Any]) -> Any:
         """What a cut model answers means nothing, and can take minutes for a whole test set."""
         running, has_graph = self._loops.rounds.running, torch.is_grad_enabled()
-        if not self._journal.was_cut or not running or not (images and images[0].ndim):
+        journal = self._journal
+        may_cut = journal.was_cut or (journal.plan.quick and journal.served)  # before training too
+        if not may_cut or not running or not (images and images[0].ndim):
             return compute()
         size, *shape = images[0].shape
         real = self._answers.setdefault((id(model), running[-1], has_graph, *shape), [])
         if sum(map(len, real)) >= REAL_ANSWERS and (len(real) >= CALLS_IN_A_STEP or not has_graph):
+            journal.was_cut = True
             return real[-1][torch.arange(size) % len(real[-1])]
         results = compute()
         if isinstance(results, torch.Tensor) and size and results.shape[:1] == (size,):

@@ -298,9 +298,11 @@ def augmentation_too_strong(work: Work) -> Advice | None:
                     "Look at a few augmented images, and weaken it until each could be a real "
                     "example of its class."
                 )
-                if effect.lighting == 1:  # the images came out black or white
+                steps = " ".join(effect.steps).lower()
+                # The images came out black or white, and not by a policy that inverts them.
+                if effect.lighting == 1 and ("brightness" in steps or not steps):
                     advice = work.wording.brightness_range
-                elif not bounds.vertical_flip and "vertical" in " ".join(effect.steps).lower():
+                elif not bounds.vertical_flip and "vertical" in steps:
                     # Together with a mirror image, that is also measured as half a turn.
                     advice = f"Flip from left to right only: {work.wording.random_layers['flip']}."
                 elif effect.rotation > bounds.rotation * BOUND_SLACK:
