@@ -1,5 +1,6 @@
 """The tap for tf.data. Only imported where TensorFlow is installed."""
 
+import weakref
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -44,8 +45,11 @@ class PipelineTap(Tap):
         if not self.reservoir.open:
             return self.source
 
+        reservoir = weakref.ref(self.reservoir)  # TensorFlow 2.20 keeps `offer` for ever
+
         def offer(*arrays: np.ndarray) -> bool:
-            self.reservoir.offer(arrays)
+            if (kept := reservoir()) is not None:
+                kept.offer(arrays)
             return True
 
         def listen(*batch: Any) -> Any:
