@@ -1,5 +1,6 @@
 """The environment variables that a child gets: a short list of the grader's, and its own."""
 
+import ctypes
 import os
 import site
 import sys
@@ -13,6 +14,9 @@ PASSED_ON = """
     JAX_PLATFORMS TF_XLA_FLAGS TF_ENABLE_ONEDNN_OPTS OPENBLAS_* LANG LANGUAGE LC_* TZ
     PYTHONPATH PYTHONHOME PYTHONDONTWRITEBYTECODE SYSTEMROOT COMSPEC PATHEXT
 """
+# malloc maps and unmaps only blocks over the first size, and keeps the second of freed memory.
+MMAP_THRESHOLD, TRIM_THRESHOLD = 32 * 2**20, 256 * 2**20
+M_MMAP_THRESHOLD, M_TRIM_THRESHOLD = -3, -1
 FIXED = {
     "TF_CPP_MIN_LOG_LEVEL": "1",  # warnings say why a card cannot be used
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
@@ -28,8 +32,8 @@ FIXED = {
     "PYTHONUTF8": "1",
     "PYTHONHASHSEED": "0",  # the order of a set of class names
     # Fewer page faults, in forking and in training: huge pages, and freed tensors are kept.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"
-    ":glibc.malloc.trim_threshold=268435456",
+    "GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={MMAP_THRESHOLD}"
+    f":glibc.malloc.trim_threshold={TRIM_THRESHOLD}",
 }
 THREAD_CAPS = [
     "TF_NUM_INTRAOP_THREADS",
@@ -38,6 +42,13 @@ THREAD_CAPS = [
     "OPENCV_FOR_THREADS_NUM",
     "NPROC",  # XLA, and so JAX
 ]
+
+
+def restore_malloc_thresholds() -> None:
+    """TensorFlow lowers both when it first reads a generator. Each step then maps tensors anew."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD)
+        mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD)
 
 
 def passed_on() -> dict[str, str]:

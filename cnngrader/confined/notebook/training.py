@@ -17,6 +17,7 @@ from cnngrader.confined.notebook.numbers import NumberWatch
 from cnngrader.confined.notebook.statements import StatementRunner
 from cnngrader.records.evidence import MAX_EPOCHS, MAX_FITS, Estimate, Fit
 from cnngrader.records.limits import let_it_run, too_slow
+from cnngrader.sandbox.environment import restore_malloc_thresholds
 
 QUICK_STEPS = 3
 WARM_UP_STEPS = 3  # which compile the step, and say nothing of its pace
@@ -66,6 +67,8 @@ class Training:
         """Count a step, and say whether to go on. Early stopping may end it at `least_epochs`."""
         journal, record = self._journal, self.record
         self.steps += 1
+        if self.steps.bit_count() == 1:  # ever more seldom
+            restore_malloc_thresholds()
         if self.steps == WARM_UP_STEPS:
             self._timed_from = time.monotonic()
         if record.ending != "finished":
