@@ -138,6 +138,10 @@ OTHERS = {
         inside("def main():", "print(tf.config.list_physical_devices('GPU')[9])", GOOD),
         "main()",
     ],
+    "refused-in-a-librarys-words": [
+        inside("def main():", "raise RuntimeError('no shared memory: Permission denied')", GOOD),
+        "main()",
+    ],
     "later-cell": ["print(epochs)", "epochs = 3", "print(deleted)", GOOD],
     "old-keras": [GOOD, *OLD_KERAS],
     "shape-mismatch": [GOOD, "model.predict(np.ones((2, 28, 28, 1)))"],
@@ -182,7 +186,12 @@ def test_a_failed_compile_costs_only_the_loss(graded):
 
 
 @pytest.mark.parametrize(
-    ("id", "words"), [("allowed-package", "keras_tuner"), ("expects-a-gpu", "GPU")]
+    ("id", "words"),
+    [
+        ("allowed-package", "keras_tuner"),
+        ("expects-a-gpu", "GPU"),
+        ("refused-in-a-librarys-words", "the grader lacks"),
+    ],
 )
 def test_what_the_grader_lacks_is_not_the_students_zero(graded, id, words):
     result = graded[id]

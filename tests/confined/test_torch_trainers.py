@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.helpers import snippets
 from tests.helpers.collected import Grader
 from tests.helpers.entry_points import assignment
 from tests.helpers.torch_snippets import FLIPS, START, TEST, needs_torch, without_errors
@@ -85,6 +86,11 @@ ON_TORCH = {
         """,
     ],
 }
+ON_TENSORFLOW = """
+    import torch
+    images = torch.utils.data.TensorDataset(torch.tensor(x[:64] / 255), torch.tensor(y[:64]))
+    build().fit(torch.utils.data.DataLoader(images, 32, num_workers=2))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +98,7 @@ def graded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trainers")
     rubric = 'extends = "overfitting-mini"\nframeworks = ["torch", "keras"]'
     cells = {id: [START, *code, TEST] for id, code in (LIGHTNING | ON_TORCH).items()}
+    cells["on-tensorflow"] = [snippets.START, ON_TENSORFLOW]
     with Grader(folder, assignment(folder / "task", rubric), cells) as grader:
         yield grader
 
@@ -118,3 +125,9 @@ def test_a_trainer_is_cut_short_or_ended_by_the_time_limit(graded):
     assert fit.validation is not None
     evidence, result = graded("endless", time_limit=20)
     assert (evidence.fits[0].ending, result.status) == ("time-limit", "graded")
+
+
+def test_a_loaders_workers_also_feed_keras_on_tensorflow(graded):
+    evidence, result = graded("on-tensorflow")
+    assert (evidence.errors, evidence.fits[0].epoch_steps) == ([], [2])
+    assert result.status == "incomplete"  # its images cannot be followed, so a person decides

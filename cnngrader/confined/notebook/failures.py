@@ -14,19 +14,18 @@ from cnngrader.confined.exporting import clip, message_of
 
 CELL_FILE = "<code cell {}>"
 MOST_FRAMES = 6
+_NO_FILE = re.compile(
+    "File not found|No such file or dir|Could not find directory|Permission denied"
+)
 _QUOTED_FRAME = re.compile(r'File "([^"\n]+)", line (\d{1,6})\b')
 
 
 def needs_outside(exception: BaseException) -> bool:
-    """Keras and TensorFlow each have their own way to say that a file is not there."""
+    """Each framework has its own way to say that a file is not there, or is closed to it."""
     outside = isinstance(
         exception, FileNotFoundError | PermissionError | URLError | ConnectionError
     )
-    return outside or bool(
-        re.search(
-            "File not found|No such file or dir|Could not find directory", message_of(exception)
-        )
-    )
+    return outside or bool(_NO_FILE.search(message_of(exception)))
 
 
 def missing_name(exception: BaseException) -> str | None:

@@ -10,6 +10,10 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+import wrapt
+
+from cnngrader.confined.torch.sharing import send_tensors_by_value
+
 _native: Any = multiprocessing.synchronize._multiprocessing  # type: ignore[attr-defined]
 _pages: list[mmap.mmap] = []
 _spare: list[int] = []
@@ -20,6 +24,7 @@ def adapt_multiprocessing(ask_grader: Callable[..., None]) -> None:
     multiprocessing.set_start_method = lambda *_, **__: None  # only forks share our semaphores
     multiprocessing.heap.Arena._dir_candidates = []  # type: ignore[attr-defined]
     multiprocessing.synchronize._multiprocessing = SimpleNamespace(SemLock=_semaphore)  # type: ignore[attr-defined]
+    wrapt.register_post_import_hook(send_tensors_by_value, "torch")  # Keras takes its loaders too
     os.register_at_fork(after_in_child=_spare.clear)
     leader, kill = os.getpid(), os.kill
 

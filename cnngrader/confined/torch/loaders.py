@@ -1,11 +1,9 @@
 """Follows loaders and their transforms, in worker processes too."""
 
 import multiprocessing
-import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from multiprocessing.reduction import ForkingPickler
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -56,7 +54,6 @@ class LoaderWatch:
         wrap_method(RANDOM_TRANSFORMS, "__init__", self._construct)
         for kind in RANDOM_TRANSFORMS:
             kind.__call__ = _calling(self._transform, kind.__call__)
-        _send_tensors_by_value()
         wrap_method((fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher), "fetch", self._fetch)
         wrap_method(DataLoader, "_get_iterator", self._iterate)
         wrap_method(dataloader._BaseDataLoaderIter, "__next__", self._next)
@@ -136,21 +133,6 @@ class LoaderWatch:
             yield self._applied
         finally:
             self._is_plain = False
-
-
-def _send_tensors_by_value() -> None:
-    """Workers would pass them through shared memory, which a confined child cannot have."""
-    torch.TypedStorage._new_shared = lambda like, size, **_: torch.empty(
-        size, dtype=like.dtype
-    )._typed_storage()
-    ForkingPickler.register(torch.Tensor, _reduce)
-
-
-def _reduce(tensor: Any) -> Any:
-    try:
-        return torch.from_numpy, (tensor.numpy(),)
-    except (TypeError, RuntimeError):  # NumPy has no such type
-        return pickle.loads, (pickle.dumps(tensor),)
 
 
 def _calling(wrapper: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
