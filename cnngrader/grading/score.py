@@ -202,7 +202,12 @@ def judge_all(work: Work, unfinished: Sequence[Unfinished] = ()) -> list[Criteri
                 )
             else:
                 results[row.id] = _result(
-                    row, "failed", str(missing), next_step=missing.next_step, is_missing=True
+                    row,
+                    "failed",
+                    str(missing),
+                    next_step=missing.next_step,
+                    is_missing=True,
+                    about="unstarted" if missing.cause == "no model" else "",
                 )
                 if not row.hidden:
                     first_failures[missing.cause] = results[row.id]

@@ -93,5 +93,5 @@ def _urgency(step: _Step) -> tuple[int, float, int]:
 def _speaking_for(steps: list[_Step]) -> _Step:
     """What is not started yet is best done in the assignment's order."""
     is_ordered = steps[0].subject == "unstarted"
-    first = min(steps, key=lambda step: (step.rank, 0 if is_ordered else -step.points))
+    first = steps[0] if is_ordered else min(steps, key=lambda step: (step.rank, -step.points))
     return first._replace(points=sum(step.points for step in steps))

@@ -37,6 +37,8 @@ def test_assignments_that_do_not_train(tmp_path, name):
     assert graded["starter"]["score"] == graded["starter-module"]["score"] < 50
     assert {result["status"] for result in graded.values()} == {"graded"}
     assert graded["solution"]["findings"] == graded["solution"]["errors"] == []
+    if name == "residual":  # its model is made of the blocks
+        assert "Write `ResidualBlock.call`" in graded["starter"]["next_steps"][0]
 
 
 def test_overfitting_mini(tmp_path):

@@ -2,7 +2,7 @@
 
 from cnngrader.grading.registry import Advice, Harm, Verdict, check, finding, for_any_model
 from cnngrader.grading.topics.splits import FEWEST_MATCHES, share_of_test
-from cnngrader.grading.topics.transfer import wrong_input_for_base
+from cnngrader.grading.topics.transfer import pretrained_base, wrong_input_for_base
 from cnngrader.grading.work import Work
 from cnngrader.records.evidence import Content, Model
 
@@ -65,6 +65,8 @@ def _is_centred(work: Work) -> bool:
 
 def _from_scratch(work: Work) -> list[tuple[Model, float, float]]:
     """Models with no pretrained base, which would need its own range, and what they receive."""
+    if any(row.check is pretrained_base for row in work.assignment.criteria):
+        return []  # the base has yet to come
     pretrained = [model for model, fit in work.graded_fits if fit.pretrained]
     return [
         (model, *model.examination.input_range)

@@ -190,6 +190,13 @@ def test_a_fault_that_did_no_harm_gives_way_to_lost_points():
     assert "255" in result(unscaled(run(0.8))).next_steps[0]
 
 
+def test_no_scale_is_advised_before_the_base_that_decides_it(tmp_path):
+    top = 'dataset = "patterns"\nweights = ["mobilenet-v2"]'
+    evidence = unscaled(run(0.8))
+    assert "unscaled-inputs" in findings(evidence, rubric(tmp_path, "regularized", top=top))
+    assert "unscaled-inputs" not in findings(evidence, rubric(tmp_path, "pretrained-base", top=top))
+
+
 def test_a_stored_result_orders_its_steps_as_before():
     graded = result(fed(run(rate=0.1), mislabelled=0.8))
     stored = Result.model_validate_json(graded.model_dump_json())
