@@ -463,11 +463,12 @@ def _trains(model: Any, sources: Any) -> bool:
 
 def _applied(recent: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
     """The random layers among these, without any that were only traced into a pipeline's map."""
-    is_tracing = ON_TENSORFLOW and tf.inside_function()
+    # In this order: on the thread of a graph's report, `inside_function` builds a whole new graph.
     return [
         (each, given)
         for each, given in recent
-        if isinstance(each, keras.Layer) and (is_tracing or is_concrete(given))
+        if isinstance(each, keras.Layer)
+        and (is_concrete(given) or (ON_TENSORFLOW and tf.inside_function()))
     ]
 
 

@@ -192,10 +192,9 @@ def _joined(first: Reservoir, second: Reservoir, wanted: int) -> Reservoir:
 
 
 def are_probabilities(scores: np.ndarray) -> bool:
-    is_whole = (
-        scores.shape[-1] == 1 or scores.ndim == 1 or np.allclose(scores.sum(-1), 1, atol=0.01)
-    )
-    return bool(is_whole and scores.min() >= 0 and scores.max() <= 1)
+    if not 0 <= scores.min() <= scores.max() <= 1:
+        return False
+    return bool(scores.shape[-1] == 1 or scores.ndim == 1 or abs(scores.sum(-1) - 1).max() <= 0.01)
 
 
 def _are_same(one: np.ndarray | None, other: np.ndarray) -> bool:

@@ -16,6 +16,8 @@ from cnngrader.records.events import PROGRESS
 from cnngrader.records.evidence import MAX_TEXT, Halt, Observations, OldIdiom, Slip, SlipName
 from cnngrader.records.messages import PLAN, KernelFiles, Plan, Position
 
+POSITION_WIDTH = 100
+
 
 class KernelEnded(BaseException):
     """Raised in place of what crashed an earlier try. `except` must not hide it."""
@@ -32,6 +34,7 @@ class Journal:
         self.served = Served(self.plan.served) if self.plan.served else None
         self.files = KernelFiles(scratch)
         self.files.folder.mkdir(exist_ok=True)
+        self.files.position.touch()
         self.seen = Observations()
         self.cell = 0
         self.position = Position(statement=0, ends_cell=False)
@@ -62,8 +65,9 @@ class Journal:
     def move_to(self, **position: Any) -> Halt | None:
         """Note where the kernel is. Returns what ended an earlier try there."""
         self.position = self.position.model_copy(update=position)
-        with suppress(OSError):
-            self.files.position.write_text(self.position.model_dump_json())
+        # Written over, since emptying a file for each statement would wait for the disk.
+        with suppress(OSError), self.files.position.open("r+") as file:
+            file.write(self.position.model_dump_json().ljust(POSITION_WIDTH))
         return next((fatal.halt for fatal in self.plan.fatal if fatal.at == self.position), None)
 
     def announce(self, **progress: Any) -> None:
