@@ -1,5 +1,7 @@
 """Pins the private parts of Keras and TensorFlow that the probe and the examiner rely on."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -121,3 +123,43 @@ def test_a_generators_default_warp_never_reaches_scipy(private, monkeypatch):
     assert (
         next(private.ImageDataGenerator(rotation_range=30).flow(images, seed=0)) != images
     ).any()
+
+
+def test_a_step_is_traced_once_and_trains_as_it_would_have(private):
+    import keras
+
+    def train():
+        keras.utils.set_random_seed(0)
+        dropout = keras.layers.Dropout(0.5)
+        model = keras.Sequential([keras.Input((4,)), dropout, keras.layers.Dense(1)])
+        model.compile("adam", "mse", metrics=["mae"])
+        with patch.object(dropout, "call", wraps=dropout.call) as traced:
+            history = model.fit(np.eye(4), np.arange(4), epochs=2, verbose=0).history
+        return traced.call_count, history
+
+    usual, expected = train()
+    with private.tracing_once():
+        assert train() == (usual - 1, expected)
+
+
+def test_code_of_the_students_is_found_in_what_a_model_was_compiled_with():
+    import keras
+
+    from cnngrader.confined.keras.saving import trains_with_own_code
+
+    def is_own(optimizer="adam", loss="mse", **options):
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+        model.compile(optimizer, loss, **options)
+        return trains_with_own_code(model)
+
+    def own(labels, outputs):
+        return outputs
+
+    class Schedule(keras.optimizers.schedules.LearningRateSchedule):
+        def __call__(self, step):
+            return 0.1
+
+    assert not is_own(loss=keras.losses.Huber(), metrics=["mae", keras.metrics.AUC()])
+    assert is_own(loss=own)
+    assert is_own(metrics=[keras.metrics.MeanMetricWrapper(own)])
+    assert is_own(keras.optimizers.SGD(Schedule()))

@@ -4,7 +4,7 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -22,6 +22,8 @@ from cnngrader.confined.keras.models import (
     current_rate,
     describe_compilation,
 )
+from cnngrader.confined.keras.reporting import ON_TENSORFLOW
+from cnngrader.confined.keras.saving import trains_with_own_code
 from cnngrader.confined.measure.samples import to_array
 from cnngrader.confined.notebook.journal import KernelEnded
 from cnngrader.confined.notebook.loops import is_worth_recording
@@ -120,7 +122,7 @@ class FitWatch:
                 self._feeds.glance(record.validation)
                 raise KernelEnded(halt)
             self._augmenters.training = True
-            with self._loops.deaf(), self._noting_dropout(model, training):
+            with self._loops.deaf(), self._noting_dropout(model, training), _tracing(model):
                 return fit(model, **arguments)
         except BaseException as error:
             record.ending = "time-limit" if isinstance(error, TimeLimit) else "error"
@@ -231,6 +233,14 @@ class _Follower(keras.callbacks.Callback):
             probe.feeds.close(training.record.training)
             probe.feeds.close(training.record.validation)
             training.announce(epoch + 1, self.params["epochs"], figures)
+
+
+def _tracing(model: Any) -> AbstractContextManager[None]:
+    """The student's code may draw or count as it is traced, so it is traced as often as usual."""
+    with suppress(Exception):  # Keras will say what is wrong with its parts
+        if ON_TENSORFLOW and model.built and not trains_with_own_code(model):
+            return private.tracing_once()
+    return nullcontext()
 
 
 def _is_one_batch(arguments: Arguments) -> bool:

@@ -189,6 +189,25 @@ def stop_autotuning_keras_pipelines() -> None:
     wrap_method(adapters, "get_tf_dataset", lambda get, adapter: untuned(get(adapter)))
 
 
+def given_metrics(model: Any) -> Any:
+    metrics = model._compile_metrics
+    return metrics and [metrics._user_metrics, metrics._user_weighted_metrics]
+
+
+@contextmanager
+def tracing_once() -> Iterator[None]:
+    """TensorFlow traces a step again if it made variables, as for its metrics. Keep the first."""
+    initialize = TracedFunction._initialize
+
+    def keep_first_trace(function: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(function, *args, **kwargs)
+        if function._name == "one_step_on_data":
+            function._no_variable_creation_config = function._variable_creation_config
+
+    with patch.object(TracedFunction, "_initialize", keep_first_trace):
+        yield
+
+
 def scale_learning_rate(optimizer: Any, factor: Callable[[], Any]) -> None:
     """In each step alone, so that a callback can still read and set the rate itself."""
     update = optimizer._backend_update_step

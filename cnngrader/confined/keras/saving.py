@@ -78,15 +78,26 @@ def has_own_code(model: Any) -> bool:
             or name in ("mask", "_output_shape")
             if not isinstance(layer, keras.Model)  # whose `train_function` is no part of it
         ]
-        for part in filter(callable, (layer, *parts)):
-            code = part if isinstance(part, types.FunctionType) else type(part)
-            package = (code.__module__ or "").partition(".")[0]
-            # A lambda that Keras has loaded from a file passes for Keras' own.
-            is_library = package in ("keras", "builtins") and code.__name__ != "<lambda>"
-            is_alias = package in ("tensorflow", "jax") and code.__name__ in BACKEND_ACTIVATIONS
-            if not is_library and not is_alias:
-                return True
+        if any(map(_is_own_code, filter(callable, (layer, *parts)))):
+            return True
     return False
+
+
+def trains_with_own_code(model: Any) -> bool:
+    """As `has_own_code`, and counting its loss, metrics and optimizer, and what those call."""
+    given = keras.tree.flatten([model.loss, private.given_metrics(model), model.optimizer])
+    held = [value for each in given for value in getattr(each, "__dict__", {}).values()]
+    parts = [*given, *filter(callable, held)]
+    return has_own_code(model) or "train_step" in vars(model) or any(map(_is_own_code, parts))
+
+
+def _is_own_code(part: Any) -> bool:
+    code = part if isinstance(part, types.FunctionType) else type(part)
+    package = (code.__module__ or "").partition(".")[0]
+    # A lambda that Keras has loaded from a file passes for Keras' own.
+    is_library = package in ("keras", "builtins") and code.__name__ != "<lambda>"
+    is_alias = package in ("tensorflow", "jax") and code.__name__ in BACKEND_ACTIVATIONS
+    return not is_library and not is_alias
 
 
 class LoadedKerasModel:
