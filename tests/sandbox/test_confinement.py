@@ -127,6 +127,11 @@ def test_links_left_in_scratch_open_nothing_to_a_later_child(sandbox, secret):
     assert list(secret.parent.iterdir()) == [secret]
 
 
+def test_touching_makes_a_file(sandbox):
+    source = "import pathlib; pathlib.Path('done').touch(); print(os.listdir())"
+    assert "'done'" in texts(run(sandbox, IMPORTS, source))[1]
+
+
 def test_copying_moving_and_unpacking_work_in_scratch(sandbox, secret):
     source = f"""shutil.copytree('{secret.parent}', 'a'); os.mkdir('b')
 shutil.copy('a/secret', 'b/one'); shutil.copy2('a/secret', 'b/two'); os.rename('a', 'b/a')

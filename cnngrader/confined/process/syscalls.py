@@ -3,6 +3,8 @@
 import errno
 import os
 import socket
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pyseccomp as seccomp
@@ -79,3 +81,11 @@ def restrict_syscalls(*, guard_truncation: bool = False) -> None:
     for name in ("kill", "tgkill"):
         _RULES.add_rule(seccomp.ERRNO(errno.EPERM), name, Arg(0, NE, os.getpid()))
     _RULES.load()
+    vars(os)["utime"] = partial(_fail_if_missing, os.utime)
+
+
+def _fail_if_missing(utime: Callable[..., None], path: Any, *times: Any, **options: Any) -> None:
+    """`Path.touch` makes a file only once `utime` has failed, which an ignored call never does."""
+    place = {name: value for name, value in options.items() if name not in ("times", "ns")}
+    os.stat(path, **place)  # noqa: PTH116
+    utime(path, *times, **options)
