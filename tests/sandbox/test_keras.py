@@ -14,12 +14,18 @@ for processes in True, False:
     model.fit(Batches(workers=2, use_multiprocessing=processes))
 model.save("model.keras")"""
 FETCH = "import os; print(keras.utils.get_file(origin='file://' + os.path.abspath('model.keras')))"
+REGISTERED = """from tensorflow.python.framework import kernels
+print({each.device_type for each in kernels.get_registered_kernels_for_op("Const").kernel})"""
 
 
 def test_keras_trains_with_workers_quietly_and_keeps_its_files_in_scratch():
-    with open_sandbox(preload=["keras"]) as sandbox, job_in(sandbox, threads=1) as job:
-        execution = sandbox.run_cells([TRAIN, FETCH], job, None)
-    trained, fetched = texts(execution)
+    with (
+        open_sandbox(preload=["cnngrader.confined.keras.framework"]) as sandbox,
+        job_in(sandbox, threads=1) as job,
+    ):
+        execution = sandbox.run_cells([REGISTERED, TRAIN, FETCH], job, None)
+    registered, trained, fetched = texts(execution)
     assert execution.halt is None
+    assert "XLA_CPU_JIT" in registered  # by the fork server, before any operation
     assert [line[:3] for line in trained.splitlines()] == ["3/3", "3/3"]
     assert fetched.endswith(f"{job.scratch}/home/.keras/datasets/model.keras")

@@ -11,6 +11,7 @@ if find_spec("tensorflow"):
     import_module("keras._tf_keras.keras")
 
 import keras
+from rich.emoji import Emoji
 
 from cnngrader.confined.exporting import clip
 from cnngrader.confined.keras import private, serving, warping
@@ -29,8 +30,11 @@ from cnngrader.confined.notebook.training import Probe
 if private.HAS_TENSORFLOW:
     from cnngrader.confined.keras.pipelines import PipelineTap
     from cnngrader.confined.keras.tfds import imitate_tfds
+
+    private.complete_registries()
 if keras.backend.backend() == "torch":
     from cnngrader.confined.keras import on_torch
+Emoji.replace("")  # loads a table that `summary` would load in every kernel
 
 __all__ = ["is_model", "kernels", "load", "outline", "save", "watch", "weights"]
 

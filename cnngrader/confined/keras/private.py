@@ -1,10 +1,12 @@
 """The private Keras and TensorFlow APIs that watching relies on. A test pins each one."""
 
+import ctypes
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -21,7 +23,7 @@ HAS_TENSORFLOW = bool(find_spec("tensorflow"))
 if HAS_TENSORFLOW:
     import tensorflow as tf
     from tensorflow.python.data.ops.iterator_ops import OwnedIterator
-    from tensorflow.python.framework import op_callbacks
+    from tensorflow.python.framework import kernels, op_callbacks, op_def_registry
     from tensorflow.python.ops import control_flow_util, resource_variable_ops
 
     Dataset, DatasetIterator = tf.data.Dataset, OwnedIterator
@@ -34,6 +36,16 @@ if keras.backend.backend() == "torch":
 
 ImageDataGenerator, Flow = legacy_images.ImageDataGenerator, legacy_images.Iterator
 _STAGE_NAMES = {"parallel-map": "map", "parallel-batch": "batch"}
+
+
+def complete_registries() -> None:
+    """TensorFlow's work before its first operation, which a fork can inherit: no thread starts."""
+    with suppress(OSError, AttributeError):  # another build does this itself, in each fork
+        library = ctypes.CDLL(Path(tf.__file__).with_name("libtensorflow_cc.so.2"))
+        library._ZN10tensorflow13XlaOpRegistry26RegisterCompilationKernelsEv()
+    # The first look-up copies all kernels, and the first miss all operations.
+    kernels.get_registered_kernels_for_op("Const")
+    op_def_registry.get("NoSuchOperation")
 
 
 def nodes(model: Any) -> Iterator[tuple[Any, Any]]:
