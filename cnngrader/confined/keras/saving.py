@@ -9,7 +9,7 @@ import json
 import pickle
 import random
 import types
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import Any
 from unittest.mock import patch
@@ -201,11 +201,22 @@ def _from_config(config: dict[str, Any], task: Task) -> Any:
     objects = {alias: keras.activations.get(name) for alias, name in BACKEND_ACTIVATIONS.items()}
     # Describing an untrained model needs no values, and making them would start the backend.
     outline = not task.file and not task.files.weights(task.model.serial).exists()
-    deferred = keras.StatelessScope(initialize_variables=False) if outline else nullcontext()
-    with keras.saving.custom_object_scope(objects), deferred:
+    values = keras.StatelessScope(initialize_variables=False) if outline else _blank_weights()
+    with keras.saving.custom_object_scope(objects), values:
         if task.file:
             return keras.saving.load_model(task.file, compile=False)
         return keras.saving.deserialize_keras_object(config, safe_mode=True)
+
+
+def _blank_weights() -> Any:
+    """For weights that are about to be loaded. JAX would compile a random draw for each shape."""
+    add_weight = keras.Layer.add_weight
+
+    def add_zeros(layer: Any, *args: Any, **options: Any) -> Any:
+        blank = {"initializer": "zeros"} if "initializer" in options else {}
+        return add_weight(layer, *args, **options | blank)
+
+    return patch.object(keras.Layer, "add_weight", add_zeros)
 
 
 def _first(outputs: Any) -> np.ndarray:
