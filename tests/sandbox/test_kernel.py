@@ -223,3 +223,13 @@ def double(x): return 2 * x
 with multiprocessing.Pool(1) as pool: print(pool.map_async(double, [4]).get(10))"""
     with open_sandbox(confine=False) as unconfined:
         assert texts(run(unconfined, source)) == ["[8]"]
+
+
+def test_a_figure_is_drawn_only_to_be_measured_and_shown(sandbox):
+    plot = """import matplotlib.pyplot as plt
+draws = []
+plt.plot([1, 2])
+plt.gcf().canvas.mpl_connect("draw_event", draws.append);"""
+    execution = run(sandbox, plot, "len(draws)")
+    assert [output.kind for output in execution.outputs[0]] == ["image/png"]
+    assert texts(execution)[1] == "2"

@@ -23,6 +23,7 @@ from typing import Any
 sys.modules["debugpy"] = None  # type: ignore[assignment]
 
 import jupyter_client.session
+import wrapt
 import zmq
 from ipykernel import ipkernel, kernelbase, zmqshell
 from ipykernel.iostream import IOPubThread
@@ -174,7 +175,13 @@ def start_kernel() -> Any:
     shell.events.register("post_execute", app.reopen_streams)
     shell.parent = shell.kernel = app.kernel
     shell.user_ns["_dh"][:] = [Path.cwd()]
+    wrapt.register_post_import_hook(_draw_only_when_shown, "matplotlib.pyplot")
     return app
+
+
+def _draw_only_when_shown(pyplot: Any) -> None:
+    """After each cell, pyplot would also draw every figure for a window that does not exist."""
+    pyplot.draw_all = lambda force=False: None
 
 
 def _run_shell_line(command: str) -> int:
