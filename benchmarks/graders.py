@@ -95,7 +95,8 @@ def nbgrader(work: Workload, folder: Path, jobs: int) -> Trial:
                 ]
         return total
 
-    autograde = ["nbgrader", "autograde", "task"]
+    # By default it interrupts a cell after 30 seconds, and grades a half-trained model.
+    autograde = ["nbgrader", "autograde", "task", "--Execute.timeout=600"]
     return Trial([[*autograde, f"--CourseDirectory.root={course}"] for course in courses], graded)
 
 

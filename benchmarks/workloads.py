@@ -113,7 +113,10 @@ def trained(count: int, epochs: int = 10) -> Workload:
     cells = [
         [IMPORTS, PATTERNS, network(n), GENERATOR + FIT.format(epochs=epochs)] for n in range(count)
     ]
-    test = f"{ARCHITECTURE_TEST}assert model.evaluate(x_test, y_test, verbose=0)[1] > 0"
+    test = (
+        f"{ARCHITECTURE_TEST}assert len(model.history.epoch) == {epochs}\n"
+        "assert model.evaluate(x_test, y_test, verbose=0)[1] > 0"
+    )
     return Workload("overfitting-mini", cells, test)
 
 
